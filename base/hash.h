@@ -1,0 +1,12 @@
+/* XXH3, for checksums and for hash tables. Stored bytes depend on these values. */
+#ifndef RELIVE_BASE_HASH_H
+#define RELIVE_BASE_HASH_H
+
+#include "base/bytes.h"
+
+uint64_t rl_hash(struct slice bytes, uint64_t seed);
+
+/* XXH3's 128 bits, big-endian. */
+void rl_hash_wide(struct slice bytes, uint8_t hash[16]);
+
+#endif

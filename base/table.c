@@ -1,0 +1,79 @@
+/* A hash table with linear probing, at most three quarters full. */
+#include "base/table.h"
+
+#include <string.h>
+
+enum {
+    FIRST_CAPACITY = 8
+};
+
+static void place(struct table_slot *slots, size_t capacity, struct table_slot slot)
+{
+    size_t index = (size_t)slot.hash & (capacity - 1);
+    while (slots[index].item)
+        index = (index + 1) & (capacity - 1);
+    slots[index] = slot;
+}
+
+static bool grow(struct table *table)
+{
+    size_t capacity = table->capacity ? table->capacity * 2 : FIRST_CAPACITY;
+    struct table_slot *slots = rl_allocate_zeroed(table->allocator, capacity, sizeof *slots);
+    if (!slots)
+        return false;
+    for (size_t i = 0; i < table->capacity; i++)
+        if (table->slots[i].item)
+            place(slots, capacity, table->slots[i]);
+    rl_release(table->allocator, table->slots);
+    table->slots = slots;
+    table->capacity = capacity;
+    return true;
+}
+
+bool rl_table_insert(struct table *table, uint64_t hash, void *item)
+{
+    if (table->count >= table->capacity / 4 * 3 && !grow(table))
+        return false;
+    place(table->slots, table->capacity, (struct table_slot){hash, item});
+    table->count++;
+    return true;
+}
+
+/* Moves later items back over the gap, so that no search stops short at it. */
+static void close_gap(struct table *table, size_t gap)
+{
+    size_t mask = table->capacity - 1;
+    for (size_t index = (gap + 1) & mask; table->slots[index].item; index = (index + 1) & mask) {
+        size_t home = (size_t)table->slots[index].hash & mask;
+        if (((index - home) & mask) >= ((index - gap) & mask)) {
+            table->slots[gap] = table->slots[index];
+            gap = index;
+        }
+    }
+    table->slots[gap].item = NULL;
+}
+
+void rl_table_remove(struct table *table, uint64_t hash, const void *item)
+{
+    struct table_search search = rl_table_search(table, hash);
+    for (const void *found; (found = rl_table_match(table, &search));) {
+        if (found == item) {
+            close_gap(table, (search.index - 1) & (table->capacity - 1));
+            table->count--;
+            return;
+        }
+    }
+}
+
+void rl_table_clear(struct table *table)
+{
+    if (table->count)
+        memset(table->slots, 0, table->capacity * sizeof *table->slots);
+    table->count = 0;
+}
+
+void rl_table_free(struct table *table)
+{
+    rl_release(table->allocator, table->slots);
+    *table = rl_table(table->allocator);
+}

@@ -1,0 +1,18 @@
+/* Marks what the command may use beyond the public API. A tool header.
+ *
+ * A header that says "A tool header." in its first comment is not installed, but cli/ may include
+ * it. Its RELIVE_TOOL functions are exported under the private symbol version, with no promise. */
+#ifndef RELIVE_BASE_TOOL_H
+#define RELIVE_BASE_TOOL_H
+
+#include <relive/api.h>
+
+#define RELIVE_TOOL __attribute__((visibility("default")))
+
+/* The struct that holds `member` at `pointer`. */
+#define CONTAINER_OF(pointer, type, member) \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+#endif

@@ -1,0 +1,217 @@
+/* The journal: ordered, checksummed, durable events, usable without actors. Room: journal.
+ *
+ * One process at a time owns a store and writes to it; any number read alongside. A journal may be
+ * used from many threads at once; a cursor, from one at a time. A process can have a given store
+ * open only once, and a child made by fork must not use its parent's handles.
+ *
+ * Damage to Relive's own bytes gives RELIVE_DAMAGED. Damage to LMDB's page headers can crash the
+ * process that reads them: check a doubtful file with `relive verify`, which contains the crash. */
+#ifndef RELIVE_JOURNAL_H
+#define RELIVE_JOURNAL_H
+
+#include <relive/log.h>
+#include <relive/message.h>
+
+RELIVE_BEGIN_DECLARATIONS
+
+typedef struct relive_journal relive_journal;
+
+typedef enum relive_access {
+    RELIVE_READ = 1,   /* changes nothing, and works beside an owner */
+    RELIVE_WRITE = 2,  /* owns a store that exists */
+    RELIVE_CREATE = 3, /* the same, but first makes it if the path is absent or an empty folder */
+} relive_access;
+
+typedef struct relive_journal_options {
+    size_t size;
+    relive_log_fn *log; /* hears of failed commits, reopening and skipped snapshots */
+    void *log_context;
+    size_t ring_bytes;            /* the commit ring of a new store; 16 MB, at least 64 KB */
+    size_t max_uncommitted_bytes; /* past this, turns wait for the disk; 8 MB */
+    size_t index_run_entries;     /* index entries kept in memory before they are written; 256 K */
+} relive_journal_options;
+#define RELIVE_JOURNAL_OPTIONS_INIT .size = sizeof(relive_journal_options)
+
+/* RELIVE_NOT_FOUND, RELIVE_NOT_A_STORE, RELIVE_NEWER_FORMAT and RELIVE_OWNED change nothing. */
+RELIVE_API relive_status relive_journal_open(const char *store, relive_access access,
+                                             const relive_journal_options *options,
+                                             relive_journal **journal, relive_error *error);
+/* Frees the journal whatever it returns; nothing acknowledged depends on it. No other call may be
+ * running, and its cursors must be closed. Takes NULL. */
+RELIVE_API relive_status relive_journal_close(relive_journal *journal, relive_error *error);
+
+/* ---- Writing ---- */
+
+#define RELIVE_ANY_SEQ UINT64_MAX
+
+typedef struct relive_new_event {
+    size_t size;
+    const ProtobufCMessage *payload;
+    const ProtobufCMessage *metadata; /* optional */
+    bool has_time;                    /* the event has a time of its own */
+    int64_t time;
+} relive_new_event;
+#define RELIVE_NEW_EVENT_INIT .size = sizeof(relive_new_event)
+
+/* One turn: its events are stored together or not at all. */
+typedef struct relive_append {
+    size_t size;
+    const char *actor;
+    uint64_t expected_seq; /* the actor's highest number (0 if it is new), or RELIVE_ANY_SEQ */
+    const relive_new_event *events;
+    size_t event_count;
+
+    /* Set by the call. */
+    relive_status status;
+    uint64_t seq;      /* the actor's highest number after it; on a conflict, the one it has */
+    uint64_t position; /* of its last event */
+} relive_append;
+#define RELIVE_APPEND_INIT .size = sizeof(relive_append)
+
+/* Stores the turns in order, sharing syncs with each other and with other threads, and returns once
+ * they are on disk. A turn that is invalid or conflicts is refused alone and takes no number.
+ * Returns the status of the first turn that failed, which `error` describes. */
+RELIVE_API relive_status relive_journal_append(relive_journal *journal, relive_append *appends,
+                                               size_t count, relive_error *error);
+
+/* Deletes an actor's events up to `to_seq`, or up to its highest if that is lower. Nothing checks
+ * that a snapshot covers them. Numbers are never reused. The bytes go at the next compaction. */
+RELIVE_API relive_status relive_journal_delete(relive_journal *journal, const char *actor,
+                                               uint64_t to_seq, relive_error *error);
+
+/* ---- Reading ---- */
+
+typedef struct relive_event {
+    uint64_t position; /* rises in commit order over the whole store, and may skip */
+    const char *actor;
+    uint64_t seq;
+    int64_t time; /* its own, else `recorded` */
+    int64_t recorded;
+    const relive_message *message;
+    const relive_message *metadata; /* or NULL */
+    const char *command_id;         /* of the command that caused it, or NULL */
+} relive_event;
+
+typedef struct relive_head {
+    uint64_t seq;        /* the highest number ever written; 0 for an unknown actor */
+    uint64_t deleted_to; /* the events up to this number are gone */
+} relive_head;
+
+/* Bounds are inclusive, and zero means zero here: start from RELIVE_WHOLE_HISTORY. */
+typedef struct relive_range {
+    uint64_t from_seq;
+    uint64_t to_seq;
+    uint64_t limit;
+} relive_range;
+#define RELIVE_WHOLE_HISTORY      \
+    {                             \
+        1, UINT64_MAX, UINT64_MAX \
+    }
+
+/* A place in the feed. Keep it to go on later; a zeroed one is the start. */
+typedef struct relive_bookmark {
+    uint8_t store_id[16]; /* all zero, or checked: another store's bookmark is RELIVE_CONFLICT */
+    uint64_t position;    /* the last one seen */
+} relive_bookmark;
+
+/* Holds no transaction and no lock between calls, so it may stay open for any length of time. */
+typedef struct relive_cursor relive_cursor;
+
+/* One actor's retained events, up to the highest that it has now. `range` may be NULL. */
+RELIVE_API relive_status relive_journal_read(relive_journal *journal, const char *actor,
+                                             const relive_range *range, relive_cursor **cursor,
+                                             relive_error *error);
+/* All retained events in commit order, from after `after`, which may be NULL. */
+RELIVE_API relive_status relive_journal_feed(relive_journal *journal, const relive_bookmark *after,
+                                             relive_cursor **cursor, relive_error *error);
+/* Lends the next event until the next call. After RELIVE_END a feed may have more later.
+ * RELIVE_DAMAGED stands in the place of events that cannot be read; the next call goes past them.
+ */
+RELIVE_API relive_status relive_cursor_next(relive_cursor *cursor, const relive_event **event,
+                                            relive_error *error);
+/* Waits until a feed may have more: RELIVE_OK or RELIVE_TIMEOUT. */
+RELIVE_API relive_status relive_cursor_wait(relive_cursor *cursor, uint32_t timeout_ms,
+                                            relive_error *error);
+/* The actor's numbers when relive_journal_read was called; zero for a feed. */
+RELIVE_API relive_head relive_cursor_head(const relive_cursor *cursor);
+RELIVE_API relive_bookmark relive_cursor_bookmark(const relive_cursor *cursor);
+RELIVE_API void relive_cursor_close(relive_cursor *cursor);
+
+RELIVE_API relive_status relive_journal_head(relive_journal *journal, const char *actor,
+                                             relive_head *head, relive_error *error);
+
+/* The schema that a protobuf type had at `position` (UINT64_MAX for the newest), from the store
+ * alone. It works with relive_message_as and lives as long as the journal. */
+RELIVE_API relive_status relive_journal_schema(relive_journal *journal, const char *type,
+                                               uint64_t position,
+                                               const ProtobufCMessageDescriptor **descriptor,
+                                               relive_error *error);
+
+/* ---- The store as a whole ---- */
+
+typedef struct relive_actor_info {
+    const char *actor;
+    relive_head head;
+    const char *damage; /* NULL, or why `head` may be too low */
+} relive_actor_info;
+
+/* Runs on the caller's thread, outside any transaction. Any status but RELIVE_OK ends the listing,
+ * which then returns it. */
+typedef relive_status relive_actor_fn(void *context, const relive_actor_info *actor);
+
+/* Lists every actor that ever had an event, sorted by name, byte for byte. It reads the whole log
+ * and holds the names in memory. If it met damage it lists what it could, then says so. */
+RELIVE_API relive_status relive_journal_actors(relive_journal *journal, relive_actor_fn *each,
+                                               void *context, relive_error *error);
+
+typedef struct relive_journal_info {
+    size_t size;
+    uint8_t store_id[16];
+    uint32_t format;
+    uint64_t events; /* retained */
+    uint64_t actors;
+    uint64_t snapshots;
+    uint64_t position; /* of the newest turn */
+    uint64_t bytes;    /* of the store's files */
+    int64_t owner;     /* the process that has it open for writing, or 0 */
+    bool unclean;      /* when this handle was opened, the last owner had ended without closing */
+    uint64_t turns_taken_over; /* from the ring, when this handle was opened for writing */
+} relive_journal_info;
+#define RELIVE_JOURNAL_INFO_INIT .size = sizeof(relive_journal_info)
+
+/* Takes the same time on a store of any size. With RELIVE_DAMAGED, `info` has what could be read.
+ */
+RELIVE_API relive_status relive_journal_describe(relive_journal *journal, relive_journal_info *info,
+                                                 relive_error *error);
+
+typedef struct relive_compact_options {
+    size_t size;
+    uint64_t range_events; /* events in a sealed range, which a feed reads at once; 1,000,000 */
+} relive_compact_options;
+#define RELIVE_COMPACT_OPTIONS_INIT .size = sizeof(relive_compact_options)
+
+/* Rewrites the store compressed and grouped by actor, keeping every retained event at its position.
+ * Writers wait meanwhile; readers carry on. A crash at any point leaves the old or the new files,
+ * whole. A damaged log is refused and left as it is. */
+RELIVE_API relive_status relive_journal_compact(relive_journal *journal,
+                                                const relive_compact_options *options,
+                                                relive_error *error);
+
+/* Drops the index and the totals, and derives them from the log again. An index that still says
+ * whose events a damaged block held is kept, with RELIVE_DAMAGED. */
+RELIVE_API relive_status relive_journal_rebuild(relive_journal *journal, relive_error *error);
+
+typedef struct relive_problem {
+    relive_status status;
+    const char *actor;       /* NULL where it is not known, or no one actor is touched */
+    uint64_t first_position; /* both 0 where the problem has no place in the log */
+    uint64_t last_position;
+    bool derived; /* relive_journal_rebuild mends it, and nothing is lost */
+    const char *text;
+} relive_problem;
+
+/* Runs on the caller's thread, outside any transaction. The problem is lent. */
+typedef void relive_problem_fn(void *context, const relive_problem *problem);
+
+RELIVE_END_DECLARATIONS
+#endif

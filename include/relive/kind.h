@@ -1,0 +1,66 @@
+/* A kind of durable actor: how it decides, and how an event changes its state. Room: recovery.
+ *
+ * The library borrows a kind, and all that it points to, until the system is closed. For one actor
+ * its callbacks never run at the same time; for different actors they do, on the library's threads
+ * (in relive_replay and relive_verify, on the caller's). */
+#ifndef RELIVE_KIND_H
+#define RELIVE_KIND_H
+
+#include <relive/edit.h>
+
+RELIVE_BEGIN_DECLARATIONS
+
+/* One message being handled: see <relive/turn.h>. */
+typedef struct relive_turn relive_turn;
+
+typedef struct relive_kind {
+    size_t size;
+    const char *name; /* its actors are called "name/id"; no slash in it */
+
+    /* The state is a protobuf message, which starts at its defaults... */
+    const ProtobufCMessageDescriptor *state;
+    /* ...or a struct of your own of this size, which starts zeroed. */
+    size_t state_size;
+
+    /* The event types, each list ending in NULL. No other type can be stored, and an actor whose
+     * history holds another refuses to start. */
+    const ProtobufCMessageDescriptor *const *events;
+    const char *const *raw_events; /* JSON or bytes */
+
+    /* The command types, each list ending in NULL. Only `relive send` needs them. */
+    const ProtobufCMessageDescriptor *const *commands;
+    const char *const *json_commands;
+    const char *const *bytes_commands;
+
+    /* Records its wishes on the turn. If it rejects or fails, no event is stored. */
+    relive_status (*decide)(relive_turn *turn, const void *state, const relive_message *command);
+    /* The only code that changes the state, live and in replay: it must depend on nothing but its
+     * arguments. It runs before the write, so an event that it fails on is never stored. */
+    relive_status (*apply)(relive_edit *edit, void *state, const relive_message *event);
+
+    /* Snapshots are taken by whichever of these comes first, and by relive_take_snapshot. */
+    uint32_t snapshot_every;       /* events; 0 for never */
+    uint32_t snapshot_interval_ms; /* after the first event that none covers; 0 for never */
+    uint32_t snapshots_kept;       /* 2 */
+
+    /* Raise it when older snapshots no longer mean what they did. They are then passed over... */
+    uint32_t state_version;
+    /* ...unless this fills a fresh state from one of a lower version. Optional. */
+    relive_status (*upgrade)(relive_edit *edit, void *state, uint32_t version,
+                             const relive_message *snapshot);
+
+    /* For a struct of your own. Without `save` and `load` it has no snapshots. */
+    relive_status (*init)(relive_edit *edit, void *state); /* optional; also for protobuf */
+    void (*release)(
+        void *state); /* optional; frees what the struct points to, however far it got */
+    relive_status (*save)(relive_edit *edit, const void *state); /* calls relive_save_as */
+    /* Fills a fresh state. Any status but RELIVE_OK declines the snapshot. */
+    relive_status (*load)(relive_edit *edit, void *state, const relive_message *snapshot);
+
+    size_t context_size;       /* of relive_context: transient, and zeroed at each start */
+    uint32_t mailbox_capacity; /* messages; 10,000 */
+} relive_kind;
+#define RELIVE_KIND_INIT .size = sizeof(relive_kind)
+
+RELIVE_END_DECLARATIONS
+#endif

@@ -1,0 +1,15 @@
+/* Fixed limits. Input past one is refused at once, with RELIVE_INVALID. Room: base. */
+#ifndef RELIVE_LIMITS_H
+#define RELIVE_LIMITS_H
+
+#include <stddef.h>
+
+#define RELIVE_MAX_NAME_BYTES ((size_t)4096)        /* an actor's name, "kind/id", in UTF-8 */
+#define RELIVE_MAX_TYPE_BYTES ((size_t)1024)        /* a payload's type name */
+#define RELIVE_MAX_ID_BYTES ((size_t)4096)          /* a command id */
+#define RELIVE_MAX_PAYLOAD_BYTES ((size_t)64 << 20) /* one command, event or reply, encoded */
+#define RELIVE_MAX_TURN_BYTES ((size_t)256 << 20)   /* all that one turn stores */
+#define RELIVE_MAX_SNAPSHOT_BYTES ((size_t)1 << 30) /* one state, encoded, before compression */
+#define RELIVE_MAX_NESTING 100                      /* levels of protobuf messages or JSON values */
+
+#endif

@@ -1,0 +1,71 @@
+/* From stored bytes to a correct state, without running any actor. Room: recovery.
+ *
+ * These calls run the kinds' callbacks on the caller's thread. All but relive_drop_snapshots work
+ * on a journal opened with RELIVE_READ. */
+#ifndef RELIVE_RECOVERY_H
+#define RELIVE_RECOVERY_H
+
+#include <relive/kind.h>
+#include <relive/snapshot.h>
+
+RELIVE_BEGIN_DECLARATIONS
+
+/* The kind that a name such as "account/25" belongs to, in a list that ends in NULL; or NULL. */
+RELIVE_API const relive_kind *relive_kind_of(const relive_kind *const *kinds, const char *actor);
+
+typedef struct relive_replay_options {
+    size_t size;
+    bool no_snapshot;
+    bool has_seq; /* stop after event `seq`; one past the highest is RELIVE_NOT_FOUND */
+    uint64_t seq;
+    bool has_time; /* stop before the first event whose time is later than `time` */
+    int64_t time;
+} relive_replay_options;
+#define RELIVE_REPLAY_OPTIONS_INIT .size = sizeof(relive_replay_options)
+
+typedef struct relive_replayed {
+    uint64_t seq;
+    uint64_t events;             /* how many were applied */
+    uint64_t snapshot_seq;       /* the snapshot that they were applied to, or 0 */
+    const void *state;           /* the kind's message or struct */
+    const relive_message *saved; /* the same, encoded; NULL for a struct without `save` */
+} relive_replayed;
+
+/* Gives the right state, for relive_replayed_free, or refuses and names what is missing:
+ * RELIVE_NOT_FOUND (no such actor), RELIVE_DAMAGED, RELIVE_HISTORY_GONE or RELIVE_INCOMPATIBLE.
+ * Snapshots that it had to pass over are one warning to the journal's log. */
+RELIVE_API relive_status relive_replay(relive_journal *journal, const relive_kind *kind,
+                                       const char *actor, const relive_replay_options *options,
+                                       relive_replayed **replayed, relive_error *error);
+RELIVE_API void relive_replayed_free(relive_replayed *replayed);
+
+/* Whether the actor could start, as far as can be told without its code: its whole history, or an
+ * intact snapshot and the events after it, must be readable. Refuses as relive_replay does. */
+RELIVE_API relive_status relive_check_actor(relive_journal *journal, const char *actor,
+                                            relive_error *error);
+
+/* Checks every checksum, sequence number, index entry and snapshot. For the actors of `kinds`, a
+ * list that ends in NULL or is NULL, also that each snapshot plus its tail equals full replay.
+ * Each problem goes to `each`, which may be NULL; if there was any, it returns RELIVE_DAMAGED. */
+RELIVE_API relive_status relive_verify(relive_journal *journal, const relive_kind *const *kinds,
+                                       relive_problem_fn *each, void *context, relive_error *error);
+
+typedef struct relive_drop_options {
+    size_t size;
+    const char *actor;       /* NULL for all */
+    uint64_t after_position; /* only snapshots that cover a later position */
+    bool dry_run;
+    relive_snapshot_fn *dropped; /* optional; told of each one that goes */
+    relive_snapshot_fn *kept;    /* optional; told of each one that matches but is needed */
+    void *context;
+} relive_drop_options;
+#define RELIVE_DROP_OPTIONS_INIT .size = sizeof(relive_drop_options)
+
+/* Deletes the snapshots that replay can do without. One that stands in for deleted or damaged
+ * events stays. */
+RELIVE_API relive_status relive_drop_snapshots(relive_journal *journal,
+                                               const relive_drop_options *options,
+                                               relive_error *error);
+
+RELIVE_END_DECLARATIONS
+#endif

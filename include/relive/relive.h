@@ -1,0 +1,20 @@
+/* Relive: durable actors. This header brings in the whole API; only users include it. */
+#ifndef RELIVE_H
+#define RELIVE_H
+
+#include <relive/api.h>
+#include <relive/edit.h>
+#include <relive/journal.h>
+#include <relive/kind.h>
+#include <relive/limits.h>
+#include <relive/log.h>
+#include <relive/message.h>
+#include <relive/plugin.h>
+#include <relive/recovery.h>
+#include <relive/send.h>
+#include <relive/snapshot.h>
+#include <relive/status.h>
+#include <relive/system.h>
+#include <relive/turn.h>
+
+#endif

@@ -1,0 +1,83 @@
+/* A system: actors, their threads and, for durable ones, a store. Room: runtime.
+ *
+ * Every call here is safe from any thread of the host. Those that wait return RELIVE_MISUSE inside
+ * an actor's callback. The library's threads block asynchronous signals. */
+#ifndef RELIVE_SYSTEM_H
+#define RELIVE_SYSTEM_H
+
+#include <relive/journal.h>
+#include <relive/kind.h>
+
+RELIVE_BEGIN_DECLARATIONS
+
+typedef struct relive_system relive_system;
+
+typedef struct relive_options {
+    size_t size;
+    const char *store;               /* made if it is absent; NULL for plain actors alone */
+    const relive_kind *const *kinds; /* woken by name; the list ends in NULL */
+    void *host;                      /* what relive_host returns */
+    relive_log_fn *log;
+    void *log_context;
+    uint32_t workers;        /* threads that run actors; one for each processor */
+    uint32_t max_actors;     /* alive at once; past it, RELIVE_OVERLOADED; 16,000,000 */
+    uint32_t max_recoveries; /* actors replaying at once; the others wait their turn; 64 */
+    const relive_journal_options *journal; /* without a log of its own, it gets the system's */
+} relive_options;
+#define RELIVE_OPTIONS_INIT .size = sizeof(relive_options)
+
+RELIVE_API relive_status relive_open(const relive_options *options, relive_system **system,
+                                     relive_error *error);
+
+/* Refuses new sends from the host, lets the actors finish their mail, stops them, and stores the
+ * snapshots that are due. What is still queued after `timeout_ms` is answered RELIVE_CLOSED, and
+ * the call returns RELIVE_TIMEOUT. Either way, every accepted send has its answer by then. It
+ * cannot interrupt a callback or a commit, and waits for those that are running. Afterwards the
+ * handle stays valid, and calls on it return RELIVE_CLOSED. */
+RELIVE_API relive_status relive_shutdown(relive_system *system, uint32_t timeout_ms,
+                                         relive_error *error);
+
+/* Shuts down, with 30 seconds to drain, unless that is done; then frees the system. No other call
+ * on it may be running. Inboxes and answers outlive it. Takes NULL. */
+RELIVE_API relive_status relive_close(relive_system *system, relive_error *error);
+
+/* The system's journal, or NULL without a store. It is lent until relive_close. */
+RELIVE_API relive_journal *relive_system_journal(relive_system *system);
+
+/* One actor, across its restarts. A plain value, safe to keep and use after the actor has stopped:
+ * it never reaches another. Zero refers to nobody. */
+typedef struct relive_ref {
+    uint64_t id;
+} relive_ref;
+
+/* Whom a call is for. Make one with relive_to or relive_to_name. */
+typedef struct relive_address {
+    relive_ref ref;
+    const char *name;
+} relive_address;
+
+static inline relive_address relive_to(relive_ref ref)
+{
+    relive_address address = {ref, NULL};
+    return address;
+}
+
+/* A durable actor, such as "account/25". A message to it wakes it. The name is borrowed. */
+static inline relive_address relive_to_name(const char *name)
+{
+    relive_address address = {{0}, name};
+    return address;
+}
+
+/* Stops the actor after the message that it is handling, and waits until it has stopped. Its queued
+ * mail is answered RELIVE_STOPPED. A durable actor's name then refuses in the same way, until
+ * relive_recreate or the next relive_open. */
+RELIVE_API relive_status relive_stop(relive_system *system, relive_address actor,
+                                     uint32_t timeout_ms, relive_error *error);
+
+/* Lets a stopped name live again: the next message wakes it, and it replays. */
+RELIVE_API relive_status relive_recreate(relive_system *system, const char *name,
+                                         relive_error *error);
+
+RELIVE_END_DECLARATIONS
+#endif

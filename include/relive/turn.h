@@ -1,0 +1,56 @@
+/* What an actor can do while it handles one message. Room: runtime.
+ *
+ * A turn is lent to a callback, on its thread, until it returns. Calls record wishes, and encode
+ * their payloads at once. Nothing that a durable actor wishes is seen outside it before its events
+ * are on disk. If a call on the turn cannot record its wish, the whole turn fails, whatever the
+ * callback returns. */
+#ifndef RELIVE_TURN_H
+#define RELIVE_TURN_H
+
+#include <relive/system.h>
+
+RELIVE_BEGIN_DECLARATIONS
+
+/* Adds an event to the turn. It is applied once `decide` has returned. Durable actors only. */
+RELIVE_API relive_status relive_persist(relive_turn *turn, const ProtobufCMessage *event);
+
+/* Sets the reply. A turn that ends well without one answers RELIVE_OK alone. */
+RELIVE_API relive_status relive_reply(relive_turn *turn, const ProtobufCMessage *reply);
+
+/* Replies with the state as it is after this turn's events. Durable actors only. */
+RELIVE_API relive_status relive_reply_state(relive_turn *turn);
+
+/* Runs `then` with the state after this turn's events, so that it can reply or send from it. It
+ * cannot persist or reject. If it fails, the turn does. Durable actors only. */
+typedef relive_status relive_then_fn(relive_turn *turn, const void *state,
+                                     const relive_message *command);
+RELIVE_API relive_status relive_then(relive_turn *turn, relive_then_fn *then);
+
+/* Takes a snapshot after this turn's events. Durable actors only. */
+RELIVE_API relive_status relive_take_snapshot(relive_turn *turn);
+
+/* The three ways to end without success. Return what they return. */
+
+/* Says no. The actor carries on, and the sender gets RELIVE_REJECTED and the text. */
+RELIVE_API relive_status relive_reject(relive_turn *turn, const char *format, ...)
+    RELIVE_PRINTF(2, 3);
+/* The actor takes no message of this type. It carries on, and the sender gets RELIVE_INVALID. */
+RELIVE_API relive_status relive_unhandled(relive_turn *turn);
+/* Fails the actor: the sender gets RELIVE_FAILED, and the supervisor the cause, a code of your own
+ * that is not negative. */
+RELIVE_API relive_status relive_fail(relive_turn *turn, int cause, const char *format, ...)
+    RELIVE_PRINTF(3, 4);
+
+/* The actor's name, such as "account/25". */
+RELIVE_API const char *relive_name(const relive_turn *turn);
+/* A durable actor's highest number: before this turn's events in `decide`, after them in `then`. */
+RELIVE_API uint64_t relive_seq(const relive_turn *turn);
+/* The time, which stands still during a turn. */
+RELIVE_API int64_t relive_now(relive_turn *turn);
+/* The `host` of relive_options. */
+RELIVE_API void *relive_host(const relive_turn *turn);
+/* A durable actor's transient context of `context_size` bytes, or NULL. */
+RELIVE_API void *relive_context(const relive_turn *turn);
+
+RELIVE_END_DECLARATIONS
+#endif

@@ -1,0 +1,42 @@
+/* A turn being written down, before the journal gives it its numbers. */
+#ifndef RELIVE_JOURNAL_DRAFT_H
+#define RELIVE_JOURNAL_DRAFT_H
+
+#include "journal/record.h"
+
+/* Reusable, so that a turn allocates nothing. Each call that adds to it fails, and adds nothing,
+ * with RELIVE_NO_MEMORY, or with RELIVE_INVALID past RELIVE_MAX_TURN_BYTES. */
+struct draft {
+    struct buffer sections;
+    uint64_t event_count;
+    uint8_t flags;
+    struct slice command_id; /* borrowed until the draft is submitted */
+};
+
+static inline struct draft rl_draft(const struct allocator *allocator)
+{
+    return (struct draft){.sections = rl_buffer(allocator)};
+}
+
+void rl_draft_clear(struct draft *draft);
+void rl_draft_free(struct draft *draft);
+
+/* `metadata` and `time` may be NULL. */
+relive_status rl_draft_add_event(struct draft *draft, const struct payload *event,
+                                 const struct payload *metadata, const int64_t *time,
+                                 relive_error *error);
+
+/* Takes the next event off a reader of the draft's sections, ready for rl_message_lend. It points
+ * into the draft, until more is added. False at the end. */
+bool rl_draft_next_event(struct reader *sections, relive_message *event);
+
+/* Tells a repeat of a command from another command under the same id. */
+uint64_t rl_command_hash(const relive_message *command);
+
+/* Last of all, the command's id and its answer: RELIVE_OK with a reply or NULL, or RELIVE_REJECTED
+ * with a text. */
+relive_status rl_draft_set_answer(struct draft *draft, struct slice id, uint64_t command_hash,
+                                  relive_status status, const struct payload *reply,
+                                  const char *rejection, relive_error *error);
+
+#endif

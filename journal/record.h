@@ -1,0 +1,126 @@
+/* A record: one turn as bytes, the same in every back end.
+ *
+ *     record  := varint size of the rest, u8 flags, varint size of the name, the name, NUL,
+ *                varint seq_before, varint event_count, section*
+ *     section := u8 tag, varint size, bytes
+ *
+ * A record holds neither its position nor the time of its commit: what contains it does. It takes
+ * one position for each event, or one if it has none, and is known by the last of them. A long turn
+ * is cut between events into several records, which are committed together; the last one has
+ * RECORD_END. Readers skip sections with a tag that they do not know. */
+#ifndef RELIVE_JOURNAL_RECORD_H
+#define RELIVE_JOURNAL_RECORD_H
+
+#include "base/message.h"
+
+/* A turn is cut so that each record fits a one-page block, unless one event alone is larger. */
+enum {
+    RECORD_TARGET_BYTES = 4000
+};
+
+enum record_flag {
+    RECORD_END = 1,      /* the turn ends here */
+    RECORD_SYSTEM = 2,   /* not an actor's: a schema, named after its type, or an epoch, unnamed */
+    RECORD_COMMAND = 4,  /* it has a SECTION_COMMAND, which comes first */
+    RECORD_DELETION = 8, /* it has a SECTION_DELETION, which comes first */
+};
+
+enum section_tag {
+    SECTION_EVENT = 1,      /* a stored payload */
+    SECTION_METADATA = 2,   /* a stored payload, about the next event */
+    SECTION_EVENT_TIME = 3, /* i64, about the next event */
+    /* varint size of the id, the id, NUL. In every record of the turn, so that each event can name
+     * its command. */
+    SECTION_COMMAND = 4,
+    /* u64 hash of the command's payload, u8 status (ok or rejected), then the stored reply if there
+     * is one, or the rejection's text. In the turn's last record. */
+    SECTION_ANSWER = 5,
+    /* varint deleted_to, varint events that it takes off the total, u8 whether it stands in for the
+     * actor's first event in the count of actors, which compaction has removed. */
+    SECTION_DELETION = 6,
+    SECTION_SCHEMA = 7, /* see base/schema.h */
+};
+
+/* A parsed view. It borrows the bytes. */
+struct record {
+    struct slice bytes; /* all of it, from its size on */
+    uint8_t flags;
+    struct slice name; /* a NUL follows it */
+    uint64_t seq_before;
+    uint64_t event_count;
+    struct slice sections;
+};
+
+/* Takes the next record off the reader. False if it is malformed. Sections are not looked into. */
+bool rl_record_read(struct reader *reader, struct record *record);
+
+static inline uint64_t rl_record_positions(const struct record *record)
+{
+    return record->event_count ? record->event_count : 1;
+}
+
+/* Appends a system record with no name and no section. A back end marks a new epoch with it. */
+void rl_record_write_epoch(struct buffer *to);
+
+/* What records are looked up by. */
+enum subject_kind {
+    SUBJECT_HISTORY = 1,  /* an actor's records that hold events or a deletion */
+    SUBJECT_COMMAND = 2,  /* the record that holds an actor's answer to a command id */
+    SUBJECT_DELETION = 3, /* an actor's deletions */
+    SUBJECT_SCHEMA = 4,   /* the versions of a type */
+};
+
+struct subject {
+    enum subject_kind kind;
+    struct slice name;
+    struct slice id; /* for SUBJECT_COMMAND */
+};
+
+enum {
+    RECORD_MAX_SUBJECTS = 3
+};
+
+/* The subjects that must find this record. Returns how many. */
+size_t rl_record_subjects(const struct record *record,
+                          struct subject subjects[RECORD_MAX_SUBJECTS]);
+bool rl_record_matches(const struct record *record, const struct subject *subject);
+/* Subjects can share a hash: rl_record_matches settles it. */
+uint64_t rl_subject_hash(const struct subject *subject);
+
+/* A fold of the log. */
+struct totals {
+    uint64_t events; /* retained */
+    uint64_t actors;
+    uint64_t deletions; /* records; while there is none, nobody need look for one */
+    uint64_t position;  /* of the newest record that is not a system record */
+};
+
+void rl_totals_add(struct totals *totals, const struct record *record, uint64_t position);
+
+/* Records copied out of a back end, in the order of their positions. */
+struct record_place {
+    uint64_t position; /* the record's last */
+    int64_t recorded;
+    size_t offset; /* in the list's bytes */
+};
+
+struct record_list {
+    struct buffer bytes;
+    struct record_place *places;
+    size_t count;
+    size_t capacity;
+};
+
+static inline struct record_list rl_record_list(const struct allocator *allocator)
+{
+    return (struct record_list){.bytes = rl_buffer(allocator)};
+}
+
+/* Copies a record that rl_record_read accepted. False if memory runs out. */
+bool rl_record_list_add(struct record_list *list, struct slice bytes, uint64_t position,
+                        int64_t recorded);
+struct record rl_record_list_get(const struct record_list *list, size_t index);
+void rl_record_list_clear(struct record_list *list);
+void rl_record_list_free(struct record_list *list);
+
+#endif

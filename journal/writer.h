@@ -1,0 +1,88 @@
+/* Group commit: turns are submitted from any thread, committed in batches by one step function, and
+ * completed in the order they were submitted.
+ *
+ * Invariants:
+ * 1. Every submission completes exactly once, after all that were submitted before it.
+ * 2. A failed commit fails every submission that is not yet durable, and raises the failure count.
+ * 3. A submission made under an older failure count fails, so none can build on a lost turn.
+ * 4. The failure count rises before the failed submissions complete, and a ticket counts as settled
+ *    only once its completion has returned. */
+#ifndef RELIVE_JOURNAL_WRITER_H
+#define RELIVE_JOURNAL_WRITER_H
+
+#include "journal/draft.h"
+
+#include <relive/journal.h>
+
+struct writer;
+
+/* NULL for a journal opened with RELIVE_READ. */
+struct writer *rl_journal_writer(const relive_journal *journal);
+
+/* One name's numbers, as far as turns have been submitted. All who write under the name share it,
+ * so a turn's expected number is checked without asking the disk. */
+struct stream;
+
+/* Does no I/O. */
+relive_status rl_stream_open(struct writer *writer, struct slice name, struct stream **stream,
+                             relive_error *error);
+/* Only once the holder's turns have settled, or from their completion. Takes NULL. */
+void rl_stream_close(struct writer *writer, struct stream *stream);
+/* The name's numbers, and the failure count under which they hold. Reads the back end if they are
+ * not known under that count. RELIVE_NOT_STORED, with the cause, while the store is reopening. */
+relive_status rl_stream_load(struct writer *writer, struct stream *stream, relive_head *head,
+                             uint64_t *failures, relive_error *error);
+
+struct submission;
+
+/* Gets a chain of neighbouring submissions that name the same function, linked by `next`, and owns
+ * them again. It runs in the writer's step with no lock held: it may submit, but must not wait or
+ * run users' code. `cause` says why the commit failed, for those that did not get RELIVE_OK. */
+typedef void completion_fn(struct submission *first, const char *cause);
+
+/* The caller's memory, which belongs to the writer until it completes. */
+struct submission {
+    struct submission *next;
+    completion_fn *complete; /* set by the caller */
+    relive_status status;    /* RELIVE_OK, RELIVE_CONFLICT, RELIVE_NOT_STORED or RELIVE_UNKNOWN */
+    uint32_t turn;           /* the writer's own */
+    uint64_t position;       /* the turn's last; 0 for a barrier */
+};
+
+struct turn_request {
+    struct stream *stream; /* NULL for a barrier, which stores nothing and only keeps its place */
+    const struct draft *draft; /* copied before the call returns */
+    uint64_t expected_seq;     /* or RELIVE_ANY_SEQ */
+    uint64_t failures;         /* the count that the caller's state was loaded under */
+    size_t held_bytes;         /* what the caller holds until it completes; counts as uncommitted */
+};
+
+struct receipt {
+    uint64_t ticket; /* rises with each submission, from 1 */
+    uint64_t seq;    /* the stream's highest after it */
+    bool accepted;   /* false if it is already sure to fail */
+};
+
+/* Never fails, waits or completes on the spot: a refusal comes through the completion, in order. A
+ * barrier allocates nothing. With no turn beside it, it costs no sync. */
+struct receipt rl_writer_submit(struct writer *writer, const struct turn_request *request,
+                                struct submission *submission);
+
+/* These three only read an atomic. */
+uint64_t rl_writer_failures(const struct writer *writer);
+uint64_t rl_writer_settled(const struct writer *writer); /* the highest settled ticket */
+/* False past the bound on uncommitted bytes. Then wait for a barrier before the next turn. */
+bool rl_writer_has_room(const struct writer *writer);
+
+/* Whether a turn that rl_journal_find_answer cannot see yet may hold this command id. Ask this
+ * first; if so, wait for a barrier. */
+bool rl_writer_may_hold_command(struct writer *writer, struct slice name, struct slice id);
+
+/* Sees to it that the type's schema is in the log ahead of any turn that is submitted afterwards
+ * under this failure count. It takes no lock once it has. The descriptor must outlive the journal.
+ */
+relive_status rl_writer_note_type(struct writer *writer,
+                                  const ProtobufCMessageDescriptor *descriptor, uint64_t failures,
+                                  relive_error *error);
+
+#endif

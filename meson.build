@@ -1,0 +1,79 @@
+project('relive', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', language: 'c')
+
+# For our own code. What protoc generates is compiled without them.
+strict = cc.get_supported_arguments(
+  '-Wpedantic', '-Wshadow', '-Wconversion', '-Wcast-qual', '-Wformat=2', '-Wundef', '-Wvla',
+  '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wwrite-strings', '-Wimplicit-fallthrough',
+)
+
+protobuf_c = dependency('libprotobuf-c')
+threads = dependency('threads')
+maths = cc.find_library('m', required: false)
+lmdb = dependency('lmdb')
+zstd = dependency('libzstd')
+xxhash = dependency('libxxhash')
+yajl = dependency('yajl')
+library_dependencies = [protobuf_c, threads, maths, lmdb, zstd, xxhash, yajl]
+
+public_includes = include_directories('include')
+internal_includes = include_directories('.', 'include')
+
+sources = []
+subdir('base')
+subdir('journal')
+subdir('snapshot')
+subdir('recovery')
+subdir('runtime')
+
+symbol_versions = meson.current_source_dir() / 'packaging' / 'librelive.map'
+librelive = both_libraries('relive', sources,
+  c_args: strict + ['-DRELIVE_VERSION_TEXT="@0@"'.format(meson.project_version())],
+  include_directories: internal_includes,
+  dependencies: library_dependencies,
+  gnu_symbol_visibility: 'hidden',
+  link_args: '-Wl,--version-script=' + symbol_versions,
+  link_depends: symbol_versions,
+  version: meson.project_version(),
+  install: true,
+)
+install_subdir('include/relive', install_dir: get_option('includedir'))
+import('pkgconfig').generate(librelive,
+  description: 'Durable actors on an embedded journal',
+  requires: protobuf_c,
+)
+
+# What a user's program gets.
+relive = declare_dependency(
+  link_with: librelive.get_shared_lib(),
+  include_directories: public_includes,
+  dependencies: protobuf_c,
+)
+meson.override_dependency('relive', relive)
+
+# The same with the internals in reach, for tests.
+relive_internal = declare_dependency(
+  link_with: librelive.get_static_lib(),
+  include_directories: internal_includes,
+  dependencies: library_dependencies,
+)
+
+subdir('cli')
+
+if get_option('examples') or get_option('tests')
+  protoc = generator(find_program('protoc-c'),
+    output: ['@BASENAME@.pb-c.c', '@BASENAME@.pb-c.h'],
+    arguments: ['--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@BUILD_DIR@', '@INPUT@'],
+  )
+  subdir('examples')
+endif
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,43 @@
+/* A kind's state: making it, applying events to it, and saving it. Live turns and replay share
+ * this code, which is why they agree. */
+#ifndef RELIVE_RECOVERY_STATE_H
+#define RELIVE_RECOVERY_STATE_H
+
+#include "base/message.h"
+
+#include <relive/kind.h>
+
+/* A kind that was checked, with its defaults filled in. */
+struct model {
+    relive_kind kind;
+    const struct allocator *allocator;
+    uint64_t fingerprint; /* of the state's and the events' schemas; never 0 */
+};
+
+/* RELIVE_INVALID names the kind and the field that makes no sense. It needs no freeing. */
+relive_status rl_model_init(struct model *model, const relive_kind *kind,
+                            const struct allocator *allocator, relive_error *error);
+/* Whether the kind lists this event type. For protobuf, `descriptor` gets the kind's own. */
+bool rl_model_knows_event(const struct model *model, struct slice type, relive_encoding encoding,
+                          const ProtobufCMessageDescriptor **descriptor);
+bool rl_model_can_save(const struct model *model);
+
+struct state {
+    void *value;  /* the kind's message or struct; NULL if there is none */
+    bool partial; /* it was built from bytes with fields that this code does not know */
+};
+
+relive_status rl_state_create(const struct model *model, struct state *state, relive_error *error);
+/* Does nothing if there is none. */
+void rl_state_free(const struct model *model, struct state *state);
+
+/* The event was lent. RELIVE_INCOMPATIBLE for a type that the kind does not list or bytes that do
+ * not decode; else what `apply` gave. After a failure the state can only be freed. */
+relive_status rl_state_apply(const struct model *model, struct state *state,
+                             const relive_message *event, relive_error *error);
+
+/* Appends the state as a payload's stored form. `descriptor` gets its type, or NULL. */
+relive_status rl_state_save(const struct model *model, const struct state *state, struct buffer *to,
+                            const ProtobufCMessageDescriptor **descriptor, relive_error *error);
+
+#endif

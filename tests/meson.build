@@ -1,0 +1,27 @@
+cmocka = dependency('cmocka')
+
+# Each folder adds to this. An entry has 'name', 'sources' and optionally 'dependencies' and
+# 'threaded' (it also runs under ThreadSanitizer).
+unit_tests = []
+
+subdir('support')
+subdir('base')
+subdir('journal')
+subdir('snapshot')
+subdir('recovery')
+subdir('runtime')
+
+foreach unit : unit_tests
+  program = executable('test_' + unit['name'], unit['sources'],
+    dependencies: [test_support] + unit.get('dependencies', []),
+  )
+  test(unit['name'], program,
+    protocol: 'tap',
+    env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'},
+    suite: unit.get('threaded', false) ? ['unit', 'threaded'] : ['unit'],
+    timeout: 600,
+  )
+endforeach
+
+subdir('cli')
+subdir('crash')
