@@ -1,3 +1,5 @@
 sources += files(
+  'backend.c',
+  'record.c',
 )
 subdir('lmdb')

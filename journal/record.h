@@ -59,6 +59,62 @@ static inline uint64_t rl_record_positions(const struct record *record)
     return record->event_count ? record->event_count : 1;
 }
 
+/* The size of all that comes before a record's sections. Only their size is looked at. */
+size_t rl_record_header_size(const struct record *record);
+/* Writes that much, and returns where the sections go. */
+uint8_t *rl_record_put_header(uint8_t *to, const struct record *record);
+/* Appends the header and the sections. Its `bytes` are ignored. */
+void rl_record_write(struct buffer *to, const struct record *record);
+
+struct section {
+    uint8_t tag;
+    struct slice bytes;
+};
+
+/* Takes the next section off the reader. False at the end, or with `failed` set if malformed. */
+static inline bool rl_section_read(struct reader *sections, struct section *section)
+{
+    if (!sections->left)
+        return false;
+    section->tag = rl_read_u8(sections);
+    section->bytes = rl_read_sized(sections);
+    return !sections->failed;
+}
+
+/* The first section with this tag. False if there is none. */
+bool rl_record_find_section(const struct record *record, uint8_t tag, struct slice *bytes);
+
+/* The size of a whole section that holds `size` bytes. */
+static inline size_t rl_section_size(size_t size)
+{
+    return 1 + rl_varint_size(size) + size;
+}
+
+/* Writes the tag and the size, and returns where the bytes go. */
+static inline uint8_t *rl_section_put_header(uint8_t *to, uint8_t tag, size_t size)
+{
+    *to = tag;
+    return rl_put_varint(to + 1, size);
+}
+
+/* The id, which a NUL follows. False if the record has none, or a malformed one. */
+bool rl_record_command_id(const struct record *record, struct slice *id);
+
+struct deletion {
+    uint64_t deleted_to;
+    uint64_t events; /* that it takes off the total */
+    bool stands_in;  /* for the actor's first event */
+};
+
+enum {
+    DELETION_MAX_BYTES = 2 + 2 * VARINT_MAX_BYTES + 1
+};
+
+/* False if the record is no deletion, or a malformed one. */
+bool rl_record_deletion(const struct record *record, struct deletion *deletion);
+/* Writes the whole section, and returns it. */
+struct slice rl_deletion_put(uint8_t to[DELETION_MAX_BYTES], const struct deletion *deletion);
+
 /* Appends a system record with no name and no section. A back end marks a new epoch with it. */
 void rl_record_write_epoch(struct buffer *to);
 

@@ -1,4 +1,4 @@
 test_support = declare_dependency(
-  link_with: static_library('test_support', 'support.c', dependencies: [relive_internal, cmocka]),
+  link_with: static_library('test_support', 'support.c', 'backends.c', dependencies: [relive_internal, cmocka]),
   dependencies: [relive_internal, cmocka],
 )

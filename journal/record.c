@@ -1,0 +1,210 @@
+/* Reading and writing records, their subjects, the totals, and lists of records. */
+#include "journal/record.h"
+
+#include "base/hash.h"
+
+enum {
+    LIST_KEPT_BYTES = 4 << 20
+};
+
+/* A varint, that many bytes, and a NUL. */
+static struct slice read_text(struct reader *reader)
+{
+    struct slice text = rl_read_sized(reader);
+    if (rl_read_u8(reader) != 0)
+        reader->failed = true;
+    return text;
+}
+
+bool rl_record_read(struct reader *reader, struct record *record)
+{
+    const uint8_t *start = reader->at;
+    size_t left_before = reader->left;
+    struct reader body = rl_reader(rl_read_sized(reader));
+    record->bytes = rl_slice(start, left_before - reader->left);
+    record->flags = rl_read_u8(&body);
+    record->name = read_text(&body);
+    record->seq_before = rl_read_varint(&body);
+    record->event_count = rl_read_varint(&body);
+    record->sections = rl_slice(body.at, body.left);
+    /* Each event takes some bytes, so a count that passes is safe to size things by. */
+    return !reader->failed && !body.failed && record->event_count <= body.left &&
+           record->seq_before < UINT64_MAX - record->event_count;
+}
+
+static size_t body_size(const struct record *record)
+{
+    return 1 + rl_varint_size(record->name.size) + record->name.size + 1 +
+           rl_varint_size(record->seq_before) + rl_varint_size(record->event_count) +
+           record->sections.size;
+}
+
+size_t rl_record_header_size(const struct record *record)
+{
+    size_t body = body_size(record);
+    return rl_varint_size(body) + body - record->sections.size;
+}
+
+uint8_t *rl_record_put_header(uint8_t *to, const struct record *record)
+{
+    to = rl_put_varint(to, body_size(record));
+    *to++ = record->flags;
+    to = rl_put_slice(rl_put_varint(to, record->name.size), record->name);
+    *to++ = 0;
+    return rl_put_varint(rl_put_varint(to, record->seq_before), record->event_count);
+}
+
+void rl_record_write(struct buffer *to, const struct record *record)
+{
+    uint8_t *room = rl_buffer_extend(to, rl_record_header_size(record) + record->sections.size);
+    if (room)
+        rl_put_slice(rl_record_put_header(room, record), record->sections);
+}
+
+void rl_record_write_epoch(struct buffer *to)
+{
+    rl_record_write(to, &(struct record){.flags = RECORD_SYSTEM | RECORD_END});
+}
+
+bool rl_record_find_section(const struct record *record, uint8_t tag, struct slice *bytes)
+{
+    struct reader sections = rl_reader(record->sections);
+    for (struct section section; rl_section_read(&sections, &section);) {
+        if (section.tag == tag) {
+            *bytes = section.bytes;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool rl_record_command_id(const struct record *record, struct slice *id)
+{
+    struct slice bytes;
+    if (!(record->flags & RECORD_COMMAND) ||
+        !rl_record_find_section(record, SECTION_COMMAND, &bytes))
+        return false;
+    struct reader reader = rl_reader(bytes);
+    *id = read_text(&reader);
+    return !reader.failed;
+}
+
+bool rl_record_deletion(const struct record *record, struct deletion *deletion)
+{
+    struct slice bytes;
+    if (!(record->flags & RECORD_DELETION) ||
+        !rl_record_find_section(record, SECTION_DELETION, &bytes))
+        return false;
+    struct reader reader = rl_reader(bytes);
+    deletion->deleted_to = rl_read_varint(&reader);
+    deletion->events = rl_read_varint(&reader);
+    deletion->stands_in = rl_read_u8(&reader) != 0;
+    return !reader.failed && deletion->deleted_to <= record->seq_before;
+}
+
+struct slice rl_deletion_put(uint8_t to[DELETION_MAX_BYTES], const struct deletion *deletion)
+{
+    size_t size = rl_varint_size(deletion->deleted_to) + rl_varint_size(deletion->events) + 1;
+    uint8_t *at = rl_section_put_header(to, SECTION_DELETION, size);
+    at = rl_put_varint(rl_put_varint(at, deletion->deleted_to), deletion->events);
+    *at = deletion->stands_in;
+    return rl_slice(to, rl_section_size(size));
+}
+
+size_t rl_record_subjects(const struct record *record, struct subject subjects[RECORD_MAX_SUBJECTS])
+{
+    size_t count = 0;
+    if (record->flags & RECORD_SYSTEM) {
+        if (record->name.size)
+            subjects[count++] = (struct subject){.kind = SUBJECT_SCHEMA, .name = record->name};
+        return count;
+    }
+    if (record->event_count || (record->flags & RECORD_DELETION))
+        subjects[count++] = (struct subject){.kind = SUBJECT_HISTORY, .name = record->name};
+    if (record->flags & RECORD_DELETION)
+        subjects[count++] = (struct subject){.kind = SUBJECT_DELETION, .name = record->name};
+    struct slice id;
+    if ((record->flags & RECORD_END) && rl_record_command_id(record, &id))
+        subjects[count++] = (struct subject){SUBJECT_COMMAND, record->name, id};
+    return count;
+}
+
+bool rl_record_matches(const struct record *record, const struct subject *subject)
+{
+    if (!rl_slice_equal(record->name, subject->name))
+        return false;
+    struct subject subjects[RECORD_MAX_SUBJECTS];
+    size_t count = rl_record_subjects(record, subjects);
+    for (size_t i = 0; i < count; i++)
+        if (subjects[i].kind == subject->kind)
+            return subject->kind != SUBJECT_COMMAND || rl_slice_equal(subjects[i].id, subject->id);
+    return false;
+}
+
+uint64_t rl_subject_hash(const struct subject *subject)
+{
+    uint64_t hash = rl_hash(subject->name, subject->kind);
+    return subject->kind == SUBJECT_COMMAND ? rl_hash(subject->id, hash) : hash;
+}
+
+void rl_totals_add(struct totals *totals, const struct record *record, uint64_t position)
+{
+    if (record->flags & RECORD_SYSTEM)
+        return;
+    if (position > totals->position)
+        totals->position = position;
+    totals->events += record->event_count;
+    if (record->event_count && record->seq_before == 0)
+        totals->actors++;
+    if (!(record->flags & RECORD_DELETION))
+        return;
+    totals->deletions++;
+    struct deletion deletion;
+    if (rl_record_deletion(record, &deletion)) {
+        /* Where damage hid the events, there are fewer to take off. */
+        totals->events -= deletion.events < totals->events ? deletion.events : totals->events;
+        totals->actors += deletion.stands_in;
+    }
+}
+
+bool rl_record_list_add(struct record_list *list, struct slice bytes, uint64_t position,
+                        int64_t recorded)
+{
+    if (list->count == list->capacity) {
+        struct record_place *places = rl_grow_array(
+            list->bytes.allocator, list->places, &list->capacity, list->count + 1, sizeof *places);
+        if (!places)
+            return false;
+        list->places = places;
+    }
+    size_t offset = list->bytes.size;
+    uint8_t *room = rl_buffer_extend(&list->bytes, bytes.size);
+    if (!room)
+        return false;
+    rl_put_slice(room, bytes);
+    list->places[list->count++] = (struct record_place){position, recorded, offset};
+    return true;
+}
+
+struct record rl_record_list_get(const struct record_list *list, size_t index)
+{
+    size_t offset = list->places[index].offset;
+    struct reader reader =
+        rl_reader(rl_slice(list->bytes.data + offset, list->bytes.size - offset));
+    struct record record;
+    (void)rl_record_read(&reader, &record); /* it was accepted before it was added */
+    return record;
+}
+
+void rl_record_list_clear(struct record_list *list)
+{
+    rl_buffer_reset(&list->bytes, LIST_KEPT_BYTES);
+    list->count = 0;
+}
+
+void rl_record_list_free(struct record_list *list)
+{
+    rl_buffer_free(&list->bytes);
+    rl_release(list->bytes.allocator, list->places);
+    *list = rl_record_list(list->bytes.allocator);
+}
