@@ -1,2 +1,11 @@
 sources += files(
+  'audit.c',
+  'drop.c',
+  'model.c',
+  'origin.c',
+  'recovery.c',
+  'replay.c',
+  'state.c',
+  'tail.c',
+  'verify.c',
 )

@@ -13,6 +13,7 @@ struct replay_result {
     uint64_t seq;
     uint64_t snapshot_seq; /* the snapshot that it started from, or 0 */
     uint64_t events;       /* applied */
+    uint64_t highest_seq;  /* the actor's, whatever bound the replay had */
 };
 
 /* Does no I/O. It borrows the model and the name, which a NUL follows. `options` may be NULL. An
@@ -29,5 +30,11 @@ relive_status rl_replay_step(struct replay *replay, struct replay_result *result
 
 /* At any point. Takes NULL. */
 void rl_replay_free(struct replay *replay);
+
+/* All the steps at once; RELIVE_OK when they are done. Here and in rl_replay_begin a NULL model
+ * reads the same bytes, but makes no state and gives no warning. */
+relive_status rl_replay_whole(relive_journal *journal, const struct model *model, struct slice name,
+                              const relive_replay_options *options, struct replay_result *result,
+                              relive_error *error);
 
 #endif

@@ -14,7 +14,8 @@ struct model {
     uint64_t fingerprint; /* of the state's and the events' schemas; never 0 */
 };
 
-/* RELIVE_INVALID names the kind and the field that makes no sense. It needs no freeing. */
+/* RELIVE_INVALID names the kind and the field that makes no sense. It needs no freeing.
+ * A kind that is only replayed needs no `decide`, so that is not checked here. */
 relive_status rl_model_init(struct model *model, const relive_kind *kind,
                             const struct allocator *allocator, relive_error *error);
 /* Whether the kind lists this event type. For protobuf, `descriptor` gets the kind's own. */
@@ -23,8 +24,9 @@ bool rl_model_knows_event(const struct model *model, struct slice type, relive_e
 bool rl_model_can_save(const struct model *model);
 
 struct state {
-    void *value;  /* the kind's message or struct; NULL if there is none */
-    bool partial; /* it was built from bytes with fields that this code does not know */
+    void *value;         /* the kind's message or struct; NULL if there is none */
+    bool partial;        /* it was built from bytes with fields that this code does not know */
+    int64_t latest_time; /* of the events that were replayed into it; INT64_MIN at first */
 };
 
 relive_status rl_state_create(const struct model *model, struct state *state, relive_error *error);
@@ -39,5 +41,10 @@ relive_status rl_state_apply(const struct model *model, struct state *state,
 /* Appends the state as a payload's stored form. `descriptor` gets its type, or NULL. */
 relive_status rl_state_save(const struct model *model, const struct state *state, struct buffer *to,
                             const ProtobufCMessageDescriptor **descriptor, relive_error *error);
+
+/* Makes a state from a lent snapshot of this state version. RELIVE_INCOMPATIBLE, with the reason,
+ * if the kind cannot load it or declines it; RELIVE_FAILED if `init` fails. */
+relive_status rl_state_load(const struct model *model, const relive_message *snapshot,
+                            uint32_t state_version, struct state *state, relive_error *error);
 
 #endif

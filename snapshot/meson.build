@@ -1,2 +1,8 @@
 sources += files(
+  'batch.c',
+  'content.c',
+  'coverage.c',
+  'snapshot.c',
+  'snapshotter.c',
+  'stored.c',
 )

@@ -16,6 +16,10 @@ struct snapshot_request {
     uint64_t partial_for; /* see struct snapshot_entry */
     uint32_t keep;
     struct slice state; /* a payload's stored form */
+    /* The state's own `latest_time`, which must take in every event that has a time of its own.
+     * Without it the snapshotter reads the events again to find out. */
+    bool has_latest_time;
+    int64_t latest_time;
 };
 
 relive_status rl_snapshotter_open(relive_journal *journal, struct snapshotter **snapshotter,

@@ -1,7 +1,7 @@
 /* From stored bytes to a correct state, without running any actor. Room: recovery.
  *
- * These calls run the kinds' callbacks on the caller's thread. All but relive_drop_snapshots work
- * on a journal opened with RELIVE_READ. */
+ * These calls run the kinds' callbacks on the caller's thread. All work on a journal opened with
+ * RELIVE_READ, but relive_drop_snapshots only as a dry run. */
 #ifndef RELIVE_RECOVERY_H
 #define RELIVE_RECOVERY_H
 

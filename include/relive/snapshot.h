@@ -30,8 +30,8 @@ typedef struct relive_snapshot_options {
 } relive_snapshot_options;
 #define RELIVE_SNAPSHOT_OPTIONS_INIT .size = sizeof(relive_snapshot_options)
 
-/* Returns once it is on disk. Replaces one at the same number. Event `seq` must have been stored.
- */
+/* Returns once it is on disk. Replaces one at the same number. Event `seq` must have been stored,
+ * else RELIVE_NOT_FOUND. A protobuf state's descriptor must outlive the journal. */
 RELIVE_API relive_status relive_snapshot_save(relive_journal *journal, const char *actor,
                                               uint64_t seq, const ProtobufCMessage *state,
                                               const relive_snapshot_options *options,
@@ -50,7 +50,7 @@ typedef struct relive_snapshot_bounds {
     }
 
 /* The newest within the bounds, for relive_snapshot_free; or RELIVE_OK and NULL if there is none.
- */
+ * If that one is damaged the call fails: lower `to_seq` to get an older one. */
 RELIVE_API relive_status relive_snapshot_load(relive_journal *journal, const char *actor,
                                               const relive_snapshot_bounds *bounds,
                                               relive_snapshot **snapshot, relive_error *error);
