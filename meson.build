@@ -74,6 +74,9 @@ if get_option('examples') or get_option('tests')
   )
   subdir('examples')
 endif
+if get_option('benchmarks')
+  subdir('tests/bench')
+endif
 if get_option('tests')
   subdir('tests')
 endif

@@ -15,8 +15,9 @@ foreach unit : unit_tests
   program = executable('test_' + unit['name'], unit['sources'],
     dependencies: [test_support] + unit.get('dependencies', []),
   )
+  # Meson goes by the exit status, for it misreads the TAP of a skip or a second group as cmocka
+  # writes them. `./dev test` counts the cases from that output.
   test(unit['name'], program,
-    protocol: 'tap',
     env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'},
     suite: unit.get('threaded', false) ? ['unit', 'threaded'] : ['unit'],
     timeout: 600,
@@ -25,3 +26,4 @@ endforeach
 
 subdir('cli')
 subdir('crash')
+subdir('project')
