@@ -1,0 +1,45 @@
+/* What each program of a durable row defines, and what main.c gives it. A failure ends the program.
+ */
+#ifndef BENCH_DURABLE_CANDIDATE_H
+#define BENCH_DURABLE_CANDIDATE_H
+
+#include "work.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct settings {
+    const char *store; /* a path that does not exist yet */
+    uint64_t actors;
+    uint64_t preload; /* events stored before the first run */
+    uint64_t in_flight;
+    bool ids; /* each command has an id */
+};
+
+struct candidate;
+
+struct candidate *candidate_open(const struct settings *settings);
+
+/* Takes the next `count` events of the work, with at most `in_flight` of them not yet durable.
+ * That many may remain so when it returns; with an `in_flight` of 1, none does. */
+void candidate_store(struct candidate *candidate, struct work *work, uint64_t count,
+                     uint64_t in_flight);
+
+/* Returns once every event is durable. */
+void candidate_drain(struct candidate *candidate);
+
+/* Closes the store, opens it again and reads it: every event in order into `all`, and the history
+ * of `actor` into `history`. Frees the candidate. Returns false if it keeps no events. */
+bool candidate_read_back(struct candidate *candidate, const char *actor, struct digest *all,
+                         struct digest *history);
+
+__attribute__((noreturn, format(printf, 1, 2))) void die(const char *format, ...);
+
+/* Zeroed memory, to free. */
+void *allocate(size_t count, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

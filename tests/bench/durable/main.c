@@ -1,0 +1,139 @@
+/* Drives one candidate of a durable row, in the protocol of ../candidate.py: preloads the store,
+ * times a run for each line of input, and at its end checks the store against the work. */
+#include "candidate.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+    PRELOAD_IN_FLIGHT = 8192, /* below the default capacity of one actor's mailbox */
+    MAX_TIMED_STEPS = 1 << 22,
+};
+
+void die(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(stderr, "%s: ", program_invocation_short_name);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    _Exit(1); /* not exit: the store's threads are still running */
+}
+
+void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count, size);
+    if (!memory)
+        die("out of memory");
+    return memory;
+}
+
+static double now_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static int compare_doubles(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* The clock stops only when the last event is durable. */
+static void run(struct candidate *candidate, struct work *work, uint64_t in_flight, double seconds)
+{
+    double *latencies = allocate(MAX_TIMED_STEPS, sizeof *latencies);
+    size_t steps = 0;
+    double start = now_seconds(), last = start;
+    do {
+        candidate_store(candidate, work, in_flight, in_flight);
+        double now = now_seconds();
+        latencies[steps++] = now - last;
+        last = now;
+    } while (last - start < seconds && steps < MAX_TIMED_STEPS);
+    candidate_drain(candidate);
+
+    uint64_t events = steps * in_flight;
+    printf("{\"value\":%.1f,\"events\":%" PRIu64, (double)events / (now_seconds() - start), events);
+    if (in_flight == 1) {
+        qsort(latencies, steps, sizeof *latencies, compare_doubles);
+        printf(",\"p50_us\":%.1f,\"p99_us\":%.1f", latencies[steps / 2] * 1e6,
+               latencies[steps * 99 / 100] * 1e6);
+    }
+    puts("}");
+    free(latencies);
+}
+
+static void require_equal(const char *what, struct digest found, struct digest expected)
+{
+    if (found.events != expected.events)
+        die("%s has %" PRIu64 " events, not %" PRIu64, what, found.events, expected.events);
+    if (found.sum != expected.sum)
+        die("%s has other events than those that were sent", what);
+}
+
+static void check(struct candidate *candidate, uint64_t actors, uint64_t events)
+{
+    char actor[ACTOR_NAME_BYTES];
+    actor_name(actors / 2, actor);
+    struct digest all = {0}, history = {0};
+    if (!candidate_read_back(candidate, actor, &all, &history))
+        return;
+
+    struct digest expected_all = {0}, expected_history = {0};
+    struct work work;
+    work_open(&work, actors);
+    while (work.made < events) {
+        struct item item;
+        uint8_t data[PACKED_EVENT_BYTES];
+        work_next(&work, &item);
+        size_t size = ledger__posted__pack(&item.event, data);
+        digest_add(&expected_all, item.actor, item.actor_size, item.seq, data, size);
+        if (strcmp(item.actor, actor) == 0)
+            digest_add(&expected_history, item.actor, item.actor_size, item.seq, data, size);
+    }
+    work_close(&work);
+    require_equal("the store", all, expected_all);
+    require_equal(actor, history, expected_history);
+}
+
+static uint64_t parse_count(const char *text)
+{
+    char *end;
+    long long count = strtoll(text, &end, 10);
+    if (*end || count < 1)
+        die("'%s' is not a number above 0", text);
+    return (uint64_t)count;
+}
+
+int main(int argc, char **argv)
+{
+    bool ids = argc == 6 && strcmp(argv[5], "ids") == 0;
+    if (argc != 5 && !ids)
+        die("usage: STORE ACTORS PRELOAD IN_FLIGHT [ids]; each line of input is a run's seconds");
+    struct settings settings = {argv[1], parse_count(argv[2]), parse_count(argv[3]),
+                                parse_count(argv[4]), ids};
+    setvbuf(stdout, NULL, _IOLBF, 0);
+
+    struct work work;
+    work_open(&work, settings.actors);
+    struct candidate *candidate = candidate_open(&settings);
+    candidate_store(candidate, &work, settings.preload, PRELOAD_IN_FLIGHT);
+    candidate_drain(candidate);
+    puts("ready");
+
+    char line[64];
+    while (fgets(line, sizeof line, stdin))
+        run(candidate, &work, settings.in_flight, strtod(line, NULL));
+    check(candidate, settings.actors, work.made);
+    work_close(&work);
+    return 0;
+}

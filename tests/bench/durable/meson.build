@@ -1,0 +1,24 @@
+ledger = custom_target('ledger',
+  input: 'ledger.proto',
+  output: ['ledger.pb-c.c', 'ledger.pb-c.h'],
+  command: [find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@',
+    '@INPUT@'],
+)
+
+durable_driver = declare_dependency(
+  link_with: static_library('durable_driver', 'main.c', 'work.c', ledger,
+    dependencies: [protobuf_c, xxhash],
+  ),
+  sources: ledger[1],
+  dependencies: [protobuf_c, xxhash],
+)
+
+bench_programs = [
+  executable('relive', 'relive.c', dependencies: [durable_driver, relive]),
+  executable('sqlite', 'sqlite.c', dependencies: [durable_driver, dependency('sqlite3')]),
+  executable('rocksdb', 'rocksdb.cc',
+    dependencies: [durable_driver, dependency('rocksdb', include_type: 'system')],
+    override_options: ['cpp_std=c++17'],
+  ),
+  executable('floor', 'floor.c', dependencies: durable_driver),
+]
