@@ -1,0 +1,47 @@
+cli_sources = files(
+  'arguments.c',
+  'crash.c',
+  'flags.c',
+  'help.c',
+  'lines.c',
+  'listing.c',
+  'main.c',
+  'output.c',
+  'payload.c',
+  'plugin.c',
+  'problems.c',
+  'replies.c',
+  'report.c',
+  'request.c',
+  'stop.c',
+  'store.c',
+  'suggest.c',
+  'verbs/actors.c',
+  'verbs/compact.c',
+  'verbs/events.c',
+  'verbs/recover.c',
+  'verbs/send.c',
+  'verbs/snapshots.c',
+  'verbs/state.c',
+  'verbs/status.c',
+  'verbs/verify.c',
+)
+
+# The installed command finds the library from its own place, so any prefix works, and can move.
+if get_option('bindir').startswith('/') or get_option('libdir').startswith('/')
+  library_folder = get_option('prefix') / get_option('libdir')
+else
+  library_folder = '$ORIGIN'
+  foreach level : get_option('bindir').split('/')
+    library_folder += level in ['', '.'] ? '' : '/..'
+  endforeach
+  library_folder += '/' + get_option('libdir')
+endif
+
+relive_command = executable('relive', cli_sources,
+  c_args: strict,
+  include_directories: internal_includes,
+  dependencies: [relive, cc.find_library('dl', required: false)],
+  install: true,
+  install_rpath: library_folder,
+)

@@ -1,0 +1,31 @@
+/* Every flag of every verb. */
+#include "cli/flags.h"
+
+const struct flag_shape flag_shapes[FLAG_COUNT] = {
+    [FLAG_NONE] = {"", TAKES_NOTHING, ""},
+    [FLAG_AFTER] = {"after", TAKES_COUNT, "POSITION"},
+    [FLAG_AT] = {"at", TAKES_TIME, "TIME"},
+    [FLAG_AT_SEQ] = {"at-seq", TAKES_COUNT, "N"},
+    [FLAG_DROP] = {"drop", TAKES_NOTHING, ""},
+    [FLAG_DRY_RUN] = {"dry-run", TAKES_NOTHING, ""},
+    [FLAG_FOLLOW] = {"follow", TAKES_NOTHING, ""},
+    [FLAG_FROM_SEQ] = {"from-seq", TAKES_COUNT, "N"},
+    [FLAG_HELP] = {"help", TAKES_NOTHING, ""},
+    [FLAG_ID] = {"id", TAKES_TEXT, "ID"},
+    [FLAG_IN_FLIGHT] = {"in-flight", TAKES_POSITIVE, "N"},
+    [FLAG_JSON] = {"json", TAKES_NOTHING, ""},
+    [FLAG_KIND] = {"kind", TAKES_TEXT, "K"},
+    [FLAG_LAST] = {"last", TAKES_COUNT, "N"},
+    [FLAG_LIMIT] = {"limit", TAKES_COUNT, "N"},
+    [FLAG_NO_SNAPSHOT] = {"no-snapshot", TAKES_NOTHING, ""},
+    [FLAG_PLUGIN] = {"plugin", TAKES_TEXT, "SO"},
+    [FLAG_RANGE_EVENTS] = {"range-events", TAKES_POSITIVE, "N"},
+    [FLAG_REFUSING] = {"refusing", TAKES_NOTHING, ""},
+    [FLAG_SINCE] = {"since", TAKES_TIME, "TIME"},
+    [FLAG_TIMEZONE] = {"timezone", TAKES_TEXT, "ZONE"},
+    [FLAG_TO_SEQ] = {"to-seq", TAKES_COUNT, "N"},
+    [FLAG_TYPE] = {"type", TAKES_TEXT, "T"},
+    [FLAG_UNTIL] = {"until", TAKES_TIME, "TIME"},
+    [FLAG_VERSION] = {"version", TAKES_NOTHING, ""},
+    [FLAG_YES] = {"yes", TAKES_NOTHING, ""},
+};

@@ -1,0 +1,52 @@
+/* Every flag of every verb. A flag has one spelling and one kind of value wherever it is taken,
+ * which is what lets it come anywhere, even before the verb. */
+#ifndef RELIVE_CLI_FLAGS_H
+#define RELIVE_CLI_FLAGS_H
+
+enum flag {
+    FLAG_NONE, /* ends a list */
+    FLAG_AFTER,
+    FLAG_AT,
+    FLAG_AT_SEQ,
+    FLAG_DROP,
+    FLAG_DRY_RUN,
+    FLAG_FOLLOW,
+    FLAG_FROM_SEQ,
+    FLAG_HELP,
+    FLAG_ID,
+    FLAG_IN_FLIGHT,
+    FLAG_JSON,
+    FLAG_KIND,
+    FLAG_LAST,
+    FLAG_LIMIT,
+    FLAG_NO_SNAPSHOT,
+    FLAG_PLUGIN,
+    FLAG_RANGE_EVENTS,
+    FLAG_REFUSING,
+    FLAG_SINCE,
+    FLAG_TIMEZONE,
+    FLAG_TO_SEQ,
+    FLAG_TYPE,
+    FLAG_UNTIL,
+    FLAG_VERSION,
+    FLAG_YES,
+    FLAG_COUNT
+};
+
+enum flag_takes {
+    TAKES_NOTHING,
+    TAKES_TEXT,
+    TAKES_COUNT,    /* from 0 */
+    TAKES_POSITIVE, /* from 1 */
+    TAKES_TIME,
+};
+
+struct flag_shape {
+    const char *name; /* without the dashes */
+    enum flag_takes takes;
+    const char *value_name; /* in the help */
+};
+
+extern const struct flag_shape flag_shapes[FLAG_COUNT];
+
+#endif

@@ -1,0 +1,52 @@
+/* The `relive` command: finds the verb, readies the process and runs it. */
+#include "cli/arguments.h"
+#include "cli/crash.h"
+#include "cli/help.h"
+#include "cli/output.h"
+#include "cli/plugin.h"
+#include "cli/report.h"
+#include "cli/store.h"
+
+#include <signal.h>
+
+const struct verb *const all_verbs[] = {
+    &send_verb,      &status_verb, &actors_verb,  &events_verb,  &state_verb,
+    &snapshots_verb, &verify_verb, &compact_verb, &recover_verb, NULL,
+};
+
+static void run(struct invocation *call)
+{
+    if (!store_check_location(call->store))
+        return;
+    crash_guard(call->store);
+    /* Before the verb touches the store, so that a bad plug-in changes nothing. */
+    if (call->flags[FLAG_PLUGIN].given && !plugin_load(call->flags[FLAG_PLUGIN].text, &call->kinds))
+        return;
+    call->verb->run(call);
+    output_flush();
+    if (report_exit_code() == EXIT_DAMAGE)
+        store_advise_on_damage(call);
+}
+
+int main(int count, char **arguments)
+{
+    /* A closed pipe and a limit on file size then fail the write, which is handled. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    output_start();
+
+    struct invocation call;
+    if (arguments_parse(arguments + (count > 0), &call)) {
+        if (call.flags[FLAG_HELP].given) {
+            help_print(call.verb);
+        } else if (call.flags[FLAG_VERSION].given) {
+            output_text("relive ");
+            output_text(relive_version());
+            output_text("\n");
+        } else {
+            run(&call);
+        }
+    }
+    output_finish();
+    return (int)report_exit_code();
+}

@@ -1,0 +1,61 @@
+/* Opening and closing the store that an invocation names. */
+#include "cli/store.h"
+
+#include "cli/report.h"
+
+#include <string.h>
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool store_check_location(const char *store)
+{
+    if (!starts_with(store, "postgresql://") && !starts_with(store, "postgres://"))
+        return true;
+    /* The URL is left out: it may hold a password. */
+    report_failure(RELIVE_INVALID, "this build has no PostgreSQL back end; give a folder as STORE");
+    return false;
+}
+
+static void on_log(void *context, const relive_log_entry *entry)
+{
+    if (entry->status == RELIVE_DAMAGED)
+        report_status(RELIVE_DAMAGED);
+    report_log(context, entry);
+}
+
+relive_status store_try_open(const struct invocation *call, relive_access access,
+                             relive_journal **journal, relive_error *error)
+{
+    relive_journal_options options = {RELIVE_JOURNAL_OPTIONS_INIT, .log = on_log};
+    *journal = NULL;
+    return relive_journal_open(call->store, access, &options, journal, error);
+}
+
+relive_journal *store_open(const struct invocation *call, relive_access access)
+{
+    relive_journal *journal;
+    relive_error error;
+    return report_check(store_try_open(call, access, &journal, &error), &error) ? journal : NULL;
+}
+
+bool store_close(relive_journal *journal)
+{
+    relive_error error;
+    return report_check(relive_journal_close(journal, &error), &error);
+}
+
+void store_advise_on_damage(const struct invocation *call)
+{
+    if (call->verb == &verify_verb)
+        report_note("'relive recover %s' rebuilds what is derived and reports what is lost",
+                    call->store);
+    else if (call->verb == &recover_verb)
+        report_note("'relive actors %s --refusing' lists the actors that cannot start; restore a "
+                    "backup to get lost events back",
+                    call->store);
+    else
+        report_note("the store is damaged; 'relive verify %s' shows how far", call->store);
+}

@@ -1,0 +1,23 @@
+/* Opening and closing the store that an invocation names. */
+#ifndef RELIVE_CLI_STORE_H
+#define RELIVE_CLI_STORE_H
+
+#include "cli/verb.h"
+
+#include <relive/journal.h>
+
+/* False, after saying why, for a place that this build cannot reach. */
+bool store_check_location(const char *store);
+
+/* Its log goes to standard error, and damage that the library works around counts as met. */
+relive_status store_try_open(const struct invocation *call, relive_access access,
+                             relive_journal **journal, relive_error *error);
+/* The same, but it reports a failure and returns NULL. */
+relive_journal *store_open(const struct invocation *call, relive_access access);
+/* Reports a failure. Takes NULL. */
+bool store_close(relive_journal *journal);
+
+/* Says what to do next, after a verb has met damage. */
+void store_advise_on_damage(const struct invocation *call);
+
+#endif

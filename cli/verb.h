@@ -1,0 +1,59 @@
+/* What a verb is, and what it gets. To add one, write verbs/NAME.c and list it here and in main.c.
+ */
+#ifndef RELIVE_CLI_VERB_H
+#define RELIVE_CLI_VERB_H
+
+#include "cli/flags.h"
+
+#include <relive/kind.h>
+
+struct flag_value {
+    bool given;
+    const char *text; /* NULL if it is not given */
+    uint64_t count;   /* 0 if it is not given */
+    int64_t time;
+};
+
+/* A command line that has been checked against its verb. */
+struct invocation {
+    const struct verb *verb;
+    const char *store;
+    char *const *operands; /* those after the store; the list ends in NULL */
+    struct flag_value flags[FLAG_COUNT];
+    const relive_kind *const *kinds; /* of --plugin, which is loaded; or NULL */
+};
+
+struct verb_flag {
+    enum flag flag;
+    const char *help;
+    enum flag needs;    /* it means nothing without this one */
+    enum flag excludes; /* it contradicts this one */
+    bool required;
+};
+
+struct verb {
+    const char *name;
+    const char *operands; /* after STORE, in the help */
+    size_t max_operands;
+    const char *summary;
+    const char *details; /* wrapped at 80 columns */
+    const char *example;
+    const struct verb_flag *flags; /* ends in FLAG_NONE; --json and --help go without saying */
+    /* Failures go to report.h, which makes the exit code of them. */
+    void (*run)(const struct invocation *call);
+};
+
+extern const struct verb actors_verb;
+extern const struct verb compact_verb;
+extern const struct verb events_verb;
+extern const struct verb recover_verb;
+extern const struct verb send_verb;
+extern const struct verb snapshots_verb;
+extern const struct verb state_verb;
+extern const struct verb status_verb;
+extern const struct verb verify_verb;
+
+/* In the order of the help. The list ends in NULL. */
+extern const struct verb *const all_verbs[];
+
+#endif

@@ -1,0 +1,67 @@
+/* relive compact: rewrites the store smaller, and keeps all history. */
+#include "cli/listing.h"
+#include "cli/report.h"
+#include "cli/store.h"
+
+static const struct column columns[] = {
+    {.key = "bytes_before", .title = "Bytes before"},
+    {.key = "bytes_after", .title = "Bytes after"},
+    {0},
+};
+
+/* With the store closed, as `status` finds it: opening and closing it for writing both write. */
+static bool measure(const struct invocation *call, uint64_t *bytes)
+{
+    relive_journal *journal = store_open(call, RELIVE_READ);
+    if (!journal)
+        return false;
+    relive_journal_info info = {RELIVE_JOURNAL_INFO_INIT};
+    relive_error error;
+    bool is_known = report_check(relive_journal_describe(journal, &info, &error), &error);
+    *bytes = info.bytes;
+    return store_close(journal) && is_known;
+}
+
+static bool rewrite(const struct invocation *call)
+{
+    relive_journal *journal = store_open(call, RELIVE_WRITE);
+    if (!journal)
+        return false;
+    relive_compact_options options = {
+        RELIVE_COMPACT_OPTIONS_INIT,
+        .range_events = call->flags[FLAG_RANGE_EVENTS].count,
+    };
+    relive_error error;
+    bool is_done = report_check(relive_journal_compact(journal, &options, &error), &error);
+    return store_close(journal) && is_done;
+}
+
+static void run(const struct invocation *call)
+{
+    uint64_t before = 0;
+    uint64_t after = 0;
+    if (!measure(call, &before) || !rewrite(call) || !measure(call, &after))
+        return;
+    struct listing listing;
+    listing_open(&listing, call, LAYOUT_FACTS, columns);
+    listing_bytes(&listing, before);
+    listing_bytes(&listing, after);
+    listing_end_row(&listing);
+    listing_close(&listing);
+}
+
+static const struct verb_flag flags[] = {
+    {.flag = FLAG_RANGE_EVENTS, .help = "events in a sealed range, read back at once (1000000)"},
+    {0},
+};
+
+const struct verb compact_verb = {
+    .name = "compact",
+    .summary = "Shrink the store, keeping all history",
+    .details = "Rewrites the log compressed and grouped by actor. Positions stay as they are.\n"
+               "It needs the store to itself, and room for the new files beside the old ones.\n"
+               "A kill at any point leaves the store whole.",
+    .example = "relive compact bank.db",
+    .flags = flags,
+    .run = run,
+};

@@ -1,0 +1,161 @@
+/* relive recover: after a crash, checks the store, rebuilds what is derived, and reports. */
+#include "cli/crash.h"
+#include "cli/output.h"
+#include "cli/problems.h"
+#include "cli/report.h"
+#include "cli/store.h"
+
+#include <relive/recovery.h>
+
+struct findings {
+    relive_journal *journal;
+    struct problems lost;
+    struct problems remaining; /* damage that costs no event and no state */
+    bool needs_rebuild;
+    bool has_rebuilt;
+    bool has_opened; /* `info` is known */
+    relive_journal_info info;
+};
+
+static void print_json(const struct findings *findings)
+{
+    output_text("{\"events\":");
+    if (findings->has_opened) {
+        output_count(findings->info.events);
+        output_text(findings->info.unclean ? ",\"unclean\":true" : ",\"unclean\":false");
+        output_text(",\"turns_taken_over\":");
+        output_count(findings->info.turns_taken_over);
+    } else {
+        output_text("null");
+    }
+    output_text(findings->has_rebuilt ? ",\"rebuilt\":true" : ",\"rebuilt\":false");
+    output_text(",\"lost\":");
+    problems_print(&findings->lost, "");
+    output_text(",\"problems\":");
+    problems_print(&findings->remaining, "");
+    output_text("}\n");
+}
+
+static void print_findings(const struct findings *findings)
+{
+    if (findings->lost.as_json) {
+        print_json(findings);
+        return;
+    }
+    if (findings->has_opened) {
+        output_text("Events     ");
+        output_count(findings->info.events);
+        output_text(findings->info.unclean ? "\nLast stop  unclean" : "\nLast stop  clean");
+        if (findings->info.turns_taken_over) {
+            output_text("; turns taken over from the commit ring: ");
+            output_count(findings->info.turns_taken_over);
+        }
+        output_text(findings->has_rebuilt ? "\nIndex      rebuilt\n" : "\n");
+    }
+    problems_print(&findings->remaining, "Problem    ");
+    problems_print(&findings->lost, "Lost       ");
+    if (findings->lost.count == 0)
+        output_text("Lost       nothing\n");
+}
+
+static void on_crash(void *context, bool is_damage)
+{
+    struct findings *findings = context;
+    (void)is_damage;
+    problems_add_crash(&findings->lost);
+    print_findings(findings);
+}
+
+/* A problem with no place in the log, of an actor that can start all the same, is with a snapshot
+ * that replay can do without. */
+static bool is_harmless(struct findings *findings, const relive_problem *problem)
+{
+    return problem->derived ||
+           (problem->actor && problem->last_position == 0 &&
+            relive_check_actor(findings->journal, problem->actor, NULL) == RELIVE_OK);
+}
+
+static void on_problem(void *context, const relive_problem *problem)
+{
+    struct findings *findings = context;
+    findings->needs_rebuild |= problem->derived;
+    problems_add(is_harmless(findings, problem) ? &findings->remaining : &findings->lost, problem);
+}
+
+/* Damage is a finding here, and not a failure. */
+static relive_status unless_damage(relive_status status)
+{
+    return status == RELIVE_DAMAGED ? RELIVE_OK : status;
+}
+
+static relive_status describe(struct findings *findings, relive_error *error)
+{
+    relive_status status =
+        unless_damage(relive_journal_describe(findings->journal, &findings->info, error));
+    findings->has_opened = status == RELIVE_OK;
+    return status;
+}
+
+static relive_status mend(struct findings *findings, relive_error *error)
+{
+    relive_status status = relive_verify(findings->journal, NULL, on_problem, findings, error);
+    if (status != RELIVE_DAMAGED || !findings->needs_rebuild)
+        return status;
+    status = relive_journal_rebuild(findings->journal, error);
+    findings->has_rebuilt = status == RELIVE_OK;
+    if (unless_damage(status) != RELIVE_OK)
+        return status;
+    problems_free(&findings->lost);
+    problems_free(&findings->remaining);
+    return relive_verify(findings->journal, NULL, on_problem, findings, error);
+}
+
+static relive_status recover(const struct invocation *call, struct findings *findings,
+                             relive_error *error)
+{
+    /* Damage that is mended here must not make the exit code 3, so the log only prints. */
+    relive_journal_options options = {RELIVE_JOURNAL_OPTIONS_INIT, .log = report_log};
+    relive_status status =
+        relive_journal_open(call->store, RELIVE_WRITE, &options, &findings->journal, error);
+    if (status != RELIVE_OK)
+        return status;
+    status = mend(findings, error);
+    if (unless_damage(status) == RELIVE_OK) {
+        relive_status described = describe(findings, error);
+        status = described == RELIVE_OK ? status : described;
+    }
+    store_close(findings->journal);
+    return status;
+}
+
+static void run(const struct invocation *call)
+{
+    struct findings findings = {
+        .lost = problems_create(call),
+        .remaining = problems_create(call),
+        .info = {RELIVE_JOURNAL_INFO_INIT},
+    };
+    crash_set_last_words(on_crash, &findings);
+    relive_error error;
+    relive_status status = recover(call, &findings, &error);
+    crash_set_last_words(NULL, NULL);
+
+    if (status == RELIVE_DAMAGED && findings.lost.count + findings.remaining.count == 0)
+        problems_add_error(&findings.lost, &error);
+    report_status(status);
+    if (report_check(unless_damage(status), &error))
+        print_findings(&findings);
+    problems_free(&findings.lost);
+    problems_free(&findings.remaining);
+}
+
+const struct verb recover_verb = {
+    .name = "recover",
+    .summary = "After a crash: check, rebuild what is derived, and report",
+    .details = "Takes over the commits that the last owner left in the ring, checks the whole\n"
+               "store, and rebuilds the index and the totals if they are wrong. It deletes no\n"
+               "history. Exits 3 if anything is lost or still damaged.",
+    .example = "relive recover bank.db",
+    .flags = (const struct verb_flag[]){{0}},
+    .run = run,
+};
