@@ -13,6 +13,20 @@ RELIVE_BEGIN_DECLARATIONS
 /* One message being handled: see <relive/turn.h>. */
 typedef struct relive_turn relive_turn;
 
+/* See <relive/supervision.h>. */
+typedef struct relive_failure relive_failure;
+typedef struct relive_supervision relive_supervision;
+
+/* Lifecycle hooks, for plain and durable actors alike. `context` is the memory that lives and dies
+ * with one instance: a plain actor's state, or a durable one's transient context. `message` is the
+ * one that this actor failed on, or NULL. */
+typedef relive_status relive_hook_fn(relive_turn *turn, void *context);
+typedef relive_status relive_pre_restart_fn(relive_turn *turn, void *context,
+                                            const relive_failure *failure,
+                                            const relive_message *message);
+typedef relive_status relive_post_restart_fn(relive_turn *turn, void *context,
+                                             const relive_failure *failure);
+
 typedef struct relive_kind {
     size_t size;
     const char *name; /* its actors are called "name/id"; no slash in it */
@@ -59,6 +73,22 @@ typedef struct relive_kind {
 
     size_t context_size;       /* of relive_context: transient, and zeroed at each start */
     uint32_t mailbox_capacity; /* messages; 10,000 */
+    uint32_t stash_capacity;   /* messages; 1,000 */
+
+    /* Its actors are spawned as children of your own, and not woken by name. */
+    bool spawned;
+    const relive_supervision *supervisor;  /* over those woken by name; restarts without limit */
+    const relive_supervision *supervision; /* each actor's, over its own children */
+
+    /* All optional, and as in relive_props. They can read relive_state, but cannot persist. */
+    relive_hook_fn *pre_start;
+    relive_hook_fn *post_stop;
+    relive_pre_restart_fn *pre_restart;
+    relive_post_restart_fn *post_restart;
+    void (*release_context)(void *context);
+    /* After each replay, before the next message: at a start or restart, once the hooks above have
+     * run, and when the state alone was loaded again after a failed commit or `apply`. */
+    relive_hook_fn *recovered;
 } relive_kind;
 #define RELIVE_KIND_INIT .size = sizeof(relive_kind)
 

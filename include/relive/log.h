@@ -17,6 +17,11 @@ typedef struct relive_log_entry {
     relive_status status; /* what went wrong, or RELIVE_OK */
     const char *actor;    /* its name or path; NULL if the entry is about the store or the system */
     const char *text;     /* one whole sentence, which names the actor too */
+
+    /* Set for an actor's failure; else 0 and NULL. */
+    int cause;
+    const char *message_type; /* NULL if it was not handling a message */
+    const char *decision;     /* "resume", "restart", "stop", "escalate" or "carry on" */
 } relive_log_entry;
 
 /* Runs on any thread, several at once. It must not call into the library. The entry is lent. */

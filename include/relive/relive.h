@@ -2,6 +2,7 @@
 #ifndef RELIVE_H
 #define RELIVE_H
 
+#include <relive/actor.h>
 #include <relive/api.h>
 #include <relive/edit.h>
 #include <relive/journal.h>
@@ -14,6 +15,7 @@
 #include <relive/send.h>
 #include <relive/snapshot.h>
 #include <relive/status.h>
+#include <relive/supervision.h>
 #include <relive/system.h>
 #include <relive/turn.h>
 

@@ -14,7 +14,8 @@ typedef struct relive_send_options {
     /* For a durable actor: a command that comes again under this id gets the first answer, ok or
      * rejected, and has no second effect. The same id with another payload is RELIVE_INVALID. */
     const char *id;
-    uint32_t timeout_ms; /* how long relive_ask waits; 30,000 */
+    uint32_t timeout_ms; /* how long relive_ask or relive_turn_ask waits; 30,000 */
+    relive_ref sender;   /* what relive_sender gives; the sending actor, or from the host nobody */
 } relive_send_options;
 #define RELIVE_SEND_OPTIONS_INIT .size = sizeof(relive_send_options)
 
@@ -57,7 +58,7 @@ RELIVE_API relive_status relive_send(relive_inbox *inbox, relive_address to,
                                      relive_error *error);
 
 /* Readable for as long as an answer waits. Poll it; never read or close it. */
-RELIVE_API int relive_inbox_fd(const relive_inbox *inbox);
+RELIVE_API int relive_inbox_fd(relive_inbox *inbox);
 /* The next answer, to free; NULL if none came within the time. 0 does not wait. */
 RELIVE_API relive_answer *relive_inbox_take(relive_inbox *inbox, uint32_t timeout_ms);
 

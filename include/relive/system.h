@@ -23,6 +23,15 @@ typedef struct relive_options {
     uint32_t max_actors;     /* alive at once; past it, RELIVE_OVERLOADED; 16,000,000 */
     uint32_t max_recoveries; /* actors replaying at once; the others wait their turn; 64 */
     const relive_journal_options *journal; /* without a log of its own, it gets the system's */
+
+    const relive_supervision *guardian; /* over the actors of relive_spawn; restarts without limit */
+    /* A failure went past a guardian, and every actor has stopped. It runs once, on a library
+     * thread, and must not wait for the system. relive_shutdown returns the failure too. */
+    void (*terminated)(void *host, const relive_failure *failure);
+
+    uint32_t throughput;             /* messages that an actor takes before it gives way; 64 */
+    uint32_t throughput_deadline_us; /* it also gives way after this long; 0 for no deadline */
+    uint32_t stuck_ms;               /* a callback that runs this long is named in the log; 10,000 */
 } relive_options;
 #define RELIVE_OPTIONS_INIT .size = sizeof(relive_options)
 
@@ -69,15 +78,38 @@ static inline relive_address relive_to_name(const char *name)
     return address;
 }
 
-/* Stops the actor after the message that it is handling, and waits until it has stopped. Its queued
- * mail is answered RELIVE_STOPPED. A durable actor's name then refuses in the same way, until
- * relive_recreate or the next relive_open. */
+typedef enum relive_stop_mode {
+    RELIVE_STOP_NOW = 1,        /* after the message that it is handling */
+    RELIVE_STOP_AFTER_MAIL = 2, /* after the mail that is queued now */
+    RELIVE_KILL = 3,            /* it fails after that mail; by default its supervisor stops it */
+} relive_stop_mode;
+
+/* Stops the actor, children first, and waits until it has stopped, or returns RELIVE_TIMEOUT. With
+ * a timeout of 0 it only asks. Mail that is left is answered RELIVE_STOPPED. A durable actor's name
+ * then refuses in the same way, until relive_recreate or the next relive_open. */
 RELIVE_API relive_status relive_stop(relive_system *system, relive_address actor,
-                                     uint32_t timeout_ms, relive_error *error);
+                                     relive_stop_mode mode, uint32_t timeout_ms,
+                                     relive_error *error);
 
 /* Lets a stopped name live again: the next message wakes it, and it replays. */
 RELIVE_API relive_status relive_recreate(relive_system *system, const char *name,
                                          relive_error *error);
+
+/* Whenever the system is at rest, sent = handled + refused + dead_letters + what is stashed. */
+typedef struct relive_counts {
+    size_t size;
+    uint64_t sent;         /* messages, with timers' messages, notices and answers to actors */
+    uint64_t handled;      /* whether that ended in a reply, a rejection or a failure */
+    uint64_t refused;      /* the call that sent them said so */
+    uint64_t dead_letters; /* sent to a stopped actor, or accepted and never handled */
+    uint64_t actors;       /* alive now, with the guardians and stopped names */
+    uint64_t restarts;
+} relive_counts;
+#define RELIVE_COUNTS_INIT .size = sizeof(relive_counts)
+
+/* Works after relive_shutdown too. */
+RELIVE_API relive_status relive_count(relive_system *system, relive_counts *counts,
+                                      relive_error *error);
 
 RELIVE_END_DECLARATIONS
 #endif

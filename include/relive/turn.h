@@ -1,9 +1,9 @@
-/* What an actor can do while it handles one message. Room: runtime.
+/* Handling one message: events, the reply, and the ways to end. Room: runtime.
  *
  * A turn is lent to a callback, on its thread, until it returns. Calls record wishes, and encode
  * their payloads at once. Nothing that a durable actor wishes is seen outside it before its events
- * are on disk. If a call on the turn cannot record its wish, the whole turn fails, whatever the
- * callback returns. */
+ * are on disk. If a call in this header cannot record its wish, the whole turn fails, whatever the
+ * callback returns. Spawning, sending, timers and watching are in <relive/actor.h>. */
 #ifndef RELIVE_TURN_H
 #define RELIVE_TURN_H
 
@@ -14,7 +14,8 @@ RELIVE_BEGIN_DECLARATIONS
 /* Adds an event to the turn. It is applied once `decide` has returned. Durable actors only. */
 RELIVE_API relive_status relive_persist(relive_turn *turn, const ProtobufCMessage *event);
 
-/* Sets the reply. A turn that ends well without one answers RELIVE_OK alone. */
+/* Sets the reply. A turn that ends well without one answers RELIVE_OK alone. If the message was
+ * told, the reply goes to its sender, if it has one, as a message. */
 RELIVE_API relive_status relive_reply(relive_turn *turn, const ProtobufCMessage *reply);
 
 /* Replies with the state as it is after this turn's events. Durable actors only. */
@@ -37,11 +38,11 @@ RELIVE_API relive_status relive_reject(relive_turn *turn, const char *format, ..
 /* The actor takes no message of this type. It carries on, and the sender gets RELIVE_INVALID. */
 RELIVE_API relive_status relive_unhandled(relive_turn *turn);
 /* Fails the actor: the sender gets RELIVE_FAILED, and the supervisor the cause, a code of your own
- * that is not negative. */
+ * that is not negative. To return any other status but RELIVE_OK is to fail with cause 0. */
 RELIVE_API relive_status relive_fail(relive_turn *turn, int cause, const char *format, ...)
     RELIVE_PRINTF(3, 4);
 
-/* The actor's name, such as "account/25". */
+/* The actor's name, such as "account/25" or "cart-7". */
 RELIVE_API const char *relive_name(const relive_turn *turn);
 /* A durable actor's highest number: before this turn's events in `decide`, after them in `then`. */
 RELIVE_API uint64_t relive_seq(const relive_turn *turn);
@@ -49,8 +50,13 @@ RELIVE_API uint64_t relive_seq(const relive_turn *turn);
 RELIVE_API int64_t relive_now(relive_turn *turn);
 /* The `host` of relive_options. */
 RELIVE_API void *relive_host(const relive_turn *turn);
-/* A durable actor's transient context of `context_size` bytes, or NULL. */
+/* A durable actor's transient context of `context_size` bytes, or a plain actor's state. */
 RELIVE_API void *relive_context(const relive_turn *turn);
+
+/* A durable actor's state, for hooks and deciders. NULL once a failure has spoilt it. */
+RELIVE_API const void *relive_state(const relive_turn *turn);
+/* Why the last call on this turn that failed did so; else "". */
+RELIVE_API const char *relive_turn_error(const relive_turn *turn);
 
 RELIVE_END_DECLARATIONS
 #endif
