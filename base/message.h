@@ -19,7 +19,8 @@ struct payload {
 };
 
 /* RELIVE_INVALID for NULL, a bad type name, a descriptor without names, malformed JSON, nesting
- * past the limit, a message that protobuf-c could not pack, or more than `max_bytes`. */
+ * past the limit, a message that protobuf-c could not pack or unpack again, or more than
+ * `max_bytes`. */
 relive_status rl_payload_check(struct payload *payload, const ProtobufCMessage *given,
                                size_t max_bytes, const struct allocator *allocator,
                                relive_error *error);
@@ -42,6 +43,8 @@ struct relive_message {
      * which rl_message_lend sets. */
     relive_message *self;
     const ProtobufCMessage *decoded;
+    struct other_decoding *others; /* by other descriptors of the same name */
+    const char *text;              /* what relive_message_text gave */
     /* Why relive_message_as gave NULL for the right type: RELIVE_INVALID or RELIVE_NO_MEMORY. */
     relive_status decode_failure;
 };
@@ -52,6 +55,8 @@ static inline const relive_message *rl_message_lend(relive_message *message, str
     message->arena = arena;
     message->self = message;
     message->decoded = NULL;
+    message->others = NULL;
+    message->text = NULL;
     message->decode_failure = RELIVE_OK;
     return message;
 }

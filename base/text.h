@@ -6,6 +6,20 @@
 
 /* Strict: no overlong forms, no surrogates, nothing past U+10FFFF. */
 RELIVE_TOOL bool rl_utf8_is_valid(struct slice text);
+/* How many of the first bytes are UTF-8. */
+size_t rl_utf8_valid_size(struct slice text);
+/* The size of the character that starts the text, which is not empty; 0 if it is not UTF-8. */
+size_t rl_utf8_decode(struct slice text, uint32_t *code);
+
+/* Whether a character could move a terminal's cursor, break a line or reorder what is shown. */
+static inline bool rl_code_is_unsafe(uint32_t code)
+{
+    return code < 0x20 || (code >= 0x7f && code <= 0x9f) || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
+
+/* \n, \r, \t, or else \u and four digits. The code is below 0x10000. */
+void rl_text_append_escape(struct buffer *to, uint32_t code);
 
 /* Control codes (C0, DEL, C1), line separators, bidirectional overrides and bytes that are not
  * UTF-8 become escapes such as \n, \x1b and \u202e. */
@@ -15,5 +29,7 @@ RELIVE_TOOL void rl_text_append_printable(struct buffer *to, struct slice text);
 RELIVE_TOOL void rl_base64_encode(struct buffer *to, struct slice bytes);
 /* Standard or URL alphabet, padded or not. False if the text is neither. */
 RELIVE_TOOL bool rl_base64_decode(struct buffer *to, struct slice text);
+/* The same into memory with room for `text.size` * 3 / 4 bytes. */
+bool rl_base64_decode_into(uint8_t *to, size_t *size, struct slice text);
 
 #endif

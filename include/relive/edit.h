@@ -19,6 +19,7 @@ RELIVE_BEGIN_DECLARATIONS
 /* Lent to the callbacks that make or change a state. It offers no clock and no way to send. */
 typedef struct relive_edit relive_edit;
 
+/* A NULL `text` or `value`, which is how an event holds an unset field, clears the field. */
 RELIVE_API relive_status relive_set_string(relive_edit *edit, ProtobufCMessage *message,
                                            const char *field, const char *text);
 RELIVE_API relive_status relive_set_bytes(relive_edit *edit, ProtobufCMessage *message,

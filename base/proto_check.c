@@ -1,0 +1,293 @@
+/* What must hold before protobuf-c may be given a descriptor, a message or bytes: it checks none of
+ * this itself, and crashes. */
+#include "base/proto.h"
+
+#include "base/error.h"
+#include "base/field.h"
+
+#include <relive/limits.h>
+
+static relive_status refuse_nameless(relive_error *error)
+{
+    return rl_fail(error, RELIVE_INVALID,
+                   "a protobuf type was compiled without its names; remove 'option optimize_for = "
+                   "CODE_SIZE' from its .proto file");
+}
+
+static relive_status refuse_depth(const ProtobufCMessageDescriptor *type, relive_error *error)
+{
+    return rl_fail(error, RELIVE_INVALID, "%.200s is nested more than %d levels deep", type->name,
+                   RELIVE_MAX_NESTING);
+}
+
+size_t rl_type_list_find(const struct type_list *list, const void *type)
+{
+    size_t index = 0;
+    while (index < list->count && list->types[index] != type)
+        index++;
+    return index;
+}
+
+static bool add_type(struct type_list *list, const void *type, const struct allocator *allocator)
+{
+    if (rl_type_list_find(list, type) < list->count)
+        return true;
+    const void **types =
+        rl_grow_array(allocator, list->types, &list->capacity, list->count + 1, sizeof *types);
+    if (!types)
+        return false;
+    list->types = types;
+    list->types[list->count++] = type;
+    return true;
+}
+
+relive_status rl_proto_list_types(const ProtobufCMessageDescriptor *descriptor,
+                                  const struct allocator *allocator, struct type_list *messages,
+                                  struct type_list *enums, relive_error *error)
+{
+    if (!add_type(messages, descriptor, allocator))
+        return rl_no_memory(error);
+    for (size_t next = 0; next < messages->count; next++) {
+        const ProtobufCMessageDescriptor *type = messages->types[next];
+        if (!type || type->magic != PROTOBUF_C__MESSAGE_DESCRIPTOR_MAGIC)
+            return rl_fail(error, RELIVE_INVALID, "it is not the descriptor of a protobuf message");
+        if (!type->name)
+            return refuse_nameless(error);
+        for (unsigned i = 0; i < type->n_fields; i++) {
+            const ProtobufCFieldDescriptor *field = &type->fields[i];
+            bool is_enum = field->type == PROTOBUF_C_TYPE_ENUM;
+            if (!field->name ||
+                (is_enum && !((const ProtobufCEnumDescriptor *)field->descriptor)->name))
+                return refuse_nameless(error);
+            if ((is_enum || field->type == PROTOBUF_C_TYPE_MESSAGE) &&
+                !add_type(is_enum ? enums : messages, field->descriptor, allocator))
+                return rl_no_memory(error);
+        }
+    }
+    return RELIVE_OK;
+}
+
+relive_status rl_proto_check_descriptor(const ProtobufCMessageDescriptor *descriptor,
+                                        const struct allocator *allocator, relive_error *error)
+{
+    struct type_list messages = {0}, enums = {0};
+    relive_status status = rl_proto_list_types(descriptor, allocator, &messages, &enums, error);
+    rl_release(allocator, messages.types);
+    rl_release(allocator, enums.types);
+    return status;
+}
+
+/* A walk over a caller's message. */
+struct inspection {
+    size_t max_bytes;
+    /* It packs to no less than this. Messages that share children can stand for a tree too large
+     * ever to walk, and so the walk stops at the limit. */
+    size_t least_bytes;
+    bool may_lack_required;
+    relive_error *error;
+};
+
+static relive_status inspect(struct inspection *inspection, const ProtobufCMessage *message,
+                             unsigned depth);
+
+static relive_status refuse_size(const struct inspection *inspection)
+{
+    return rl_fail(inspection->error, RELIVE_INVALID,
+                   "the message is larger than the limit of %zu bytes", inspection->max_bytes);
+}
+
+static relive_status count_bytes(struct inspection *inspection, size_t bytes)
+{
+    if (bytes > inspection->max_bytes - inspection->least_bytes)
+        return refuse_size(inspection);
+    inspection->least_bytes += bytes;
+    return RELIVE_OK;
+}
+
+static relive_status refuse_field(const struct inspection *inspection,
+                                  const ProtobufCMessage *message,
+                                  const ProtobufCFieldDescriptor *field, const char *cause)
+{
+    return rl_fail(inspection->error, RELIVE_INVALID, "%.200s.%.200s %s", message->descriptor->name,
+                   field->name, cause);
+}
+
+static relive_status inspect_value(struct inspection *inspection, const ProtobufCMessage *message,
+                                   const ProtobufCFieldDescriptor *field, const void *value,
+                                   unsigned depth)
+{
+    if (field->type == PROTOBUF_C_TYPE_BYTES) {
+        const ProtobufCBinaryData *bytes = value;
+        if (rl_field_has_flag(field) && !rl_field_flag_is_set(message, field))
+            return RELIVE_OK;
+        if (bytes->len && !bytes->data)
+            return refuse_field(inspection, message, field, "has a length but no data");
+        return count_bytes(inspection, bytes->len);
+    }
+    const void *pointer = *(const void *const *)value;
+    if (!pointer && rl_field_is_repeated(field))
+        return refuse_field(inspection, message, field, "has an element that is NULL");
+    if (!pointer && field->label == PROTOBUF_C_LABEL_REQUIRED && !inspection->may_lack_required)
+        return refuse_field(inspection, message, field, "is required, and is not set");
+    if (!pointer || field->type == PROTOBUF_C_TYPE_STRING)
+        return RELIVE_OK;
+    const ProtobufCMessage *child = pointer;
+    if (child->descriptor != field->descriptor)
+        return refuse_field(inspection, message, field,
+                            child->descriptor
+                                ? "holds a message of another type"
+                                : "holds a message with no descriptor; start it with its __INIT");
+    relive_status status = count_bytes(inspection, 1);
+    return status == RELIVE_OK ? inspect(inspection, child, depth + 1) : status;
+}
+
+static relive_status inspect_unknown_fields(struct inspection *inspection,
+                                            const ProtobufCMessage *message)
+{
+    const ProtobufCMessageUnknownField *unknown = message->unknown_fields;
+    for (unsigned i = 0; i < message->n_unknown_fields; i++)
+        if (!unknown || !unknown[i].data)
+            return rl_fail(inspection->error, RELIVE_INVALID,
+                           "%.200s counts unknown fields that it lacks; start it with its __INIT",
+                           message->descriptor->name);
+    return RELIVE_OK;
+}
+
+static relive_status inspect(struct inspection *inspection, const ProtobufCMessage *message,
+                             unsigned depth)
+{
+    const ProtobufCMessageDescriptor *type = message->descriptor;
+    if (!type->name)
+        return refuse_nameless(inspection->error);
+    if (depth > RELIVE_MAX_NESTING) {
+        refuse_depth(type, inspection->error);
+        return rl_context(inspection->error, RELIVE_INVALID, "too deep, or it contains itself");
+    }
+    relive_status status = inspect_unknown_fields(inspection, message);
+    for (unsigned i = 0; i < type->n_fields && status == RELIVE_OK; i++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[i];
+        if (rl_field_is_scalar(field) && !rl_field_is_repeated(field))
+            continue;
+        struct field_values values = rl_field_values(message, field);
+        if (values.count && !values.first)
+            return refuse_field(inspection, message, field, "has a count but no array");
+        if (rl_field_is_repeated(field))
+            status = count_bytes(inspection, values.count);
+        if (rl_field_is_scalar(field))
+            continue;
+        for (size_t j = 0; j < values.count && status == RELIVE_OK; j++)
+            status =
+                inspect_value(inspection, message, field, rl_field_value(field, values, j), depth);
+    }
+    return status;
+}
+
+static relive_status inspect_root(struct inspection *inspection, const ProtobufCMessage *message,
+                                  unsigned depth)
+{
+    if (!message->descriptor || message->descriptor->magic != PROTOBUF_C__MESSAGE_DESCRIPTOR_MAGIC)
+        return rl_fail(inspection->error, RELIVE_INVALID,
+                       "the message has no descriptor; start it with its __INIT macro");
+    return inspect(inspection, message, depth);
+}
+
+relive_status rl_proto_measure(const ProtobufCMessage *message, size_t max_bytes, size_t *size,
+                               relive_error *error)
+{
+    struct inspection inspection = {.max_bytes = max_bytes, .error = error};
+    relive_status status = inspect_root(&inspection, message, 1);
+    if (status != RELIVE_OK)
+        return status;
+    *size = protobuf_c_message_get_packed_size(message);
+    return *size > max_bytes ? refuse_size(&inspection) : RELIVE_OK;
+}
+
+relive_status rl_proto_check_child(const ProtobufCMessage *message, relive_error *error)
+{
+    struct inspection inspection = {
+        .max_bytes = RELIVE_MAX_SNAPSHOT_BYTES, .may_lack_required = true, .error = error};
+    return inspect_root(&inspection, message, 2);
+}
+
+enum wire_verdict {
+    WIRE_FITS,
+    WIRE_TOO_DEEP,
+    WIRE_MALFORMED
+};
+
+/* `levels` counts this message. A level takes two bytes, so short messages need no look. */
+static enum wire_verdict scan_depth(const ProtobufCMessageDescriptor *type, struct slice bytes,
+                                    unsigned levels)
+{
+    if (bytes.size / 2 < levels)
+        return WIRE_FITS;
+    if (levels == 0)
+        return WIRE_TOO_DEEP;
+    struct reader reader = rl_reader(bytes);
+    while (reader.left) {
+        uint64_t tag = rl_read_varint(&reader);
+        uint64_t wire_type = tag & 7;
+        if (wire_type == PROTOBUF_C_WIRE_TYPE_VARINT) {
+            rl_read_varint(&reader);
+        } else if (wire_type == PROTOBUF_C_WIRE_TYPE_64BIT ||
+                   wire_type == PROTOBUF_C_WIRE_TYPE_32BIT) {
+            rl_read_bytes(&reader, wire_type == PROTOBUF_C_WIRE_TYPE_64BIT ? 8 : 4);
+        } else if (wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) {
+            struct slice inner = rl_read_sized(&reader);
+            const ProtobufCFieldDescriptor *field =
+                protobuf_c_message_descriptor_get_field(type, (unsigned)(tag >> 3));
+            if (reader.failed || !field || field->type != PROTOBUF_C_TYPE_MESSAGE)
+                continue;
+            enum wire_verdict verdict = scan_depth(field->descriptor, inner, levels - 1);
+            if (verdict != WIRE_FITS)
+                return verdict;
+        } else {
+            return WIRE_MALFORMED;
+        }
+    }
+    return reader.failed ? WIRE_MALFORMED : WIRE_FITS;
+}
+
+/* protobuf-c gives NULL for bad bytes and for no memory alike; this tells them apart. */
+struct watched_allocator {
+    ProtobufCAllocator *inner;
+    bool failed;
+};
+
+static void *watched_allocate(void *context, size_t size)
+{
+    struct watched_allocator *watched = context;
+    void *memory = watched->inner->alloc(watched->inner->allocator_data, size);
+    watched->failed |= !memory;
+    return memory;
+}
+
+static void watched_release(void *context, void *memory)
+{
+    struct watched_allocator *watched = context;
+    watched->inner->free(watched->inner->allocator_data, memory);
+}
+
+relive_status rl_proto_unpack(const ProtobufCMessageDescriptor *descriptor, struct slice bytes,
+                              ProtobufCAllocator *allocator, ProtobufCMessage **message,
+                              relive_error *error)
+{
+    if (!descriptor->name)
+        return refuse_nameless(error);
+    enum wire_verdict verdict = scan_depth(descriptor, bytes, RELIVE_MAX_NESTING);
+    if (verdict == WIRE_TOO_DEEP)
+        return refuse_depth(descriptor, error);
+    struct watched_allocator watched = {allocator, false};
+    ProtobufCAllocator table = {watched_allocate, watched_release, &watched};
+    ProtobufCMessage *unpacked =
+        verdict == WIRE_FITS ? protobuf_c_message_unpack(descriptor, &table, bytes.size, bytes.data)
+                             : NULL;
+    if (!unpacked && watched.failed)
+        return rl_no_memory(error);
+    if (!unpacked)
+        return rl_fail(error, RELIVE_INVALID,
+                       "the bytes are not a %.200s: they are malformed, or lack a required field",
+                       descriptor->name);
+    *message = unpacked;
+    return RELIVE_OK;
+}
