@@ -77,3 +77,10 @@ void rl_table_free(struct table *table)
     rl_release(table->allocator, table->slots);
     *table = rl_table(table->allocator);
 }
+
+void rl_table_free_items(struct table *table)
+{
+    for (size_t i = 0; i < table->capacity; i++)
+        rl_release(table->allocator, table->slots[i].item);
+    rl_table_free(table);
+}

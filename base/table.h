@@ -59,5 +59,7 @@ void rl_table_remove(struct table *table, uint64_t hash, const void *item);
 void rl_table_clear(struct table *table);
 /* Frees the slots, not the items. Leaves it empty and usable. */
 void rl_table_free(struct table *table);
+/* The same, but first releases each item to the table's allocator. */
+void rl_table_free_items(struct table *table);
 
 #endif

@@ -11,6 +11,7 @@ struct draft {
     uint64_t event_count;
     uint8_t flags;
     struct slice command_id; /* borrowed until the draft is submitted */
+    uint64_t delete_to;      /* with RECORD_DELETION */
 };
 
 static inline struct draft rl_draft(const struct allocator *allocator)
@@ -38,5 +39,13 @@ uint64_t rl_command_hash(const relive_message *command);
 relive_status rl_draft_set_answer(struct draft *draft, struct slice id, uint64_t command_hash,
                                   relive_status status, const struct payload *reply,
                                   const char *rejection, relive_error *error);
+
+/* Makes an empty draft a deletion. The writer lowers the number to the actor's highest. */
+void rl_draft_set_deletion(struct draft *draft, uint64_t to_seq);
+
+/* Appends the turn's records, cutting a long turn between events. If memory runs out it leaves `to`
+ * as it was, and returns false. Not for a deletion, whose record only the writer can work out. */
+bool rl_draft_write(const struct draft *draft, struct slice name, uint64_t seq_before,
+                    struct buffer *to);
 
 #endif

@@ -25,6 +25,8 @@ void rl_memory_store_fail_commit(struct memory_store *store, enum commit_fault f
                                  unsigned failed_reopens);
 /* Makes a snapshot read as damaged. False if there is none. */
 bool rl_memory_store_damage_snapshot(struct memory_store *store, const char *actor, uint64_t seq);
+/* Makes the record that holds this position read as damaged. One at a time; 0 mends it. */
+void rl_memory_store_damage_record(struct memory_store *store, uint64_t position);
 /* How many commits have succeeded. */
 uint64_t rl_memory_store_commits(struct memory_store *store);
 

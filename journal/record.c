@@ -89,6 +89,28 @@ bool rl_record_command_id(const struct record *record, struct slice *id)
     return !reader.failed;
 }
 
+bool rl_event_read(struct reader *sections, struct stored_event *event)
+{
+    event->has_metadata = event->has_time = false;
+    bool well_formed = true;
+    for (struct section section; well_formed && rl_section_read(sections, &section);) {
+        if (section.tag == SECTION_EVENT) {
+            if (rl_message_parse(&event->message, section.bytes))
+                return true;
+            well_formed = false;
+        } else if (section.tag == SECTION_METADATA) {
+            well_formed = event->has_metadata = rl_message_parse(&event->metadata, section.bytes);
+        } else if (section.tag == SECTION_EVENT_TIME) {
+            struct reader time = rl_reader(section.bytes);
+            event->time = (int64_t)rl_read_u64(&time);
+            well_formed = event->has_time = !time.failed;
+        }
+    }
+    if (!well_formed)
+        *sections = (struct reader){.failed = true};
+    return false;
+}
+
 bool rl_record_deletion(const struct record *record, struct deletion *deletion)
 {
     struct slice bytes;
@@ -99,15 +121,20 @@ bool rl_record_deletion(const struct record *record, struct deletion *deletion)
     deletion->deleted_to = rl_read_varint(&reader);
     deletion->events = rl_read_varint(&reader);
     deletion->stands_in = rl_read_u8(&reader) != 0;
+    deletion->replaces = deletion->stands_in ? rl_read_varint(&reader) : 0;
     return !reader.failed && deletion->deleted_to <= record->seq_before;
 }
 
 struct slice rl_deletion_put(uint8_t to[DELETION_MAX_BYTES], const struct deletion *deletion)
 {
     size_t size = rl_varint_size(deletion->deleted_to) + rl_varint_size(deletion->events) + 1;
+    if (deletion->stands_in)
+        size += rl_varint_size(deletion->replaces);
     uint8_t *at = rl_section_put_header(to, SECTION_DELETION, size);
     at = rl_put_varint(rl_put_varint(at, deletion->deleted_to), deletion->events);
-    *at = deletion->stands_in;
+    *at++ = deletion->stands_in;
+    if (deletion->stands_in)
+        rl_put_varint(at, deletion->replaces);
     return rl_slice(to, rl_section_size(size));
 }
 
@@ -164,6 +191,7 @@ void rl_totals_add(struct totals *totals, const struct record *record, uint64_t 
         /* Where damage hid the events, there are fewer to take off. */
         totals->events -= deletion.events < totals->events ? deletion.events : totals->events;
         totals->actors += deletion.stands_in;
+        totals->deletions += deletion.replaces;
     }
 }
 

@@ -36,7 +36,8 @@ enum section_tag {
      * is one, or the rejection's text. In the turn's last record. */
     SECTION_ANSWER = 5,
     /* varint deleted_to, varint events that it takes off the total, u8 whether it stands in for the
-     * actor's first event in the count of actors, which compaction has removed. */
+     * actor's first event in the count of actors, which compaction has removed. If it does,
+     * a varint follows: how many earlier deletions compaction has folded into it. */
     SECTION_DELETION = 6,
     SECTION_SCHEMA = 7, /* see base/schema.h */
 };
@@ -100,14 +101,28 @@ static inline uint8_t *rl_section_put_header(uint8_t *to, uint8_t tag, size_t si
 /* The id, which a NUL follows. False if the record has none, or a malformed one. */
 bool rl_record_command_id(const struct record *record, struct slice *id);
 
+/* An event, with what the sections before it say about it. */
+struct stored_event {
+    relive_message message; /* both ready for rl_message_lend */
+    relive_message metadata;
+    bool has_metadata;
+    bool has_time;
+    int64_t time;
+};
+
+/* Takes sections off the reader up to and including the next event. False at the end, or with
+ * `failed` set if they are malformed. */
+bool rl_event_read(struct reader *sections, struct stored_event *event);
+
 struct deletion {
     uint64_t deleted_to;
-    uint64_t events; /* that it takes off the total */
-    bool stands_in;  /* for the actor's first event */
+    uint64_t events;   /* that it takes off the total */
+    bool stands_in;    /* for the actor's first event */
+    uint64_t replaces; /* earlier deletions; only with `stands_in` */
 };
 
 enum {
-    DELETION_MAX_BYTES = 2 + 2 * VARINT_MAX_BYTES + 1
+    DELETION_MAX_BYTES = 2 + 3 * VARINT_MAX_BYTES + 1
 };
 
 /* False if the record is no deletion, or a malformed one. */
@@ -147,7 +162,7 @@ uint64_t rl_subject_hash(const struct subject *subject);
 struct totals {
     uint64_t events; /* retained */
     uint64_t actors;
-    uint64_t deletions; /* records; while there is none, nobody need look for one */
+    uint64_t deletions; /* ever made; while there is none, nobody need look for one */
     uint64_t position;  /* of the newest record that is not a system record */
 };
 

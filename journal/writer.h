@@ -6,15 +6,27 @@
  * 2. A failed commit fails every submission that is not yet durable, and raises the failure count.
  * 3. A submission made under an older failure count fails, so none can build on a lost turn.
  * 4. The failure count rises before the failed submissions complete, and a ticket counts as settled
- *    only once its completion has returned. */
+ *    only once its completion has returned.
+ * 5. A turn that finds no memory is lost as in a failed commit: it and all after it fail, and the
+ *    count rises. Those before it are committed, and the store is not reopened.
+ * 6. The count rises only while no commit is running, and nothing is loaded between a failed commit
+ *    and the reopening. So what is read from the back end under the current count is complete. */
 #ifndef RELIVE_JOURNAL_WRITER_H
 #define RELIVE_JOURNAL_WRITER_H
 
+#include "journal/backend.h"
 #include "journal/draft.h"
 
 #include <relive/journal.h>
 
 struct writer;
+
+/* The host and the back end outlive it. */
+relive_status rl_writer_start(const struct host *host, struct backend *backend,
+                              size_t max_uncommitted_bytes, struct writer **writer,
+                              relive_error *error);
+/* Commits and completes what is left, on the caller's thread, and frees it. Takes NULL. */
+void rl_writer_stop(struct writer *writer);
 
 /* NULL for a journal opened with RELIVE_READ. */
 struct writer *rl_journal_writer(const relive_journal *journal);
@@ -84,5 +96,15 @@ bool rl_writer_may_hold_command(struct writer *writer, struct slice name, struct
 relive_status rl_writer_note_type(struct writer *writer,
                                   const ProtobufCMessageDescriptor *descriptor, uint64_t failures,
                                   relive_error *error);
+
+/* The caller's memory, zeroed. Its latch opens when the log may have grown. */
+struct log_watch {
+    struct log_watch *next;
+    struct latch latch;
+};
+
+void rl_writer_watch(struct writer *writer, struct log_watch *watch);
+/* Ends each watch, whether its latch has opened or not. */
+void rl_writer_unwatch(struct writer *writer, struct log_watch *watch);
 
 #endif

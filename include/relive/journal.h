@@ -5,7 +5,10 @@
  * open only once, and a child made by fork must not use its parent's handles.
  *
  * Damage to Relive's own bytes gives RELIVE_DAMAGED. Damage to LMDB's page headers can crash the
- * process that reads them: check a doubtful file with `relive verify`, which contains the crash. */
+ * process that reads them: check a doubtful file with `relive verify`, which contains the crash.
+ *
+ * Calls that wait (append, delete, wait, compact, rebuild and close) must not be made on one of the
+ * library's own threads, such as from an actor. There they do nothing, and give RELIVE_MISUSE. */
 #ifndef RELIVE_JOURNAL_H
 #define RELIVE_JOURNAL_H
 
@@ -70,7 +73,9 @@ typedef struct relive_append {
 
 /* Stores the turns in order, sharing syncs with each other and with other threads, and returns once
  * they are on disk. A turn that is invalid or conflicts is refused alone and takes no number.
- * Returns the status of the first turn that failed, which `error` describes. */
+ * Returns the status of the first turn that failed, which `error` describes. A turn that the store
+ * fails on takes the rest of the call with it, so none is stored on top of a lost one. The
+ * descriptors of protobuf payloads must outlive the journal. */
 RELIVE_API relive_status relive_journal_append(relive_journal *journal, relive_append *appends,
                                                size_t count, relive_error *error);
 
@@ -121,12 +126,13 @@ typedef struct relive_cursor relive_cursor;
 RELIVE_API relive_status relive_journal_read(relive_journal *journal, const char *actor,
                                              const relive_range *range, relive_cursor **cursor,
                                              relive_error *error);
-/* All retained events in commit order, from after `after`, which may be NULL. */
+/* All retained events in commit order, from after `after`, which may be NULL. A feed reads ahead,
+ * so it may still give events that were deleted a moment ago. */
 RELIVE_API relive_status relive_journal_feed(relive_journal *journal, const relive_bookmark *after,
                                              relive_cursor **cursor, relive_error *error);
 /* Lends the next event until the next call. After RELIVE_END a feed may have more later.
  * RELIVE_DAMAGED stands in the place of events that cannot be read; the next call goes past them.
- */
+ * So does RELIVE_HISTORY_GONE, in a history, for events deleted and compacted while it was open. */
 RELIVE_API relive_status relive_cursor_next(relive_cursor *cursor, const relive_event **event,
                                             relive_error *error);
 /* Waits until a feed may have more: RELIVE_OK or RELIVE_TIMEOUT. */

@@ -1,0 +1,194 @@
+/* The writer's step: commit what has gathered, complete it, and reopen after a failure. */
+#include "journal/writer_state.h"
+
+#include "base/error.h"
+
+enum {
+    FIRST_BACKOFF_MS = 10,
+    LONGEST_BACKOFF_MS = 5000,
+};
+
+/* Hands each run of neighbours with the same function to that function. Positions are filled in on
+ * the way, so that a good commit walks its submissions only once. */
+static void complete(struct writer *writer, struct submission *next,
+                     const struct commit_turn *turns)
+{
+    while (next) {
+        struct submission *first = next, *last;
+        const char *cause = "the actor is not at the expected sequence number";
+        uint64_t count = 0;
+        do {
+            last = next;
+            next = last->next;
+            count++;
+            if (last->status == RELIVE_OK && last->turn != NO_TURN)
+                last->position = turns[last->turn].position;
+            else if (last->status != RELIVE_OK && last->status != RELIVE_CONFLICT)
+                cause = writer->cause.message;
+        } while (next && next->complete == first->complete);
+        last->next = NULL;
+        first->complete(first, cause);
+        atomic_fetch_add(&writer->settled, count);
+    }
+}
+
+/* With the lock held. */
+static void open_watches(struct writer *writer)
+{
+    for (struct log_watch *watch = writer->watches; watch; watch = watch->next)
+        rl_latch_open(&watch->latch);
+}
+
+/* The first try is at once. Only a commit that succeeds brings the delay down again, so a store
+ * that opens but cannot be written to is not reopened in a tight loop. */
+static void plan_reopening(struct writer *writer)
+{
+    writer->reopen_at = rl_deadline_in(writer->host, writer->backoff_ms);
+    writer->backoff_ms = writer->backoff_ms ? 2 * writer->backoff_ms : FIRST_BACKOFF_MS;
+    if (writer->backoff_ms > LONGEST_BACKOFF_MS)
+        writer->backoff_ms = LONGEST_BACKOFF_MS;
+}
+
+static void try_reopening(struct writer *writer)
+{
+    relive_error error;
+    relive_status status = writer->backend->table->reopen(writer->backend, &error);
+    pthread_mutex_lock(&writer->lock);
+    if (status == RELIVE_OK) {
+        writer->mode = WRITER_OPEN;
+        open_watches(writer); /* the commit that failed may turn out to be there */
+    } else {
+        writer->cause = error;
+    }
+    pthread_mutex_unlock(&writer->lock);
+
+    if (status == RELIVE_OK) {
+        writer->reopen_at = DEADLINE_NEVER;
+        rl_log(writer->host, RELIVE_LOG_INFO, RELIVE_OK, NULL,
+               "the store has reopened, and takes writes again");
+        return;
+    }
+    rl_log(writer->host, RELIVE_LOG_WARNING, status, NULL,
+           "the store could not reopen, and will try again in %u ms: %s", writer->backoff_ms,
+           error.message);
+    plan_reopening(writer);
+}
+
+/* Gives the batch's submissions their turns' statuses. One that stores nothing fails if a turn
+ * before it did, since its caller has seen that turn's effect. */
+static void pass_on_statuses(struct batch *batch, bool all_failed)
+{
+    bool failed = all_failed;
+    for (struct submission *each = batch->first; each; each = each->next) {
+        if (each->turn != NO_TURN) {
+            each->status = batch->turns[each->turn].status;
+            failed = failed || each->status != RELIVE_OK;
+        } else if (failed) {
+            each->status = RELIVE_NOT_STORED;
+        }
+    }
+}
+
+/* False, with the cause, unless every turn is durable. */
+static bool store(struct writer *writer, struct batch *batch, relive_error *cause)
+{
+    struct commit commit = {.records = rl_buffer_slice(&batch->records),
+                            .turns = batch->turns,
+                            .turn_count = batch->turn_count,
+                            .now = rl_wall_us(writer->host)};
+    relive_status status = writer->backend->table->commit(writer->backend, &commit, cause);
+    if (status != RELIVE_OK) {
+        status = status == RELIVE_NOT_STORED ? status : RELIVE_UNKNOWN;
+        rl_error_prefix(cause, status, "a commit failed");
+        for (size_t i = 0; i < batch->turn_count; i++)
+            batch->turns[i].status = status;
+        pass_on_statuses(batch, true);
+        plan_reopening(writer);
+        return false;
+    }
+    writer->backoff_ms = 0;
+    for (size_t i = 0; i < batch->turn_count; i++) {
+        if (batch->turns[i].status != RELIVE_OK) {
+            rl_error_set(cause, RELIVE_NOT_STORED, "the back end refused an earlier turn");
+            pass_on_statuses(batch, false);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* With the lock held. All that has gathered since the failed batch may build on it, so it fails
+ * too. Returns those submissions. */
+static struct submission *raise_failures(struct writer *writer, const relive_error *cause)
+{
+    writer->cause = *cause;
+    writer->mode = writer->reopen_at == DEADLINE_NEVER ? WRITER_OPEN : WRITER_REOPENING;
+    atomic_fetch_add(&writer->failures, 1);
+    struct submission *first = writer->open->first;
+    for (struct submission *each = first; each; each = each->next)
+        each->status = RELIVE_NOT_STORED;
+    rl_batch_reset(writer->open);
+    return first;
+}
+
+/* Puts an empty batch in the open one's place. NULL if there is nothing to do. */
+static struct batch *take_batch(struct writer *writer, bool *turn_lost)
+{
+    pthread_mutex_lock(&writer->lock);
+    struct batch *batch = writer->open->first ? writer->open : NULL;
+    if (batch) {
+        writer->committing = batch;
+        writer->open = &writer->batches[batch == &writer->batches[0]];
+    }
+    *turn_lost = writer->mode == WRITER_TURN_LOST;
+    pthread_mutex_unlock(&writer->lock);
+    return batch;
+}
+
+bool rl_writer_commit_batch(struct writer *writer)
+{
+    bool turn_lost;
+    struct batch *batch = take_batch(writer, &turn_lost);
+    if (!batch)
+        return false;
+    /* A lost turn may be among the early ones, and must not complete before the count rises. */
+    if (batch->turn_count && !turn_lost)
+        complete(writer, rl_batch_take_early(batch), batch->turns);
+
+    relive_error cause;
+    struct submission *early = turn_lost ? rl_batch_take_early(batch) : NULL;
+    bool failed = batch->turn_count && !store(writer, batch, &cause);
+    if (turn_lost && !failed) {
+        rl_error_set(&cause, RELIVE_NO_MEMORY, "a turn could not be written down: out of memory");
+        failed = true;
+    }
+
+    pthread_mutex_lock(&writer->lock);
+    struct submission *later = failed ? raise_failures(writer, &cause) : NULL;
+    writer->committing = NULL;
+    rl_writer_update_room(writer);
+    if (batch->turn_count)
+        open_watches(writer);
+    pthread_mutex_unlock(&writer->lock);
+
+    if (failed)
+        rl_log(writer->host, RELIVE_LOG_ERROR, cause.status, NULL, "%s: %s",
+               writer->reopen_at == DEADLINE_NEVER ? "the turns in flight are refused"
+                                                   : "the store refuses writes until it reopens",
+               cause.message);
+    complete(writer, early, batch->turns);
+    complete(writer, batch->first, batch->turns);
+    complete(writer, later, batch->turns);
+    rl_batch_reset(batch);
+    return true;
+}
+
+int64_t rl_writer_step(void *context)
+{
+    struct writer *writer = context;
+    if (writer->reopen_at != DEADLINE_NEVER && writer->reopen_at <= rl_monotonic_ns(writer->host))
+        try_reopening(writer);
+    /* Whoever submits first to the next batch wakes the task for it. */
+    rl_writer_commit_batch(writer);
+    return writer->reopen_at;
+}

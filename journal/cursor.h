@@ -1,0 +1,63 @@
+/* What the two kinds of cursor share: fetching records, and lending their events one by one. */
+#ifndef RELIVE_JOURNAL_CURSOR_H
+#define RELIVE_JOURNAL_CURSOR_H
+
+#include "journal/handle.h"
+
+struct cursor_kind {
+    /* Makes the next event the cursor's `event`. */
+    relive_status (*next)(relive_cursor *cursor, relive_error *error);
+    /* NULL if there will never be more. */
+    relive_status (*wait)(relive_cursor *cursor, int64_t deadline, relive_error *error);
+    /* Frees what the kind has added. May be NULL. */
+    void (*close)(relive_cursor *cursor);
+};
+
+/* The first member of each kind's own struct. */
+struct relive_cursor {
+    const struct cursor_kind *kind;
+    relive_journal *journal;
+    relive_head head;
+    uint64_t position; /* of the last event that was lent */
+
+    struct scan scan;
+    struct record_list list;
+    size_t next_record;
+    bool has_damage; /* the back end met some, which has not been told yet */
+    relive_error damage;
+
+    /* The record that is being taken apart. */
+    struct reader sections;
+    uint64_t events_left;
+    uint64_t seq_before_next;
+    uint64_t last_position;
+
+    struct stored_event stored;
+    struct arena decoded;
+    relive_event event;
+};
+
+/* `size` zeroed bytes, with the common part set up; or NULL. */
+relive_cursor *rl_cursor_create(relive_journal *journal, const struct cursor_kind *kind,
+                                size_t size, uint64_t after_position);
+
+/* Replaces the list with the subject's next records, or the log's if it is NULL. Damage is kept in
+ * the cursor, and is no failure. After a failure the same records can be asked for again. */
+relive_status rl_cursor_fetch(relive_cursor *cursor, const struct subject *subject,
+                              uint64_t from_seq, relive_error *error);
+
+/* Moves on to the list's next record, which the caller has got already. */
+void rl_cursor_enter(relive_cursor *cursor, const struct record *record);
+
+/* Makes the record's next event the cursor's `event`; there must be one left. If it is malformed,
+ * that is RELIVE_DAMAGED, and the rest of the record is passed over. */
+relive_status rl_cursor_take_event(relive_cursor *cursor, relive_error *error);
+
+/* "event 3" or "events 3 to 5", for messages. */
+struct span_text {
+    char text[64];
+};
+
+struct span_text rl_span_text(uint64_t first_seq, uint64_t last_seq);
+
+#endif

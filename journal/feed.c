@@ -1,0 +1,166 @@
+/* A cursor over all retained events in commit order, and waiting for more of them. */
+#include "journal/cursor.h"
+
+#include "journal/lookup.h"
+#include "journal/writer.h"
+
+#include <inttypes.h>
+
+enum {
+    POLL_MS = 10 /* nobody can wake a reader in another process */
+};
+
+struct feed {
+    relive_cursor cursor;
+    struct deletion_cache deletions;
+    bool deletions_are_fresh; /* they were taken in after the list was fetched */
+    uint64_t deleted_to;      /* of the record that is being taken apart */
+};
+
+static relive_status enter_next_record(struct feed *feed, relive_error *error)
+{
+    relive_cursor *cursor = &feed->cursor;
+    struct record record = rl_record_list_get(&cursor->list, cursor->next_record);
+    struct last_deletion last = {0};
+    if (record.event_count) {
+        relive_error cause;
+        relive_status status = feed->deletions_are_fresh
+                                   ? RELIVE_OK
+                                   : rl_deletion_cache_refresh(&feed->deletions, &cause);
+        feed->deletions_are_fresh = status == RELIVE_OK;
+        if (status == RELIVE_OK)
+            status = rl_deletion_cache_find(&feed->deletions, record.name, &last, &cause);
+        /* Damage that may hide a deletion hides no healthy event. The feed tells of it when it gets
+         * there, as a deletion lies after what it deletes. */
+        if (status != RELIVE_OK && status != RELIVE_DAMAGED)
+            return rl_fail(error, status, "%s", cause.message);
+    }
+    feed->deleted_to = last.deleted_to;
+    if (record.event_count && record.seq_before + record.event_count > last.deleted_to)
+        rl_cursor_enter(cursor, &record);
+    else
+        cursor->next_record++;
+    return RELIVE_OK;
+}
+
+static bool is_at_damage(const relive_cursor *cursor)
+{
+    return cursor->has_damage &&
+           (cursor->next_record == cursor->list.count ||
+            cursor->list.places[cursor->next_record].position >= cursor->scan.first_damaged);
+}
+
+static relive_status next_in_feed(relive_cursor *cursor, relive_error *error)
+{
+    struct feed *feed = CONTAINER_OF(cursor, struct feed, cursor);
+    relive_status status = RELIVE_OK;
+    for (bool fetched = false; status == RELIVE_OK;) {
+        if (cursor->events_left) {
+            status = rl_cursor_take_event(cursor, error);
+            /* A bookmark, like a deletion, can fall in the middle of a record. */
+            if (cursor->event.position > cursor->position && cursor->event.seq > feed->deleted_to)
+                return status;
+        } else if (is_at_damage(cursor)) {
+            cursor->has_damage = false;
+            return rl_fail(error, RELIVE_DAMAGED, "%s", cursor->damage.message);
+        } else if (cursor->next_record < cursor->list.count) {
+            status = enter_next_record(feed, error);
+        } else if (fetched && !cursor->scan.more) {
+            return RELIVE_END;
+        } else {
+            status = rl_cursor_fetch(cursor, NULL, 0, error);
+            feed->deletions_are_fresh = false;
+            fetched = true;
+        }
+    }
+    return status;
+}
+
+/* RELIVE_DAMAGED if the newest position is only the newest that could be read. */
+static relive_status read_end(relive_journal *journal, uint64_t *position, relive_error *error)
+{
+    struct totals totals = {0};
+    relive_status status = journal->backend->table->totals(journal->backend, &totals, error);
+    *position = totals.position;
+    return status;
+}
+
+/* RELIVE_OK if the log has grown. Else it sleeps until it may have, and gives RELIVE_TIMEOUT. */
+static relive_status look_and_sleep(relive_cursor *cursor, int64_t deadline, relive_error *error)
+{
+    relive_journal *journal = cursor->journal;
+    struct log_watch watch = {0};
+    /* Watching starts before looking, so that no commit falls between the two. */
+    if (journal->writer)
+        rl_writer_watch(journal->writer, &watch);
+    else if (deadline > rl_deadline_in(&journal->host, POLL_MS))
+        deadline = rl_deadline_in(&journal->host, POLL_MS);
+    uint64_t end;
+    relive_status status = read_end(journal, &end, error);
+    if (status == RELIVE_OK || status == RELIVE_DAMAGED) {
+        bool grown = end > cursor->scan.after || rl_wait(&journal->host, &watch.latch, deadline);
+        status = grown ? RELIVE_OK : RELIVE_TIMEOUT;
+    }
+    if (journal->writer)
+        rl_writer_unwatch(journal->writer, &watch);
+    return status;
+}
+
+static relive_status wait_in_feed(relive_cursor *cursor, int64_t deadline, relive_error *error)
+{
+    if (cursor->events_left || cursor->has_damage || cursor->next_record < cursor->list.count)
+        return RELIVE_OK;
+    relive_error cause;
+    relive_status status;
+    do
+        status = look_and_sleep(cursor, deadline, &cause);
+    while (status == RELIVE_TIMEOUT && rl_monotonic_ns(&cursor->journal->host) < deadline);
+    if (status == RELIVE_OK)
+        return RELIVE_OK;
+    return rl_fail(error, status, "%s",
+                   status == RELIVE_TIMEOUT ? "the feed had nothing new in time" : cause.message);
+}
+
+static void close_feed(relive_cursor *cursor)
+{
+    rl_deletion_cache_free(&CONTAINER_OF(cursor, struct feed, cursor)->deletions);
+}
+
+static relive_status check_bookmark(relive_journal *journal, const relive_bookmark *bookmark,
+                                    relive_error *error)
+{
+    static const uint8_t no_id[sizeof bookmark->store_id];
+    if (memcmp(bookmark->store_id, no_id, sizeof no_id) == 0)
+        return RELIVE_OK;
+    if (memcmp(bookmark->store_id, journal->store_id, sizeof no_id) != 0)
+        return rl_fail(error, RELIVE_CONFLICT,
+                       "the bookmark is from another store, where positions mean other events; "
+                       "read the feed from its start");
+    /* A store that was put back from an older copy of its files keeps its id. */
+    uint64_t end;
+    if (read_end(journal, &end, NULL) == RELIVE_OK && bookmark->position > end)
+        return rl_fail(error, RELIVE_CONFLICT,
+                       "the bookmark is at position %" PRIu64 ", but the store ends at %" PRIu64
+                       " and may be an older copy; read the feed from its start",
+                       bookmark->position, end);
+    return RELIVE_OK;
+}
+
+relive_status relive_journal_feed(relive_journal *journal, const relive_bookmark *after,
+                                  relive_cursor **cursor, relive_error *error)
+{
+    static const struct cursor_kind kind = {next_in_feed, wait_in_feed, close_feed};
+    if (cursor)
+        *cursor = NULL;
+    if (!journal || !cursor)
+        return rl_null_argument(error, "a journal and a place for the cursor");
+    relive_status status = after ? check_bookmark(journal, after, error) : RELIVE_OK;
+    if (status != RELIVE_OK)
+        return status;
+    *cursor = rl_cursor_create(journal, &kind, sizeof(struct feed), after ? after->position : 0);
+    if (!*cursor)
+        return rl_no_memory(error);
+    CONTAINER_OF(*cursor, struct feed, cursor)->deletions =
+        rl_deletion_cache(journal->backend, journal->host.allocator);
+    return RELIVE_OK;
+}

@@ -1,0 +1,28 @@
+/* The inside of a relive_journal, and the checks that its public calls begin with. */
+#ifndef RELIVE_JOURNAL_HANDLE_H
+#define RELIVE_JOURNAL_HANDLE_H
+
+#include "base/error.h"
+#include "journal/journal.h"
+#include "journal/schema_cache.h"
+
+struct relive_journal {
+    struct host host;
+    struct backend *backend;
+    struct writer *writer; /* NULL if it was opened with RELIVE_READ */
+    uint8_t store_id[16];
+    struct schema_cache schemas;
+};
+
+/* For a public call that was given NULL; `what` lists what it needs. */
+#define rl_null_argument(error, what) \
+    rl_fail(error, RELIVE_MISUSE, "%s needs %s, and was given NULL", __func__, what)
+
+/* RELIVE_MISUSE inside a step, where a wait for the writer could be a wait for oneself. */
+relive_status rl_journal_check_may_wait(const relive_journal *journal, relive_error *error);
+/* The same, after rl_journal_check_writable. */
+relive_status rl_journal_check_may_change(const relive_journal *journal, relive_error *error);
+
+relive_status rl_actor_name_check(const char *actor, struct slice *name, relive_error *error);
+
+#endif

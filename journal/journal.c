@@ -1,0 +1,221 @@
+/* Opening and closing a journal, and the calls that go straight to its back end. */
+#include "journal/handle.h"
+
+#include "base/options.h"
+#include "journal/lmdb/open.h"
+#include "journal/lookup.h"
+#include "journal/writer.h"
+
+#include <relive/limits.h>
+#include <strings.h>
+
+enum {
+    DEFAULT_UNCOMMITTED_BYTES = 8 << 20,
+    SMALLEST_RING_BYTES = 64 << 10,
+};
+
+/* Reads the options, and puts their log in the host. */
+static relive_status read_options(const relive_journal_options *given, relive_access access,
+                                  relive_journal_options *options, struct host *host,
+                                  relive_error *error)
+{
+    if (access != RELIVE_READ && access != RELIVE_WRITE && access != RELIVE_CREATE)
+        return rl_fail(error, RELIVE_INVALID,
+                       "%d is no kind of access; use RELIVE_READ, RELIVE_WRITE or RELIVE_CREATE",
+                       (int)access);
+    relive_status status =
+        rl_options_read(options, sizeof *options, given, "relive_journal_options", error);
+    if (status != RELIVE_OK)
+        return status;
+    if (options->ring_bytes && options->ring_bytes < SMALLEST_RING_BYTES)
+        return rl_fail(error, RELIVE_INVALID, "ring_bytes is %zu; it must be at least %d",
+                       options->ring_bytes, SMALLEST_RING_BYTES);
+    if (!options->max_uncommitted_bytes)
+        options->max_uncommitted_bytes = DEFAULT_UNCOMMITTED_BYTES;
+    if (options->log) {
+        host->log = options->log;
+        host->log_context = options->log_context;
+    }
+    return RELIVE_OK;
+}
+
+static relive_status read_store_id(relive_journal *journal, relive_error *error)
+{
+    relive_journal_info info = {RELIVE_JOURNAL_INFO_INIT};
+    relive_error cause;
+    relive_status status = journal->backend->table->describe(journal->backend, &info, &cause);
+    if (status != RELIVE_OK && status != RELIVE_DAMAGED)
+        return rl_fail(error, status, "%s", cause.message);
+    memcpy(journal->store_id, info.store_id, sizeof journal->store_id);
+    return RELIVE_OK;
+}
+
+relive_status rl_journal_adopt(const struct host *host, struct backend *backend,
+                               relive_access access, const relive_journal_options *given,
+                               relive_journal **adopted, relive_error *error)
+{
+    relive_journal *journal = rl_allocate(host->allocator, sizeof *journal);
+    if (!journal)
+        return rl_no_memory(error);
+    *journal = (relive_journal){.host = *host, .backend = backend};
+    relive_journal_options options;
+    relive_status status = read_options(given, access, &options, &journal->host, error);
+    if (status == RELIVE_OK)
+        status = read_store_id(journal, error);
+    if (status == RELIVE_OK && access != RELIVE_READ)
+        status = rl_writer_start(&journal->host, backend, options.max_uncommitted_bytes,
+                                 &journal->writer, error);
+    if (status != RELIVE_OK) {
+        rl_release(host->allocator, journal);
+        return status;
+    }
+    rl_schema_cache_init(&journal->schemas, host->allocator);
+    *adopted = journal;
+    return RELIVE_OK;
+}
+
+static relive_status check_path(const char *store, relive_error *error)
+{
+    static const char *const schemes[] = {"postgresql://", "postgres://"};
+    if (!*store)
+        return rl_fail(error, RELIVE_INVALID, "the store's path is empty; name a folder");
+    /* The address is not repeated, because it may hold a password. */
+    for (size_t i = 0; i < COUNT_OF(schemes); i++)
+        if (strncasecmp(store, schemes[i], strlen(schemes[i])) == 0)
+            return rl_fail(error, RELIVE_INVALID,
+                           "the store is a %s address, but this build has no PostgreSQL back end; "
+                           "name a folder",
+                           schemes[i]);
+    return RELIVE_OK;
+}
+
+relive_status rl_journal_open_on(const struct host *host, const char *store, relive_access access,
+                                 const relive_journal_options *given, relive_journal **journal,
+                                 relive_error *error)
+{
+    if (journal)
+        *journal = NULL;
+    if (!store || !journal)
+        return rl_fail(error, RELIVE_MISUSE,
+                       "opening a store needs its path and a place for the handle, and was given "
+                       "NULL");
+    struct host logging = *host;
+    relive_journal_options options;
+    relive_status status = check_path(store, error);
+    if (status == RELIVE_OK)
+        status = read_options(given, access, &options, &logging, error);
+    if (status != RELIVE_OK)
+        return status;
+    struct lmdb_settings settings = {.ring_bytes = options.ring_bytes,
+                                     .index_run_entries = options.index_run_entries};
+    struct backend *backend;
+    status = rl_lmdb_open(&logging, store, access, &settings, &backend, error);
+    if (status != RELIVE_OK)
+        return status;
+    status = rl_journal_adopt(host, backend, access, &options, journal, error);
+    if (status != RELIVE_OK)
+        backend->table->close(backend, NULL);
+    return status;
+}
+
+relive_status relive_journal_open(const char *store, relive_access access,
+                                  const relive_journal_options *options, relive_journal **journal,
+                                  relive_error *error)
+{
+    struct host host = rl_system_host();
+    return rl_journal_open_on(&host, store, access, options, journal, error);
+}
+
+relive_status relive_journal_close(relive_journal *journal, relive_error *error)
+{
+    if (!journal)
+        return RELIVE_OK;
+    relive_status status = journal->writer ? rl_journal_check_may_wait(journal, error) : RELIVE_OK;
+    if (status != RELIVE_OK)
+        return status;
+    rl_writer_stop(journal->writer);
+    status = journal->backend->table->close(journal->backend, error);
+    rl_schema_cache_free(&journal->schemas);
+    rl_release(journal->host.allocator, journal);
+    return status;
+}
+
+const struct host *rl_journal_host(const relive_journal *journal)
+{
+    return &journal->host;
+}
+
+struct backend *rl_journal_backend(const relive_journal *journal)
+{
+    return journal->backend;
+}
+
+struct writer *rl_journal_writer(const relive_journal *journal)
+{
+    return journal->writer;
+}
+
+relive_status rl_journal_check_writable(const relive_journal *journal, relive_error *error)
+{
+    if (!journal)
+        return rl_fail(error, RELIVE_MISUSE, "the journal is NULL; open one first");
+    if (!journal->writer)
+        return rl_fail(error, RELIVE_MISUSE,
+                       "the journal was opened with RELIVE_READ; open it with RELIVE_WRITE to "
+                       "change it");
+    return RELIVE_OK;
+}
+
+relive_status rl_journal_check_may_wait(const relive_journal *journal, relive_error *error)
+{
+    if (rl_in_step(&journal->host))
+        return rl_fail(error, RELIVE_MISUSE,
+                       "this call waits, so it cannot be made on one of Relive's threads, such as "
+                       "from an actor; make it from a thread of your own");
+    return RELIVE_OK;
+}
+
+relive_status rl_journal_check_may_change(const relive_journal *journal, relive_error *error)
+{
+    relive_status status = rl_journal_check_writable(journal, error);
+    return status == RELIVE_OK ? rl_journal_check_may_wait(journal, error) : status;
+}
+
+relive_status rl_actor_name_check(const char *actor, struct slice *name, relive_error *error)
+{
+    return rl_name_check(actor, RELIVE_MAX_NAME_BYTES, "the actor's name", name, error);
+}
+
+relive_status relive_journal_head(relive_journal *journal, const char *actor, relive_head *head,
+                                  relive_error *error)
+{
+    if (!journal || !head)
+        return rl_null_argument(error, "a journal and a place for the head");
+    struct slice name;
+    relive_status status = rl_actor_name_check(actor, &name, error);
+    if (status != RELIVE_OK)
+        return status;
+    return rl_lookup_head(journal->backend, journal->host.allocator, name, head, error);
+}
+
+relive_status relive_journal_describe(relive_journal *journal, relive_journal_info *info,
+                                      relive_error *error)
+{
+    if (!journal || !info)
+        return rl_null_argument(error, "a journal and a place for the description");
+    if (info->size < sizeof info->size)
+        return rl_fail(error, RELIVE_INVALID,
+                       "relive_journal_info: its size is not set; start it with its _INIT macro");
+    relive_journal_info ours = {RELIVE_JOURNAL_INFO_INIT};
+    relive_status status = journal->backend->table->describe(journal->backend, &ours, error);
+    ours.size = info->size;
+    if (status == RELIVE_OK || status == RELIVE_DAMAGED)
+        memcpy(info, &ours, info->size < sizeof ours ? info->size : sizeof ours);
+    return status;
+}
+
+relive_status relive_journal_rebuild(relive_journal *journal, relive_error *error)
+{
+    relive_status status = rl_journal_check_may_change(journal, error);
+    return status == RELIVE_OK ? journal->backend->table->rebuild(journal->backend, error) : status;
+}

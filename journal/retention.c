@@ -1,0 +1,158 @@
+/* What compaction keeps of each record. The totals are the same before and after:
+ *
+ *     epoch                  dropped
+ *     schema                 kept
+ *     deleted event          dropped, with its metadata and time; its record keeps its last
+ * position command id and answer  kept, also when the turn's events are gone deletion the actor's
+ * last one stands in for the earlier ones and for event 1 */
+#include "journal/handle.h"
+
+#include "base/options.h"
+#include "journal/lookup.h"
+#include "journal/walk.h"
+
+#include <inttypes.h>
+
+enum {
+    DEFAULT_RANGE_EVENTS = 1000000
+};
+
+struct retention {
+    relive_journal *journal;
+    bool has_begun;
+    struct deletion_cache deletions;
+    struct buffer sections;
+    struct buffer rewritten;
+};
+
+static relive_status malformed(const struct record *record, uint64_t position, relive_error *error)
+{
+    return rl_fail(error, RELIVE_DAMAGED,
+                   QUOTED ": the record at position %" PRIu64 " is malformed; run `relive verify`",
+                   (const char *)record->name.data, position);
+}
+
+static relive_status rewrite(struct retention *retention, const struct record *record,
+                             struct slice *kept, relive_error *error)
+{
+    rl_buffer_clear(&retention->rewritten);
+    rl_record_write(&retention->rewritten, record);
+    if (retention->rewritten.failed)
+        return rl_no_memory(error);
+    *kept = rl_buffer_slice(&retention->rewritten);
+    return RELIVE_OK;
+}
+
+static relive_status count_deletion(void *count, const struct record *record, uint64_t position,
+                                    relive_error *error)
+{
+    struct deletion deletion;
+    if (!rl_record_deletion(record, &deletion))
+        return malformed(record, position, error);
+    *(uint64_t *)count += 1 + deletion.replaces;
+    return RELIVE_OK;
+}
+
+static relive_status keep_last_deletion(struct retention *retention, struct record record,
+                                        uint64_t deleted_to, struct slice *kept,
+                                        relive_error *error)
+{
+    uint64_t count = 0;
+    struct subject subject = {.kind = SUBJECT_DELETION, .name = record.name};
+    struct walk walk = {.subject = &subject, .record = count_deletion, .context = &count};
+    relive_journal *journal = retention->journal;
+    relive_status status = rl_walk(journal->backend, journal->host.allocator, &walk, error);
+    if (status != RELIVE_OK)
+        return status;
+    uint8_t section[DELETION_MAX_BYTES];
+    struct deletion deletion = {.deleted_to = deleted_to, .stands_in = true, .replaces = count - 1};
+    record.sections = rl_deletion_put(section, &deletion);
+    return rewrite(retention, &record, kept, error);
+}
+
+static relive_status drop_events(struct retention *retention, struct record record,
+                                 uint64_t position, uint64_t deleted_to, struct slice *kept,
+                                 relive_error *error)
+{
+    struct buffer *sections = &retention->sections;
+    struct reader reader = rl_reader(record.sections);
+    bool is_needed = false;
+    rl_buffer_clear(sections);
+    for (struct section section; rl_section_read(&reader, &section);) {
+        bool is_of_event = section.tag == SECTION_EVENT || section.tag == SECTION_METADATA ||
+                           section.tag == SECTION_EVENT_TIME;
+        if (!is_of_event || record.seq_before >= deleted_to || !record.event_count) {
+            rl_buffer_append_u8(sections, section.tag);
+            rl_buffer_append_sized(sections, section.bytes);
+            is_needed = is_needed || section.tag != SECTION_COMMAND;
+        } else if (section.tag == SECTION_EVENT) {
+            record.seq_before++;
+            record.event_count--;
+        }
+    }
+    if (reader.failed || (record.event_count && record.seq_before < deleted_to))
+        return malformed(&record, position, error);
+    if (sections->failed)
+        return rl_no_memory(error);
+    record.sections = rl_buffer_slice(sections);
+    return is_needed ? rewrite(retention, &record, kept, error) : RELIVE_OK;
+}
+
+static relive_status keep(void *context, const struct record *record, uint64_t position,
+                          struct slice *kept, relive_error *error)
+{
+    struct retention *retention = context;
+    *kept = rl_slice(NULL, 0);
+    if (record->flags & RECORD_SYSTEM) {
+        if (record->name.size)
+            *kept = record->bytes;
+        return RELIVE_OK;
+    }
+    /* Only now are commits held back, so that no deletion can come after this look. */
+    relive_status status =
+        retention->has_begun ? RELIVE_OK : rl_deletion_cache_refresh(&retention->deletions, error);
+    retention->has_begun = true;
+    struct last_deletion last;
+    if (status == RELIVE_OK)
+        status = rl_deletion_cache_find(&retention->deletions, record->name, &last, error);
+    if (status != RELIVE_OK)
+        return status;
+
+    if (record->flags & RECORD_DELETION) {
+        if (position > last.position)
+            return rl_fail(error, RELIVE_DAMAGED,
+                           QUOTED ": the index lacks the deletion at position %" PRIu64
+                                  "; run `relive recover`",
+                           (const char *)record->name.data, position);
+        return position == last.position
+                   ? keep_last_deletion(retention, *record, last.deleted_to, kept, error)
+                   : RELIVE_OK;
+    }
+    if (record->event_count && record->seq_before < last.deleted_to)
+        return drop_events(retention, *record, position, last.deleted_to, kept, error);
+    *kept = record->bytes;
+    return RELIVE_OK;
+}
+
+relive_status relive_journal_compact(relive_journal *journal, const relive_compact_options *given,
+                                     relive_error *error)
+{
+    relive_compact_options options;
+    relive_status status = rl_journal_check_may_change(journal, error);
+    if (status == RELIVE_OK)
+        status = rl_options_read(&options, sizeof options, given, "relive_compact_options", error);
+    if (status != RELIVE_OK)
+        return status;
+    const struct allocator *allocator = journal->host.allocator;
+    struct retention retention = {.journal = journal,
+                                  .deletions = rl_deletion_cache(journal->backend, allocator),
+                                  .sections = rl_buffer(allocator),
+                                  .rewritten = rl_buffer(allocator)};
+    status = journal->backend->table->compact(
+        journal->backend, options.range_events ? options.range_events : DEFAULT_RANGE_EVENTS, keep,
+        &retention, error);
+    rl_buffer_free(&retention.rewritten);
+    rl_buffer_free(&retention.sections);
+    rl_deletion_cache_free(&retention.deletions);
+    return status;
+}

@@ -1,0 +1,109 @@
+/* Each name's numbers, shared by all who write under it. */
+#include "journal/writer_state.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "journal/lookup.h"
+
+void rl_streams_init(struct writer *writer)
+{
+    for (size_t i = 0; i < STREAM_SHARDS; i++) {
+        pthread_mutex_init(&writer->shards[i].lock, NULL);
+        writer->shards[i].streams = rl_table(writer->host->allocator);
+    }
+}
+
+void rl_streams_free(struct writer *writer)
+{
+    for (size_t i = 0; i < STREAM_SHARDS; i++) {
+        rl_table_free_items(&writer->shards[i].streams);
+        pthread_mutex_destroy(&writer->shards[i].lock);
+    }
+}
+
+/* By the high bits, because the table goes by the low ones. */
+static struct stream_shard *shard_of(struct writer *writer, uint64_t hash)
+{
+    return &writer->shards[hash >> (64 - STREAM_SHARD_BITS)];
+}
+
+static struct stream *find_or_add(struct table *streams, uint64_t hash, struct slice name)
+{
+    struct table_search search = rl_table_search(streams, hash);
+    struct stream *stream;
+    while ((stream = rl_table_match(streams, &search)))
+        if (rl_slice_equal(rl_stream_name(stream), name))
+            return stream;
+    stream = rl_allocate(streams->allocator, sizeof *stream + name.size + 1);
+    if (!stream)
+        return NULL;
+    *stream = (struct stream){.failures = NEVER_LOADED, .name_size = (uint32_t)name.size};
+    *rl_put_slice((uint8_t *)stream->name, name) = 0;
+    if (rl_table_insert(streams, hash, stream))
+        return stream;
+    rl_release(streams->allocator, stream);
+    return NULL;
+}
+
+relive_status rl_stream_open(struct writer *writer, struct slice name, struct stream **opened,
+                             relive_error *error)
+{
+    uint64_t hash = rl_hash(name, 0);
+    struct stream_shard *shard = shard_of(writer, hash);
+    pthread_mutex_lock(&shard->lock);
+    struct stream *stream = find_or_add(&shard->streams, hash, name);
+    if (stream)
+        stream->holders++;
+    pthread_mutex_unlock(&shard->lock);
+    if (!stream)
+        return rl_no_memory(error);
+    *opened = stream;
+    return RELIVE_OK;
+}
+
+void rl_stream_close(struct writer *writer, struct stream *stream)
+{
+    if (!stream)
+        return;
+    uint64_t hash = rl_hash(rl_stream_name(stream), 0);
+    struct stream_shard *shard = shard_of(writer, hash);
+    pthread_mutex_lock(&shard->lock);
+    bool is_last = --stream->holders == 0;
+    if (is_last)
+        rl_table_remove(&shard->streams, hash, stream);
+    pthread_mutex_unlock(&shard->lock);
+    if (is_last)
+        rl_release(writer->host->allocator, stream);
+}
+
+/* The back end is read outside the lock. What it says counts only if the failure count stood still
+ * meanwhile, and nobody else loaded the stream first: they may have submitted turns since. */
+relive_status rl_stream_load(struct writer *writer, struct stream *stream, relive_head *head,
+                             uint64_t *failures, relive_error *error)
+{
+    relive_head stored = {0};
+    relive_status read = RELIVE_OK;
+    for (uint64_t read_under = NEVER_LOADED;;) {
+        pthread_mutex_lock(&writer->lock);
+        uint64_t current = rl_writer_failures(writer);
+        relive_status status = rl_writer_check_open(writer, error);
+        if (stream->failures != current && read_under == current) {
+            status = read;
+            if (read == RELIVE_OK) {
+                stream->head = stored;
+                stream->failures = current;
+            }
+        }
+        bool loaded = stream->failures == current;
+        if (loaded) {
+            *head = stream->head;
+            *failures = current;
+        }
+        pthread_mutex_unlock(&writer->lock);
+        if (loaded || status != RELIVE_OK)
+            return status;
+        read_under = current;
+        read = rl_lookup_head(writer->backend, writer->host->allocator, rl_stream_name(stream),
+                              &stored, error);
+    }
+}

@@ -1,0 +1,206 @@
+/* The submitters' side of group commit: one short lock a turn. */
+#include "journal/writer_state.h"
+
+#include "base/error.h"
+
+static void init_busy_lock(pthread_mutex_t *lock)
+{
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+#ifdef __GLIBC__
+    /* It is held for far less time than going to sleep takes. */
+    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ADAPTIVE_NP);
+#endif
+    pthread_mutex_init(lock, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+}
+
+relive_status rl_writer_start(const struct host *host, struct backend *backend,
+                              size_t max_uncommitted_bytes, struct writer **started,
+                              relive_error *error)
+{
+    struct writer *writer = rl_allocate_zeroed(host->allocator, 1, sizeof *writer);
+    if (!writer)
+        return rl_no_memory(error);
+    writer->host = host;
+    writer->backend = backend;
+    writer->max_uncommitted_bytes = max_uncommitted_bytes;
+    writer->batches[0] = writer->batches[1] = rl_batch(host->allocator);
+    writer->open = &writer->batches[0];
+    writer->reopen_at = DEADLINE_NEVER;
+    rl_error_set(&writer->cause, RELIVE_NOT_STORED, "the actor's numbers were not loaded");
+    init_busy_lock(&writer->lock);
+    pthread_mutex_init(&writer->types_lock, NULL);
+    rl_streams_init(writer);
+    relive_status status =
+        rl_task_start(host, "relive-writer", rl_writer_step, writer, &writer->task, error);
+    if (status != RELIVE_OK) {
+        rl_writer_stop(writer);
+        return status;
+    }
+    *started = writer;
+    return RELIVE_OK;
+}
+
+void rl_writer_stop(struct writer *writer)
+{
+    if (!writer)
+        return;
+    rl_task_stop(writer->task);
+    writer->task = NULL;
+    while (rl_writer_commit_batch(writer))
+        continue;
+    rl_noted_types_free(writer);
+    rl_streams_free(writer);
+    rl_batch_free(&writer->batches[0]);
+    rl_batch_free(&writer->batches[1]);
+    pthread_mutex_destroy(&writer->types_lock);
+    pthread_mutex_destroy(&writer->lock);
+    rl_release(writer->host->allocator, writer);
+}
+
+void rl_writer_update_room(struct writer *writer)
+{
+    size_t bytes = writer->open->bytes + (writer->committing ? writer->committing->bytes : 0);
+    bool full = bytes > writer->max_uncommitted_bytes;
+    if (full != atomic_load_explicit(&writer->full, memory_order_relaxed))
+        atomic_store(&writer->full, full);
+}
+
+relive_status rl_writer_check_open(const struct writer *writer, relive_error *error)
+{
+    if (writer->mode != WRITER_REOPENING)
+        return RELIVE_OK;
+    return rl_fail(error, RELIVE_NOT_STORED, "the store is reopening, so try again shortly: %s",
+                   writer->cause.message);
+}
+
+static uint64_t command_key(struct slice name, struct slice id)
+{
+    return rl_subject_hash(&(struct subject){SUBJECT_COMMAND, name, id});
+}
+
+static relive_status admit(const struct writer *writer, const struct turn_request *request)
+{
+    const struct stream *stream = request->stream;
+    if (request->failures != rl_writer_failures(writer) || writer->mode == WRITER_TURN_LOST)
+        return RELIVE_NOT_STORED;
+    if (!stream)
+        return RELIVE_OK;
+    /* This also refuses turns while the store is reopening, when no stream can be loaded. */
+    if (stream->failures != request->failures)
+        return RELIVE_NOT_STORED;
+    if (request->expected_seq != RELIVE_ANY_SEQ && request->expected_seq != stream->head.seq)
+        return RELIVE_CONFLICT;
+    return RELIVE_OK;
+}
+
+static bool add_deletion(struct batch *batch, struct stream *stream, uint64_t to_seq)
+{
+    relive_head *head = &stream->head;
+    if (to_seq > head->seq)
+        to_seq = head->seq;
+    if (to_seq <= head->deleted_to)
+        return true;
+    uint8_t section[DELETION_MAX_BYTES];
+    struct deletion deletion = {.deleted_to = to_seq, .events = to_seq - head->deleted_to};
+    struct record record = {.flags = RECORD_DELETION | RECORD_END,
+                            .name = rl_stream_name(stream),
+                            .seq_before = head->seq,
+                            .sections = rl_deletion_put(section, &deletion)};
+    if (!rl_batch_add_record(batch, &record))
+        return false;
+    head->deleted_to = to_seq;
+    return true;
+}
+
+/* Adds nothing if the draft has nothing to store. False if memory runs out. */
+static bool add_turn(struct batch *batch, struct stream *stream, const struct draft *draft,
+                     uint64_t key)
+{
+    if (draft->flags & RECORD_DELETION)
+        return add_deletion(batch, stream, draft->delete_to);
+    if (!draft->sections.size)
+        return true;
+    if (!rl_batch_add_draft(batch, draft, rl_stream_name(stream), stream->head.seq, key))
+        return false;
+    stream->head.seq += draft->event_count;
+    return true;
+}
+
+struct receipt rl_writer_submit(struct writer *writer, const struct turn_request *request,
+                                struct submission *submission)
+{
+    struct stream *stream = request->stream;
+    const struct draft *draft = stream ? request->draft : NULL;
+    uint64_t key = draft && (draft->flags & RECORD_COMMAND)
+                       ? command_key(rl_stream_name(stream), draft->command_id)
+                       : 0;
+
+    pthread_mutex_lock(&writer->lock);
+    struct batch *batch = writer->open;
+    size_t turn = batch->turn_count;
+    relive_status status = admit(writer, request);
+    if (status == RELIVE_OK && draft && !add_turn(batch, stream, draft, key)) {
+        writer->mode = WRITER_TURN_LOST;
+        status = RELIVE_NOT_STORED;
+    }
+    submission->status = status;
+    submission->turn = batch->turn_count > turn ? (uint32_t)turn : NO_TURN;
+    submission->position = 0;
+    bool is_first = !batch->first;
+    rl_batch_link(batch, submission);
+    batch->bytes += request->held_bytes;
+    rl_writer_update_room(writer);
+    struct receipt receipt = {.ticket = ++writer->last_ticket,
+                              .seq = stream ? stream->head.seq : 0,
+                              .accepted = status == RELIVE_OK};
+    pthread_mutex_unlock(&writer->lock);
+
+    if (is_first && writer->task)
+        rl_task_wake(writer->task);
+    return receipt;
+}
+
+uint64_t rl_writer_failures(const struct writer *writer)
+{
+    return atomic_load(&writer->failures);
+}
+
+uint64_t rl_writer_settled(const struct writer *writer)
+{
+    return atomic_load(&writer->settled);
+}
+
+bool rl_writer_has_room(const struct writer *writer)
+{
+    return !atomic_load(&writer->full);
+}
+
+bool rl_writer_may_hold_command(struct writer *writer, struct slice name, struct slice id)
+{
+    uint64_t key = command_key(name, id);
+    pthread_mutex_lock(&writer->lock);
+    bool may = rl_batch_may_hold_command(writer->open, key) ||
+               (writer->committing && rl_batch_may_hold_command(writer->committing, key));
+    pthread_mutex_unlock(&writer->lock);
+    return may;
+}
+
+void rl_writer_watch(struct writer *writer, struct log_watch *watch)
+{
+    pthread_mutex_lock(&writer->lock);
+    watch->next = writer->watches;
+    writer->watches = watch;
+    pthread_mutex_unlock(&writer->lock);
+}
+
+void rl_writer_unwatch(struct writer *writer, struct log_watch *watch)
+{
+    pthread_mutex_lock(&writer->lock);
+    struct log_watch **link = &writer->watches;
+    while (*link != watch)
+        link = &(*link)->next;
+    *link = watch->next;
+    pthread_mutex_unlock(&writer->lock);
+}

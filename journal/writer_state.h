@@ -1,0 +1,89 @@
+/* The inside of the writer, shared by its files: writer.c takes submissions, commit.c is the step,
+ * stream.c keeps each name's numbers, and noted_types.c puts schemas in the log. */
+#ifndef RELIVE_JOURNAL_WRITER_STATE_H
+#define RELIVE_JOURNAL_WRITER_STATE_H
+
+#include "journal/batch.h"
+
+#include <pthread.h>
+
+enum {
+    STREAM_SHARD_BITS = 6,
+    STREAM_SHARDS = 1 << STREAM_SHARD_BITS,
+    NOTED_TYPE_BUCKETS = 256,
+    CACHE_LINE_BYTES = 64,
+};
+
+/* No failure count ever reaches it. */
+#define NEVER_LOADED UINT64_MAX
+
+struct stream {
+    /* Under the writer's lock. */
+    relive_head head;
+    uint64_t failures; /* that the head holds under, or NEVER_LOADED */
+
+    uint32_t holders; /* under its shard's lock */
+    uint32_t name_size;
+    char name[];
+};
+
+struct stream_shard {
+    pthread_mutex_t lock;
+    struct table streams;
+};
+
+enum writer_mode {
+    WRITER_OPEN,
+    WRITER_TURN_LOST, /* memory ran out: all is refused until the step raises the failure count */
+    WRITER_REOPENING,
+};
+
+struct writer {
+    /* Read on every turn and seldom written, so kept off the lines that the lock moves about. */
+    const struct host *host;
+    struct backend *backend;
+    struct task *task; /* NULL once it has stopped */
+    size_t max_uncommitted_bytes;
+    _Atomic uint64_t failures; /* written under the lock */
+    atomic_bool full;          /* written under the lock */
+    _Atomic uint64_t settled;  /* written by the step */
+    char apart[CACHE_LINE_BYTES];
+
+    pthread_mutex_t lock;
+    enum writer_mode mode;
+    uint64_t last_ticket;
+    struct batch *open;
+    struct batch *committing; /* or NULL; the step's, but for its commands and bytes */
+    struct log_watch *watches;
+    struct batch batches[2];
+    relive_error cause; /* of the last failure. Only the step writes it, under the lock */
+
+    /* The step's own. */
+    int64_t reopen_at; /* DEADLINE_NEVER unless it is reopening */
+    uint32_t backoff_ms;
+
+    struct stream_shard shards[STREAM_SHARDS];
+
+    pthread_mutex_t types_lock; /* taken before `lock` */
+    _Atomic(struct noted_type *) types[NOTED_TYPE_BUCKETS];
+};
+
+static inline struct slice rl_stream_name(const struct stream *stream)
+{
+    return rl_slice(stream->name, stream->name_size);
+}
+
+/* With the lock held. */
+void rl_writer_update_room(struct writer *writer);
+/* With the lock held. RELIVE_NOT_STORED, with the cause, while the store is reopening. */
+relive_status rl_writer_check_open(const struct writer *writer, relive_error *error);
+
+/* Commits and completes the open batch. False if it was empty. */
+bool rl_writer_commit_batch(struct writer *writer);
+int64_t rl_writer_step(void *context);
+
+void rl_streams_init(struct writer *writer);
+void rl_streams_free(struct writer *writer);
+void rl_noted_types_free(struct writer *writer);
+
+#endif
