@@ -22,6 +22,12 @@ static inline bool rl_field_is_scalar(const ProtobufCFieldDescriptor *field)
     return field->type < PROTOBUF_C_TYPE_STRING;
 }
 
+/* Of an integer or enum field. */
+static inline bool rl_field_is_signed(const ProtobufCFieldDescriptor *field)
+{
+    return field->type <= PROTOBUF_C_TYPE_SFIXED64 || field->type == PROTOBUF_C_TYPE_ENUM;
+}
+
 /* Whether a `has_` flag says if it is set. For strings and messages the pointer does. */
 static inline bool rl_field_has_flag(const ProtobufCFieldDescriptor *field)
 {

@@ -1,4 +1,6 @@
-/* Protobuf to and from JSON, by the proto3 mapping. A tool header. */
+/* Protobuf to and from JSON, by the proto3 mapping. A tool header.
+ *
+ * Descriptors must have their names: see rl_proto_check_descriptor. */
 #ifndef RELIVE_BASE_PROTO_JSON_H
 #define RELIVE_BASE_PROTO_JSON_H
 
@@ -6,7 +8,8 @@
 
 #include <relive/message.h>
 
-/* With the .proto file's field names, and defaults shown. One line, as rl_json_write makes it. */
+/* With the .proto file's field names, and defaults shown. One line, as rl_json_write makes it. A
+ * message nested past the limit, which only a state can be, sets the buffer's `failed`. */
 RELIVE_TOOL void rl_proto_to_json(struct buffer *to, const ProtobufCMessage *message);
 
 /* Builds the message in the arena. Takes .proto names and lowerCamelCase. RELIVE_INVALID names the

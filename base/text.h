@@ -25,6 +25,21 @@ void rl_text_append_escape(struct buffer *to, uint32_t code);
  * UTF-8 become escapes such as \n, \x1b and \u202e. */
 RELIVE_TOOL void rl_text_append_printable(struct buffer *to, struct slice text);
 
+/* Passes over the character if it comes next. */
+static inline bool rl_skip_character(struct reader *reader, char character)
+{
+    return reader->left && *reader->at == (uint8_t)character && rl_read_bytes(reader, 1).size;
+}
+
+/* The decimal digits that come next, if any. */
+static inline struct slice rl_read_digits(struct reader *reader)
+{
+    size_t size = 0;
+    while (size < reader->left && reader->at[size] >= '0' && reader->at[size] <= '9')
+        size++;
+    return rl_read_bytes(reader, size);
+}
+
 /* Standard alphabet, padded. */
 RELIVE_TOOL void rl_base64_encode(struct buffer *to, struct slice bytes);
 /* Standard or URL alphabet, padded or not. False if the text is neither. */
