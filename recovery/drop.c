@@ -3,10 +3,9 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "journal/handle.h"
 #include "snapshot/batch.h"
 #include "snapshot/stored.h"
-
-#include <relive/limits.h>
 
 enum fate {
     UNMATCHED,
@@ -163,10 +162,9 @@ relive_status relive_drop_snapshots(relive_journal *journal, const relive_drop_o
     relive_status status =
         rl_options_read(&settings, sizeof settings, options, "relive_drop_options", error);
     if (status == RELIVE_OK && !(journal && settings.dry_run))
-        status = rl_journal_check_writable(journal, error);
+        status = rl_journal_check_may_change(journal, error);
     if (status == RELIVE_OK && settings.actor)
-        status =
-            rl_name_check(settings.actor, RELIVE_MAX_NAME_BYTES, "the actor's name", &name, error);
+        status = rl_actor_name_check(settings.actor, &name, error);
     if (status != RELIVE_OK)
         return status;
 

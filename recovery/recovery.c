@@ -2,10 +2,8 @@
 #include <relive/recovery.h>
 
 #include "base/error.h"
-#include "journal/journal.h"
+#include "journal/handle.h"
 #include "recovery/replay.h"
-
-#include <relive/limits.h>
 
 struct replayed_state {
     relive_replayed view;
@@ -22,8 +20,7 @@ static relive_status recover(relive_journal *journal, const struct model *model,
                              relive_error *error)
 {
     struct slice name;
-    relive_status status =
-        rl_name_check(actor, RELIVE_MAX_NAME_BYTES, "the actor's name", &name, error);
+    relive_status status = rl_actor_name_check(actor, &name, error);
     if (status == RELIVE_OK)
         status = rl_replay_whole(journal, model, name, options, result, error);
     if (status == RELIVE_OK && !result->highest_seq)

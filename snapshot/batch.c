@@ -84,9 +84,11 @@ static relive_status judge_stored(struct pruning *pruning, const struct snapshot
     if (entry->seq > pruning->head.seq)
         return rl_snapshot_batch_remove(pruning->batch, pruning->name, entry->seq, error);
 
-    /* A listing does not see all damage, so the one that all others may go for is read. */
+    /* A listing does not see all damage, so those that recovery would turn to are read before
+     * older ones go in their favour: the first to fall back on, and the newest whole one. */
+    bool is_fallback = pruning->kept <= 1 && has_place_left(pruning) && pruning->unseen;
     bool healthy = !entry->damaged;
-    if (healthy && !entry->partial_for && !pruning->has_whole) {
+    if (healthy && (is_fallback || (!entry->partial_for && !pruning->has_whole))) {
         relive_status status =
             rl_snapshot_is_intact(pruning->batch->journal, entry, &healthy, error);
         if (status != RELIVE_OK)

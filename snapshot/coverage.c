@@ -84,7 +84,7 @@ relive_status rl_snapshot_coverage(relive_journal *journal, const struct new_sna
     relive_error cause;
     relive_status status = RELIVE_OK;
     /* Stamps never fall, so the last event speaks for all that have no time of their own. */
-    if (snapshot->has_latest_time)
+    if (snapshot->has_latest_time && entry->seq > head.deleted_to)
         survey = (struct survey){entry->seq - 1, entry->position ? entry->position - 1 : 0,
                                  snapshot->latest_time};
     else

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "journal/handle.h"
 #include "journal/writer.h"
 #include "snapshot/batch.h"
 #include "snapshot/stored.h"
@@ -16,16 +17,11 @@ struct loaded_snapshot {
     char actor[];
 };
 
-static relive_status check_actor(const char *actor, struct slice *name, relive_error *error)
-{
-    return rl_name_check(actor, RELIVE_MAX_NAME_BYTES, "the actor's name", name, error);
-}
-
 static relive_status check_writing(relive_journal *journal, const char *actor, struct slice *name,
                                    relive_error *error)
 {
-    relive_status status = rl_journal_check_writable(journal, error);
-    return status == RELIVE_OK ? check_actor(actor, name, error) : status;
+    relive_status status = rl_journal_check_may_change(journal, error);
+    return status == RELIVE_OK ? rl_actor_name_check(actor, name, error) : status;
 }
 
 /* ---- Saving ---- */
@@ -51,10 +47,6 @@ static relive_status store_schema(relive_journal *journal,
                                   const ProtobufCMessageDescriptor *descriptor, relive_error *error)
 {
     const struct host *host = rl_journal_host(journal);
-    if (rl_in_step(host))
-        return rl_fail(error, RELIVE_MISUSE,
-                       "saving waits for the disk, which a callback must not do; "
-                       "an actor calls relive_take_snapshot");
     if (!descriptor)
         return RELIVE_OK;
     struct writer *writer = rl_journal_writer(journal);
@@ -64,7 +56,8 @@ static relive_status store_schema(relive_journal *journal,
         return status;
     struct barrier barrier = {.submission = {.complete = open_barriers}};
     rl_writer_submit(writer, &request, &barrier.submission);
-    rl_wait(host, &barrier.passed, DEADLINE_NEVER);
+    while (!rl_wait(host, &barrier.passed, DEADLINE_NEVER)) /* the writer holds the barrier */
+        continue;
     if (barrier.submission.status != RELIVE_OK)
         return rl_fail(error, RELIVE_NOT_STORED, "%s", barrier.cause.message);
     return RELIVE_OK;
@@ -168,7 +161,7 @@ relive_status relive_snapshot_load(relive_journal *journal, const char *actor,
                        "relive_snapshot_load needs a journal and a place for the snapshot");
     *snapshot = NULL;
     struct slice name;
-    relive_status status = check_actor(actor, &name, error);
+    relive_status status = rl_actor_name_check(actor, &name, error);
     if (status != RELIVE_OK)
         return status;
     const struct allocator *allocator = rl_journal_host(journal)->allocator;
@@ -252,7 +245,7 @@ relive_status relive_snapshot_list(relive_journal *journal, const char *actor,
     if (!journal || !each)
         return rl_fail(error, RELIVE_MISUSE, "relive_snapshot_list needs a journal and a callback");
     struct slice name = {0};
-    relive_status status = actor ? check_actor(actor, &name, error) : RELIVE_OK;
+    relive_status status = actor ? rl_actor_name_check(actor, &name, error) : RELIVE_OK;
     if (status != RELIVE_OK)
         return status;
     struct snapshot_list list = rl_snapshot_list(rl_journal_host(journal)->allocator);
