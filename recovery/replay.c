@@ -24,7 +24,7 @@ struct replay {
 };
 
 relive_status rl_replay_begin(relive_journal *journal, const struct model *model, struct slice name,
-                              const relive_replay_options *options, struct replay **begun,
+                              const relive_replay_options *options, struct replay **replay,
                               relive_error *error)
 {
     struct goal goal = {.journal = journal, .model = model, .name = name};
@@ -33,11 +33,11 @@ relive_status rl_replay_begin(relive_journal *journal, const struct model *model
     if (status != RELIVE_OK)
         return status;
     const struct allocator *allocator = rl_journal_host(journal)->allocator;
-    struct replay *replay = rl_allocate(allocator, sizeof *replay);
-    if (!replay)
+    struct replay *begun = rl_allocate(allocator, sizeof *begun);
+    if (!begun)
         return rl_no_memory(error);
-    *replay = (struct replay){.allocator = allocator, .goal = goal};
-    *begun = replay;
+    *begun = (struct replay){.allocator = allocator, .goal = goal};
+    *replay = begun;
     return RELIVE_OK;
 }
 

@@ -261,26 +261,26 @@ void rl_snapshotter_flush(struct snapshotter *snapshotter)
         rl_task_wake(snapshotter->task);
 }
 
-relive_status rl_snapshotter_open(relive_journal *journal, struct snapshotter **opened,
+relive_status rl_snapshotter_open(relive_journal *journal, struct snapshotter **snapshotter,
                                   relive_error *error)
 {
     relive_status status = rl_journal_check_writable(journal, error);
     if (status != RELIVE_OK)
         return status;
     const struct host *host = rl_journal_host(journal);
-    struct snapshotter *snapshotter = rl_allocate(host->allocator, sizeof *snapshotter);
-    if (!snapshotter)
+    struct snapshotter *opened = rl_allocate(host->allocator, sizeof *opened);
+    if (!opened)
         return rl_no_memory(error);
-    *snapshotter = (struct snapshotter){.host = host,
-                                        .batch = rl_snapshot_batch(journal),
-                                        .mutex = PTHREAD_MUTEX_INITIALIZER,
-                                        .due = DEADLINE_NEVER};
-    status = rl_task_start(host, "relive-snapshot", step, snapshotter, &snapshotter->task, error);
+    *opened = (struct snapshotter){.host = host,
+                                   .batch = rl_snapshot_batch(journal),
+                                   .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                   .due = DEADLINE_NEVER};
+    status = rl_task_start(host, "relive-snapshot", step, opened, &opened->task, error);
     if (status != RELIVE_OK) {
-        rl_release(host->allocator, snapshotter);
+        rl_release(host->allocator, opened);
         return status;
     }
-    *opened = snapshotter;
+    *snapshotter = opened;
     return RELIVE_OK;
 }
 
