@@ -76,16 +76,7 @@ static relive_status next_in_feed(relive_cursor *cursor, relive_error *error)
     return status;
 }
 
-/* RELIVE_DAMAGED if the newest position is only the newest that could be read. */
-static relive_status read_end(relive_journal *journal, uint64_t *position, relive_error *error)
-{
-    struct totals totals = {0};
-    relive_status status = journal->backend->table->totals(journal->backend, &totals, error);
-    *position = totals.position;
-    return status;
-}
-
-/* RELIVE_OK if the log has grown. Else it sleeps until it may have, and gives RELIVE_TIMEOUT. */
+/* RELIVE_OK once the log may have grown, else RELIVE_TIMEOUT. A reader sleeps for one poll only. */
 static relive_status look_and_sleep(relive_cursor *cursor, int64_t deadline, relive_error *error)
 {
     relive_journal *journal = cursor->journal;
@@ -95,10 +86,12 @@ static relive_status look_and_sleep(relive_cursor *cursor, int64_t deadline, rel
         rl_writer_watch(journal->writer, &watch);
     else if (deadline > rl_deadline_in(&journal->host, POLL_MS))
         deadline = rl_deadline_in(&journal->host, POLL_MS);
-    uint64_t end;
-    relive_status status = read_end(journal, &end, error);
-    if (status == RELIVE_OK || status == RELIVE_DAMAGED) {
-        bool grown = end > cursor->scan.after || rl_wait(&journal->host, &watch.latch, deadline);
+    struct totals totals;
+    bool whole;
+    relive_status status = rl_lookup_totals(journal->backend, &totals, &whole, error);
+    if (status == RELIVE_OK) {
+        bool grown =
+            totals.position > cursor->scan.after || rl_wait(&journal->host, &watch.latch, deadline);
         status = grown ? RELIVE_OK : RELIVE_TIMEOUT;
     }
     if (journal->writer)
@@ -110,15 +103,13 @@ static relive_status wait_in_feed(relive_cursor *cursor, int64_t deadline, reliv
 {
     if (cursor->events_left || cursor->has_damage || cursor->next_record < cursor->list.count)
         return RELIVE_OK;
-    relive_error cause;
     relive_status status;
     do
-        status = look_and_sleep(cursor, deadline, &cause);
+        status = look_and_sleep(cursor, deadline, error);
     while (status == RELIVE_TIMEOUT && rl_monotonic_ns(&cursor->journal->host) < deadline);
-    if (status == RELIVE_OK)
-        return RELIVE_OK;
-    return rl_fail(error, status, "%s",
-                   status == RELIVE_TIMEOUT ? "the feed had nothing new in time" : cause.message);
+    if (status == RELIVE_TIMEOUT)
+        return rl_fail(error, status, "the feed had nothing new in time");
+    return status;
 }
 
 static void close_feed(relive_cursor *cursor)
@@ -137,13 +128,15 @@ static relive_status check_bookmark(relive_journal *journal, const relive_bookma
                        "the bookmark is from another store, where positions mean other events; "
                        "read the feed from its start");
     /* A store that was put back from an older copy of its files keeps its id. */
-    uint64_t end;
-    if (read_end(journal, &end, NULL) == RELIVE_OK && bookmark->position > end)
+    struct totals totals;
+    bool whole;
+    relive_status status = rl_lookup_totals(journal->backend, &totals, &whole, error);
+    if (whole && bookmark->position > totals.position)
         return rl_fail(error, RELIVE_CONFLICT,
                        "the bookmark is at position %" PRIu64 ", but the store ends at %" PRIu64
                        " and may be an older copy; read the feed from its start",
-                       bookmark->position, end);
-    return RELIVE_OK;
+                       bookmark->position, totals.position);
+    return status;
 }
 
 relive_status relive_journal_feed(relive_journal *journal, const relive_bookmark *after,

@@ -33,15 +33,25 @@ static relive_status malformed(const char *what, const struct record_list *found
                    found->places[0].position);
 }
 
+relive_status rl_lookup_totals(struct backend *backend, struct totals *totals, bool *whole,
+                               relive_error *error)
+{
+    relive_error cause;
+    *totals = (struct totals){0};
+    relive_status status = backend->table->totals(backend, totals, &cause);
+    *whole = status == RELIVE_OK;
+    if (status != RELIVE_OK && status != RELIVE_DAMAGED)
+        return rl_fail(error, status, "%s", cause.message);
+    return RELIVE_OK;
+}
+
 static relive_status count_deletions(struct backend *backend, uint64_t *count, relive_error *error)
 {
     struct totals totals;
-    relive_error cause;
-    relive_status status = backend->table->totals(backend, &totals, &cause);
-    if (status != RELIVE_OK && status != RELIVE_DAMAGED)
-        return rl_fail(error, status, "%s", cause.message);
-    *count = status == RELIVE_OK ? totals.deletions : UNKNOWN_DELETIONS;
-    return RELIVE_OK;
+    bool whole;
+    relive_status status = rl_lookup_totals(backend, &totals, &whole, error);
+    *count = whole ? totals.deletions : UNKNOWN_DELETIONS;
+    return status;
 }
 
 /* Raises the head to what the one record in the list says. */

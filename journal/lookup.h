@@ -4,6 +4,10 @@
 
 #include "journal/journal.h"
 
+/* Damage is no failure here: it clears `whole`, and the totals are of what could be read. */
+relive_status rl_lookup_totals(struct backend *backend, struct totals *totals, bool *whole,
+                               relive_error *error);
+
 /* Errors name the actor. */
 relive_status rl_lookup_head(struct backend *backend, const struct allocator *allocator,
                              struct slice name, relive_head *head, relive_error *error);

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/schema.h"
 #include "journal/handle.h"
+#include "journal/lookup.h"
 #include "journal/walk.h"
 
 #include <inttypes.h>
@@ -117,9 +118,10 @@ static relive_status on_damage(void *catch_up, const struct scan *scan, const ch
 static relive_status list_new_versions(relive_journal *journal, struct stored_type *type,
                                        uint64_t known_to, relive_error *error)
 {
-    struct totals totals = {0};
-    relive_status status = journal->backend->table->totals(journal->backend, &totals, error);
-    if (status != RELIVE_OK && status != RELIVE_DAMAGED)
+    struct totals totals;
+    bool whole;
+    relive_status status = rl_lookup_totals(journal->backend, &totals, &whole, error);
+    if (status != RELIVE_OK)
         return status;
     struct subject subject = {.kind = SUBJECT_SCHEMA, .name = type->name};
     struct catch_up catch_up = {&journal->schemas, type};
