@@ -1,25 +1,32 @@
 """Runs one unittest file and reports each case in TAP: tap.py FILE"""
 
+import importlib
 import sys
 import unittest
+from collections.abc import Iterator
 from pathlib import Path
+
+
+def cases_of(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
+    for test in suite:
+        yield from cases_of(test) if isinstance(test, unittest.TestSuite) else [test]
 
 
 def main(file: Path) -> int:
     sys.path.insert(0, str(file.parent))
-    groups = unittest.defaultTestLoader.loadTestsFromName(file.stem)
-    cases = [case for group in groups if isinstance(group, unittest.TestSuite) for case in group]
+    module = importlib.import_module(file.stem)
+    cases = list(cases_of(unittest.defaultTestLoader.loadTestsFromModule(module)))
     print(f"1..{len(cases)}", flush=True)
     failed = not cases
     for number, case in enumerate(cases, 1):
-        result = unittest.TestResult()
-        case.run(result)
-        verdict = "ok" if result.wasSuccessful() else "not ok"
-        skip = f" # SKIP {result.skipped[0][1]}" if result.skipped else ""
-        print(f"{verdict} {number} - {case}{skip}", flush=True)
-        for _, trace in result.errors + result.failures:
-            print(trace, file=sys.stderr)
-            failed = True
+        # In a suite of its own, a case gets the fixtures of its class and module, and their fate.
+        result = unittest.TestSuite([case]).run(unittest.TestResult())
+        passed = result.wasSuccessful()
+        skip = f" # SKIP {result.skipped[0][1]}" if passed and result.skipped else ""
+        print(f"{'ok' if passed else 'not ok'} {number} - {case}{skip}", flush=True)
+        for source, trace in result.errors + result.failures:
+            print(source, trace, sep="\n", file=sys.stderr, flush=True)
+        failed |= not passed
     return int(failed)
 
 
