@@ -104,24 +104,24 @@ static relive_status next_in_history(relive_cursor *cursor, relive_error *error)
 
 relive_status rl_journal_read_from(relive_journal *journal, struct slice name, relive_head head,
                                    const relive_range *range, uint64_t after_position,
-                                   relive_cursor **opened, relive_error *error)
+                                   relive_cursor **cursor, relive_error *error)
 {
     static const struct cursor_kind kind = {.next = next_in_history};
     static const relive_range whole = RELIVE_WHOLE_HISTORY;
     if (!range)
         range = &whole;
-    relive_cursor *cursor =
+    relive_cursor *opened =
         rl_cursor_create(journal, &kind, sizeof(struct history) + name.size + 1, after_position);
-    if (!cursor)
+    if (!opened)
         return rl_no_memory(error);
-    struct history *history = CONTAINER_OF(cursor, struct history, cursor);
-    cursor->head = head;
+    struct history *history = CONTAINER_OF(opened, struct history, cursor);
+    opened->head = head;
     history->next_seq = range->from_seq > head.deleted_to ? range->from_seq : head.deleted_to + 1;
     history->last_seq = range->to_seq < head.seq ? range->to_seq : head.seq;
     history->limit = range->limit;
     history->name_size = name.size;
     rl_put_slice((uint8_t *)history->name, name);
-    *opened = cursor;
+    *cursor = opened;
     return RELIVE_OK;
 }
 

@@ -51,26 +51,26 @@ static relive_status read_store_id(relive_journal *journal, relive_error *error)
 }
 
 relive_status rl_journal_adopt(const struct host *host, struct backend *backend,
-                               relive_access access, const relive_journal_options *given,
-                               relive_journal **adopted, relive_error *error)
+                               relive_access access, const relive_journal_options *options,
+                               relive_journal **journal, relive_error *error)
 {
-    relive_journal *journal = rl_allocate(host->allocator, sizeof *journal);
-    if (!journal)
+    relive_journal *adopted = rl_allocate(host->allocator, sizeof *adopted);
+    if (!adopted)
         return rl_no_memory(error);
-    *journal = (relive_journal){.host = *host, .backend = backend};
-    relive_journal_options options;
-    relive_status status = read_options(given, access, &options, &journal->host, error);
+    *adopted = (relive_journal){.host = *host, .backend = backend};
+    relive_journal_options chosen;
+    relive_status status = read_options(options, access, &chosen, &adopted->host, error);
     if (status == RELIVE_OK)
-        status = read_store_id(journal, error);
+        status = read_store_id(adopted, error);
     if (status == RELIVE_OK && access != RELIVE_READ)
-        status = rl_writer_start(&journal->host, backend, options.max_uncommitted_bytes,
-                                 &journal->writer, error);
+        status = rl_writer_start(&adopted->host, backend, chosen.max_uncommitted_bytes,
+                                 &adopted->writer, error);
     if (status != RELIVE_OK) {
-        rl_release(host->allocator, journal);
+        rl_release(host->allocator, adopted);
         return status;
     }
-    rl_schema_cache_init(&journal->schemas, host->allocator);
-    *adopted = journal;
+    rl_schema_cache_init(&adopted->schemas, host->allocator);
+    *journal = adopted;
     return RELIVE_OK;
 }
 
@@ -90,7 +90,7 @@ static relive_status check_path(const char *store, relive_error *error)
 }
 
 relive_status rl_journal_open_on(const struct host *host, const char *store, relive_access access,
-                                 const relive_journal_options *given, relive_journal **journal,
+                                 const relive_journal_options *options, relive_journal **journal,
                                  relive_error *error)
 {
     if (journal)
@@ -100,19 +100,19 @@ relive_status rl_journal_open_on(const struct host *host, const char *store, rel
                        "opening a store needs its path and a place for the handle, and was given "
                        "NULL");
     struct host logging = *host;
-    relive_journal_options options;
+    relive_journal_options chosen;
     relive_status status = check_path(store, error);
     if (status == RELIVE_OK)
-        status = read_options(given, access, &options, &logging, error);
+        status = read_options(options, access, &chosen, &logging, error);
     if (status != RELIVE_OK)
         return status;
-    struct lmdb_settings settings = {.ring_bytes = options.ring_bytes,
-                                     .index_run_entries = options.index_run_entries};
+    struct lmdb_settings settings = {.ring_bytes = chosen.ring_bytes,
+                                     .index_run_entries = chosen.index_run_entries};
     struct backend *backend;
     status = rl_lmdb_open(&logging, store, access, &settings, &backend, error);
     if (status != RELIVE_OK)
         return status;
-    status = rl_journal_adopt(host, backend, access, &options, journal, error);
+    status = rl_journal_adopt(host, backend, access, &chosen, journal, error);
     if (status != RELIVE_OK)
         backend->table->close(backend, NULL);
     return status;

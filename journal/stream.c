@@ -45,19 +45,19 @@ static struct stream *find_or_add(struct table *streams, uint64_t hash, struct s
     return NULL;
 }
 
-relive_status rl_stream_open(struct writer *writer, struct slice name, struct stream **opened,
+relive_status rl_stream_open(struct writer *writer, struct slice name, struct stream **stream,
                              relive_error *error)
 {
     uint64_t hash = rl_hash(name, 0);
     struct stream_shard *shard = shard_of(writer, hash);
     pthread_mutex_lock(&shard->lock);
-    struct stream *stream = find_or_add(&shard->streams, hash, name);
-    if (stream)
-        stream->holders++;
+    struct stream *opened = find_or_add(&shard->streams, hash, name);
+    if (opened)
+        opened->holders++;
     pthread_mutex_unlock(&shard->lock);
-    if (!stream)
+    if (!opened)
         return rl_no_memory(error);
-    *opened = stream;
+    *stream = opened;
     return RELIVE_OK;
 }
 

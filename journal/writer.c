@@ -16,29 +16,29 @@ static void init_busy_lock(pthread_mutex_t *lock)
 }
 
 relive_status rl_writer_start(const struct host *host, struct backend *backend,
-                              size_t max_uncommitted_bytes, struct writer **started,
+                              size_t max_uncommitted_bytes, struct writer **writer,
                               relive_error *error)
 {
-    struct writer *writer = rl_allocate_zeroed(host->allocator, 1, sizeof *writer);
-    if (!writer)
+    struct writer *started = rl_allocate_zeroed(host->allocator, 1, sizeof *started);
+    if (!started)
         return rl_no_memory(error);
-    writer->host = host;
-    writer->backend = backend;
-    writer->max_uncommitted_bytes = max_uncommitted_bytes;
-    writer->batches[0] = writer->batches[1] = rl_batch(host->allocator);
-    writer->open = &writer->batches[0];
-    writer->reopen_at = DEADLINE_NEVER;
-    rl_error_set(&writer->cause, RELIVE_NOT_STORED, "the actor's numbers were not loaded");
-    init_busy_lock(&writer->lock);
-    pthread_mutex_init(&writer->types_lock, NULL);
-    rl_streams_init(writer);
+    started->host = host;
+    started->backend = backend;
+    started->max_uncommitted_bytes = max_uncommitted_bytes;
+    started->batches[0] = started->batches[1] = rl_batch(host->allocator);
+    started->open = &started->batches[0];
+    started->reopen_at = DEADLINE_NEVER;
+    rl_error_set(&started->cause, RELIVE_NOT_STORED, "the actor's numbers were not loaded");
+    init_busy_lock(&started->lock);
+    pthread_mutex_init(&started->types_lock, NULL);
+    rl_streams_init(started);
     relive_status status =
-        rl_task_start(host, "relive-writer", rl_writer_step, writer, &writer->task, error);
+        rl_task_start(host, "relive-writer", rl_writer_step, started, &started->task, error);
     if (status != RELIVE_OK) {
-        rl_writer_stop(writer);
+        rl_writer_stop(started);
         return status;
     }
-    *started = writer;
+    *writer = started;
     return RELIVE_OK;
 }
 
