@@ -167,7 +167,7 @@ struct tables {
 /* A file has these twice: with times of 4 bytes for old readers, then with times of 8. */
 static struct tables read_tables(struct reader *reader, uint64_t time_bytes)
 {
-    bool has_magic = rl_slice_equal(rl_read_bytes(reader, 4), rl_slice_of("TZif"));
+    bool has_magic = rl_read_u32(reader) == rl_get_u32((const uint8_t *)"TZif");
     if (rl_read_u8(reader) < '2' || !has_magic)
         reader->failed = true;
     rl_read_bytes(reader, 15);

@@ -56,6 +56,20 @@ static void the_bytes_are_those_of_version_1(void **state)
         rl_slice_equal(encode(&modern__node__descriptor), rl_slice(expected, sizeof expected - 1)));
 }
 
+static void a_wide_message_still_tells_its_fields_apart(void **state)
+{
+    (void)state;
+    rl_buffer_append(&fixture.out, "\1\1\0\4Wide\144", 9);
+    for (int number = 1; number <= 100; number++)
+        rl_buffer_printf(&fixture.out, "\4f%03d%c\3\1%c", number, number, 0);
+    const ProtobufCMessageDescriptor *wide = decode(rl_buffer_slice(&fixture.out));
+    rl_buffer_clear(&fixture.out);
+    assert_contains(to_json(from_json(wide, "{'f001':1,'f065':2}")), quotes("'f064':0,'f065':2"));
+    ProtobufCMessage *message;
+    assert_status(try_from_json(wide, "{'f100':1,'f100':2}", &message, &error), RELIVE_INVALID,
+                  &error);
+}
+
 static void a_type_without_names_is_refused(void **state)
 {
     (void)state;
@@ -147,6 +161,7 @@ int main(void)
         FIXTURE_TEST(a_stored_schema_reads_and_writes_as_the_compiled_type_does),
         FIXTURE_TEST(a_stored_schema_keeps_the_defaults_of_proto2),
         FIXTURE_TEST(the_bytes_are_those_of_version_1),
+        FIXTURE_TEST(a_wide_message_still_tells_its_fields_apart),
         FIXTURE_TEST(a_type_without_names_is_refused),
         FIXTURE_TEST(a_schema_that_is_cut_or_too_long_is_damaged),
         FIXTURE_TEST(a_damaged_schema_or_message_is_refused_or_prints_valid_json),
