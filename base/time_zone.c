@@ -270,7 +270,7 @@ relive_status rl_time_zone_read(const char *name, const struct allocator *alloca
     struct buffer contents = rl_buffer(allocator);
     int failure = read_file(name, &contents);
     relive_status status;
-    if (contents.failed)
+    if (contents.failed || (!failure && !contents.data))
         status = rl_no_memory(error);
     else if (failure == ENOENT || failure == ENOTDIR || failure == EISDIR)
         status = rl_fail(error, RELIVE_INVALID,
