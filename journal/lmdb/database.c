@@ -1,0 +1,269 @@
+/* One LMDB environment: opening it safely, its transactions, and growing its map. */
+#include "journal/lmdb/database.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "journal/lmdb/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#define MAX_GROWTH_BYTES ((size_t)1 << 30)
+
+enum {
+    MAX_READERS = 1022 /* with LMDB's own header, a file of 64 KB */
+};
+
+static const char *const table_names[TABLE_COUNT] = {"meta", "log", "sealed", "snapshots", "index"};
+
+void rl_database_explain(int code, const char *doing, relive_error *error)
+{
+    if (code > 0)
+        rl_error_set_errno(error, code, "cannot %s " DATA_FILE, doing);
+    else if (rl_database_status(code) == RELIVE_DAMAGED)
+        rl_error_set(error, RELIVE_DAMAGED,
+                     "cannot %s " DATA_FILE ", which is damaged (%s); restore it from a backup",
+                     doing, mdb_strerror(code));
+    else
+        rl_error_set(error, RELIVE_IO, "cannot %s " DATA_FILE ": %s", doing, mdb_strerror(code));
+}
+
+/* LMDB would take a missing or empty file for a new one. */
+static relive_status check_file(const char *folder, relive_error *error)
+{
+    struct path path;
+    struct stat file;
+    snprintf(path.text, sizeof path.text, "%s" DATA_FILE, folder);
+    if (stat(path.text, &file) != 0) {
+        if (errno != ENOENT && errno != ENOTDIR)
+            return rl_fail_errno(error, errno, "cannot open %s", path.text);
+        return rl_fail(error, RELIVE_DAMAGED, "%s is missing; restore it from a backup", path.text);
+    }
+    if (!S_ISREG(file.st_mode) || file.st_size < 2 * (off_t)PAGE_BYTES)
+        return rl_fail(error, RELIVE_DAMAGED, "%s is %s; restore it from a backup", path.text,
+                       file.st_size ? "truncated" : "empty");
+    return RELIVE_OK;
+}
+
+relive_status rl_database_open(struct database *database, const char *path, enum database_mode mode,
+                               size_t map_bytes, relive_error *error)
+{
+    *database = (struct database){0};
+    relive_status status = mode == DATABASE_CREATE ? RELIVE_OK : check_file(path, error);
+    if (status != RELIVE_OK)
+        return status;
+    int descriptor = -1;
+    int code = mdb_env_create(&database->environment);
+    MDB_env *environment = database->environment;
+    if (code == 0)
+        code = mdb_env_set_maxdbs(environment, TABLE_COUNT);
+    if (code == 0)
+        code = mdb_env_set_maxreaders(environment, MAX_READERS);
+    if (code == 0)
+        code = mdb_env_set_mapsize(environment, rl_whole_pages(map_bytes));
+    if (code == 0)
+        code = mdb_env_open(environment, path, MDB_NOTLS | (mode == DATABASE_READ ? MDB_RDONLY : 0),
+                            0600);
+    if (code == 0)
+        code = mdb_env_get_fd(environment, &descriptor);
+    if (code == 0 && fcntl(descriptor, F_SETFD, FD_CLOEXEC) != 0)
+        code = errno;
+    return code == 0 ? RELIVE_OK : rl_database_fail(code, "open", error);
+}
+
+void rl_database_close(struct database *database)
+{
+    if (database->environment)
+        mdb_env_close(database->environment);
+    database->environment = NULL;
+}
+
+static int create_tables(void *context, MDB_txn *transaction)
+{
+    struct database *database = context;
+    int code = 0;
+    for (size_t i = 0; i < TABLE_COUNT && code == 0; i++)
+        code = mdb_dbi_open(transaction, table_names[i], MDB_CREATE, &database->tables[i]);
+    database->has_index = code == 0;
+    return code;
+}
+
+relive_status rl_database_open_tables(struct database *database, bool create, relive_error *error)
+{
+    if (create)
+        return rl_database_write(database, create_tables, database, error);
+    MDB_txn *transaction;
+    relive_status status = rl_database_begin_read(database, true, &transaction, error);
+    if (status != RELIVE_OK)
+        return status;
+    int code = 0;
+    for (size_t i = 0; i < TABLE_INDEX && code == 0; i++)
+        code = mdb_dbi_open(transaction, table_names[i], 0, &database->tables[i]);
+    if (code != 0) {
+        mdb_txn_abort(transaction);
+        return rl_database_fail(code, "find the tables of", error);
+    }
+    database->has_index =
+        mdb_dbi_open(transaction, table_names[TABLE_INDEX], 0, &database->tables[TABLE_INDEX]) == 0;
+    /* Only a commit keeps the handles. */
+    code = mdb_txn_commit(transaction);
+    return code == 0 ? RELIVE_OK : rl_database_fail(code, "find the tables of", error);
+}
+
+void rl_database_close_gate(const struct database *database)
+{
+    if (database->gate)
+        pthread_rwlock_wrlock(database->gate);
+}
+
+void rl_database_open_gate(const struct database *database)
+{
+    if (database->gate)
+        pthread_rwlock_unlock(database->gate);
+}
+
+static bool has_address_space(size_t bytes)
+{
+    void *trial = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (trial == MAP_FAILED)
+        return false;
+    munmap(trial, bytes);
+    return true;
+}
+
+/* No transaction may be open. LMDB unmaps before it maps again, so the room is tried out first. */
+static relive_status grow_map(struct database *database, relive_error *error)
+{
+    MDB_envinfo info;
+    mdb_env_info(database->environment, &info);
+    size_t growth = info.me_mapsize < MAX_GROWTH_BYTES ? info.me_mapsize : MAX_GROWTH_BYTES;
+    while (!has_address_space(growth)) {
+        growth = rl_whole_pages(growth / 2);
+        if (growth <= info.me_mapsize / 64 + PAGE_BYTES)
+            return rl_fail(error, RELIVE_NO_MEMORY,
+                           "there is no address space to map more than %zu bytes of " DATA_FILE
+                           "; raise the limit (ulimit -v)",
+                           info.me_mapsize);
+    }
+    int code = mdb_env_set_mapsize(database->environment, info.me_mapsize + growth);
+    database->unmapped = code != 0;
+    return code == 0 ? RELIVE_OK : rl_database_fail(code, "grow the map of", error);
+}
+
+relive_status rl_database_begin_read(struct database *database, bool may_remap,
+                                     MDB_txn **transaction, relive_error *error)
+{
+    for (;;) {
+        if (database->unmapped)
+            return rl_database_fail(ENOMEM, "map", error);
+        int freed = 0;
+        int code = mdb_txn_begin(database->environment, NULL, MDB_RDONLY, transaction);
+        if (code == 0)
+            return RELIVE_OK;
+        *transaction = NULL;
+        if (code == MDB_MAP_RESIZED && may_remap) {
+            relive_status status = grow_map(database, error);
+            if (status != RELIVE_OK)
+                return status;
+        } else if (code != MDB_READERS_FULL ||
+                   mdb_reader_check(database->environment, &freed) != 0 || freed == 0) {
+            return rl_database_fail(code, "read", error);
+        }
+    }
+}
+
+uint64_t rl_database_last_transaction(const struct database *database)
+{
+    MDB_envinfo info;
+    mdb_env_info(database->environment, &info);
+    return info.me_last_txnid;
+}
+
+static int try_write(const struct database *database, write_fn *fill, void *context)
+{
+    MDB_txn *transaction;
+    int code = mdb_txn_begin(database->environment, NULL, 0, &transaction);
+    if (code != 0)
+        return code;
+    code = fill(context, transaction);
+    if (code == 0)
+        return mdb_txn_commit(transaction);
+    mdb_txn_abort(transaction);
+    return code;
+}
+
+relive_status rl_database_write(struct database *database, write_fn *fill, void *context,
+                                relive_error *error)
+{
+    if (database->unmapped)
+        return rl_database_fail(ENOMEM, "map", error);
+    /* A reader that died in a transaction would keep every freed page from being used again. */
+    mdb_reader_check(database->environment, NULL);
+    for (;;) {
+        int code = try_write(database, fill, context);
+        if (code == 0)
+            return RELIVE_OK;
+        if (code != MDB_MAP_FULL && code != MDB_MAP_RESIZED) {
+            /* LMDB reports a short write as EIO. */
+            const char *doing = code == EIO ? "write (is the disk full?) to" : "write to";
+            return rl_database_fail(code, doing, error);
+        }
+        rl_database_close_gate(database);
+        relive_status status = grow_map(database, error);
+        rl_database_open_gate(database);
+        if (status != RELIVE_OK)
+            return status;
+    }
+}
+
+int rl_database_put(const struct database *database, MDB_txn *transaction, enum table_id table,
+                    struct slice key, struct slice value, unsigned flags)
+{
+    MDB_val key_value = rl_value_of(key);
+    MDB_val data = rl_value_of(value);
+    return mdb_put(transaction, database->tables[table], &key_value, &data, flags);
+}
+
+static uint64_t checksum_of(struct slice key, const uint8_t *value, size_t size)
+{
+    return rl_hash(rl_slice(value + CHECKSUM_BYTES, size - CHECKSUM_BYTES), rl_hash(key, 0));
+}
+
+void rl_item_seal(struct slice key, uint8_t *value, size_t size)
+{
+    rl_put_u64(value, checksum_of(key, value, size));
+}
+
+struct reader rl_item_open(const struct item *item, size_t max_bytes)
+{
+    struct slice value = item->value;
+    if (value.size < CHECKSUM_BYTES || value.size > max_bytes ||
+        rl_get_u64(value.data) != checksum_of(item->key, value.data, value.size))
+        return (struct reader){.failed = true};
+    return rl_reader(rl_slice(value.data + CHECKSUM_BYTES, value.size - CHECKSUM_BYTES));
+}
+
+void rl_puts_add(struct buffer *puts, enum table_id table, struct slice key, struct slice value)
+{
+    rl_buffer_append_u8(puts, (uint8_t)table);
+    rl_buffer_append_sized(puts, key);
+    rl_buffer_append_sized(puts, value);
+}
+
+int rl_puts_apply(const struct buffer *puts, const struct database *database, MDB_txn *transaction)
+{
+    int code = puts->failed ? ENOMEM : 0;
+    for (struct reader reader = rl_reader(rl_buffer_slice(puts)); reader.left && code == 0;) {
+        enum table_id table = (enum table_id)rl_read_u8(&reader);
+        struct slice key = rl_read_sized(&reader);
+        struct slice value = rl_read_sized(&reader);
+        /* Appending fills pages, where a plain put would leave each half empty. */
+        code = rl_database_put(database, transaction, table, key, value, MDB_APPEND);
+        if (code == MDB_KEYEXIST)
+            code = rl_database_put(database, transaction, table, key, value, 0);
+    }
+    return code;
+}

@@ -1,0 +1,387 @@
+/* A store's folder: its locks, the file CURRENT, and the folders of its generations. */
+#include "journal/lmdb/folder.h"
+
+#include "base/error.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define CURRENT_FILE "CURRENT"
+/* CURRENT before its rename. The first has a name of its own: only that one says "nothing here has
+ * ever been acknowledged". */
+#define FIRST_CURRENT_FILE "CURRENT.first"
+#define NEXT_CURRENT_FILE "CURRENT.next"
+#define CURRENT_OPENING "relive store\nformat "
+#define GENERATION_PREFIX "gen-"
+
+/* Beside the owner's flock, processes leave marks on the folder: shared locks of one byte, which
+ * anyone can ask about without taking anything. The byte is one of these plus the process id. */
+#define OWNER_MARKS ((off_t)0)
+#define HANDLE_MARKS ((off_t)1 << 30)
+
+enum {
+    CURRENT_MAX_BYTES = 256
+};
+
+static const char *const generation_files[] = {DATA_FILE, READERS_FILE, RING_FILE};
+
+int rl_file_read(int descriptor, void *bytes, size_t size, size_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count =
+            pread(descriptor, (uint8_t *)bytes + done, size - done, (off_t)(offset + done));
+        if (count > 0)
+            done += (size_t)count;
+        else if (count == 0 || errno != EINTR)
+            return count == 0 ? ENODATA : errno;
+    }
+    return 0;
+}
+
+int rl_file_write(int descriptor, const void *bytes, size_t size, size_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count =
+            pwrite(descriptor, (const uint8_t *)bytes + done, size - done, (off_t)(offset + done));
+        if (count > 0)
+            done += (size_t)count;
+        else if (count == 0 || errno != EINTR)
+            return count == 0 ? EIO : errno;
+    }
+    return 0;
+}
+
+static int sync_folder_at(int parent, const char *path)
+{
+    int descriptor = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0)
+        return errno;
+    int result = fsync(descriptor) == 0 ? 0 : errno;
+    close(descriptor);
+    return result;
+}
+
+static relive_status sync_store(const struct folder *folder, relive_error *error)
+{
+    if (fsync(folder->descriptor) != 0)
+        return rl_fail_errno(error, errno, "cannot sync the folder");
+    return RELIVE_OK;
+}
+
+/* ---- Locks ---- */
+
+static relive_status leave_mark(const struct folder *folder, off_t marks, relive_error *error)
+{
+    struct flock lock = {
+        .l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = marks + getpid(), .l_len = 1};
+    if (fcntl(folder->descriptor, F_OFD_SETLK, &lock) != 0)
+        return rl_fail_errno(error, errno, "cannot lock the folder");
+    return RELIVE_OK;
+}
+
+/* The first byte in the span that another handle has marked, or 0. */
+static off_t find_mark(const struct folder *folder, off_t start, off_t length)
+{
+    struct flock lock = {
+        .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = start, .l_len = length};
+    if (fcntl(folder->descriptor, F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK)
+        return 0;
+    return lock.l_start;
+}
+
+int64_t rl_folder_owner(const struct folder *folder)
+{
+    return find_mark(folder, OWNER_MARKS, HANDLE_MARKS);
+}
+
+static relive_status take_locks(const struct folder *folder, bool owning, relive_error *error)
+{
+    /* A second LMDB handle in one process would wipe the first one's table of readers. */
+    relive_status status = leave_mark(folder, HANDLE_MARKS, error);
+    if (status != RELIVE_OK)
+        return status;
+    if (find_mark(folder, HANDLE_MARKS + getpid(), 1))
+        return rl_fail(error, RELIVE_OWNED,
+                       "this process (%d) has it open already; share that handle", (int)getpid());
+    if (!owning)
+        return RELIVE_OK;
+    if (flock(folder->descriptor, LOCK_EX | LOCK_NB) == 0)
+        return leave_mark(folder, OWNER_MARKS, error);
+    if (errno != EWOULDBLOCK)
+        return rl_fail_errno(error, errno, "cannot lock the folder");
+    int64_t owner = rl_folder_owner(folder);
+    if (!owner)
+        return rl_fail(error, RELIVE_OWNED, "another process owns it; wait for that to end");
+    return rl_fail(error, RELIVE_OWNED,
+                   "process %" PRId64 " owns it, and a store has one writer at a time; stop that "
+                   "process or wait for it to end",
+                   owner);
+}
+
+relive_status rl_folder_open(struct folder *folder, const char *path, relive_access access,
+                             relive_error *error)
+{
+    folder->descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder->descriptor < 0 && errno == ENOENT && access == RELIVE_CREATE) {
+        if (mkdir(path, 0700) != 0 && errno != EEXIST) {
+            if (errno == ENOENT)
+                return rl_fail(error, RELIVE_NOT_FOUND,
+                               "the folder that should hold it does not exist; create that first");
+            return rl_fail_errno(error, errno, "cannot create the folder");
+        }
+        folder->descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    }
+    if (folder->descriptor < 0 && errno == ENOENT)
+        return rl_fail(error, RELIVE_NOT_FOUND, "it does not exist; check the path");
+    if (folder->descriptor < 0 && errno == ENOTDIR)
+        return rl_fail(error, RELIVE_NOT_A_STORE,
+                       "not a Relive store: a store is a folder, and this is a file");
+    if (folder->descriptor < 0 || !realpath(path, folder->path))
+        return rl_fail_errno(error, errno, "cannot open the folder");
+    return take_locks(folder, access != RELIVE_READ, error);
+}
+
+void rl_folder_close(struct folder *folder)
+{
+    if (folder->descriptor < 0)
+        return;
+    /* Closing alone would leave the locks with any child that fork has made meanwhile. */
+    struct flock marks = {.l_type = F_UNLCK, .l_whence = SEEK_SET};
+    fcntl(folder->descriptor, F_OFD_SETLK, &marks);
+    flock(folder->descriptor, LOCK_UN);
+    close(folder->descriptor);
+    folder->descriptor = -1;
+}
+
+/* ---- Generations ---- */
+
+struct path rl_folder_path(const struct folder *folder, uint64_t generation, const char *file)
+{
+    struct path path;
+    snprintf(path.text, sizeof path.text, "%s/" GENERATION_PREFIX "%06" PRIu64 "/%.16s",
+             folder->path, generation, file);
+    return path;
+}
+
+/* 0 if the name is not a generation's. */
+static uint64_t generation_named(const char *name)
+{
+    if (strncmp(name, GENERATION_PREFIX, strlen(GENERATION_PREFIX)) != 0)
+        return 0;
+    const char *digits = name + strlen(GENERATION_PREFIX);
+    size_t count = strspn(digits, "0123456789");
+    return count >= 6 && !digits[count] ? strtoull(digits, NULL, 10) : 0;
+}
+
+static void remove_generation(const struct folder *folder, uint64_t generation)
+{
+    for (size_t i = 0; i < COUNT_OF(generation_files); i++) {
+        struct path file = rl_folder_path(folder, generation, generation_files[i]);
+        unlink(file.text);
+    }
+    struct path path = rl_folder_path(folder, generation, "");
+    rmdir(path.text);
+}
+
+relive_status rl_folder_add_generation(const struct folder *folder, uint64_t generation,
+                                       relive_error *error)
+{
+    remove_generation(folder, generation);
+    struct path path = rl_folder_path(folder, generation, "");
+    if (mkdir(path.text, 0700) != 0)
+        return rl_fail_errno(error, errno, "cannot create %s", path.text);
+    return RELIVE_OK;
+}
+
+relive_status rl_folder_sync_generation(const struct folder *folder, uint64_t generation,
+                                        relive_error *error)
+{
+    struct path path = rl_folder_path(folder, generation, "");
+    int result = sync_folder_at(AT_FDCWD, path.text);
+    return result == 0 ? RELIVE_OK : rl_fail_errno(error, result, "cannot sync %s", path.text);
+}
+
+struct contents {
+    bool unfinished; /* the mark of rl_folder_begin_store */
+    bool strangers;
+    uint64_t generation; /* one of those that were not passed over, or 0 */
+};
+
+/* Looks only at generations below `below`, and not at `except`; gives the highest of them. */
+static relive_status list_contents(const struct folder *folder, uint64_t below, uint64_t except,
+                                   struct contents *contents, relive_error *error)
+{
+    *contents = (struct contents){0};
+    DIR *listing = opendir(folder->path);
+    if (!listing)
+        return rl_fail_errno(error, errno, "cannot list the folder");
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        const char *name = entry->d_name;
+        uint64_t generation = generation_named(name);
+        if (strcmp(name, FIRST_CURRENT_FILE) == 0)
+            contents->unfinished = true;
+        else if (!generation)
+            contents->strangers |= strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
+                                   strcmp(name, "lost+found") != 0;
+        else if (generation < below && generation != except && generation > contents->generation)
+            contents->generation = generation;
+    }
+    closedir(listing);
+    return RELIVE_OK;
+}
+
+relive_status rl_folder_keep_only(const struct folder *folder, uint64_t generation,
+                                  relive_error *error)
+{
+    /* Whoever renamed CURRENT may have died before the rename was durable. */
+    relive_status status = sync_store(folder, error);
+    struct contents contents = {.generation = UINT64_MAX};
+    while (status == RELIVE_OK && contents.generation) {
+        status = list_contents(folder, contents.generation, generation, &contents, error);
+        if (contents.generation)
+            remove_generation(folder, contents.generation);
+    }
+    unlinkat(folder->descriptor, NEXT_CURRENT_FILE, 0);
+    return status;
+}
+
+uint64_t rl_folder_bytes(const struct folder *folder, uint64_t generation)
+{
+    struct stat file;
+    uint64_t bytes =
+        fstatat(folder->descriptor, CURRENT_FILE, &file, 0) == 0 ? (uint64_t)file.st_size : 0;
+    for (size_t i = 0; i < COUNT_OF(generation_files); i++) {
+        struct path path = rl_folder_path(folder, generation, generation_files[i]);
+        if (stat(path.text, &file) == 0)
+            bytes += (uint64_t)file.st_size;
+    }
+    return bytes;
+}
+
+/* ---- CURRENT ---- */
+
+static size_t print_current(const struct current *current, char text[CURRENT_MAX_BYTES])
+{
+    return (size_t)snprintf(text, CURRENT_MAX_BYTES,
+                            CURRENT_OPENING "%d\ngeneration %" PRIu64 "\nid %016" PRIx64
+                                            "%016" PRIx64 "\n",
+                            STORE_FORMAT, current->generation, rl_get_u64(current->store_id),
+                            rl_get_u64(current->store_id + 8));
+}
+
+/* Reads loosely, then demands that the result prints as the same text. */
+static bool parse_current(const char *text, struct current *current)
+{
+    const char *generation = strstr(text, "\ngeneration ");
+    const char *id = strstr(text, "\nid ");
+    if (!generation || !id || strlen(id) < strlen("\nid ") + 2 * (size_t)STORE_ID_BYTES)
+        return false;
+    current->generation = strtoull(generation + strlen("\ngeneration "), NULL, 10);
+    id += strlen("\nid ");
+    for (size_t i = 0; i < STORE_ID_BYTES; i++) {
+        char digits[] = {id[2 * i], id[2 * i + 1], '\0'};
+        current->store_id[i] = (uint8_t)strtoul(digits, NULL, 16);
+    }
+    char printed[CURRENT_MAX_BYTES];
+    print_current(current, printed);
+    return current->generation > 0 && strcmp(printed, text) == 0;
+}
+
+static int read_current_text(const struct folder *folder, char text[CURRENT_MAX_BYTES])
+{
+    text[0] = '\0';
+    /* Without O_NONBLOCK, a pipe of that name would hang the open. */
+    int descriptor = openat(folder->descriptor, CURRENT_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return errno;
+    ssize_t size = read(descriptor, text, CURRENT_MAX_BYTES - 1);
+    int result = size < 0 && errno != EISDIR ? errno : 0;
+    text[size < 0 ? 0 : size] = '\0';
+    close(descriptor);
+    return result;
+}
+
+relive_status rl_folder_read_current(const struct folder *folder, struct current *current,
+                                     relive_error *error)
+{
+    char text[CURRENT_MAX_BYTES];
+    if (read_current_text(folder, text) == 0 && parse_current(text, current))
+        return RELIVE_OK;
+
+    /* The folder first and the file again, in case another process is just creating the store. */
+    struct contents contents;
+    relive_status status = list_contents(folder, UINT64_MAX, 0, &contents, error);
+    if (status != RELIVE_OK)
+        return status;
+    int result = read_current_text(folder, text);
+    if (result != 0 && result != ENOENT)
+        return rl_fail_errno(error, result, "cannot read the file " CURRENT_FILE);
+    if (parse_current(text, current))
+        return RELIVE_OK;
+    bool ours = strncmp(text, CURRENT_OPENING, strlen(CURRENT_OPENING)) == 0;
+    long long format = ours ? strtoll(text + strlen(CURRENT_OPENING), NULL, 10) : 0;
+    if (format > STORE_FORMAT)
+        return rl_fail(error, RELIVE_NEWER_FORMAT,
+                       "it has format %lld, which is newer than format %d of this version of "
+                       "Relive; upgrade Relive",
+                       format, STORE_FORMAT);
+    if (result == ENOENT && !contents.strangers && contents.unfinished && contents.generation <= 1)
+        return rl_fail(error, RELIVE_NOT_FOUND,
+                       "it does not exist yet: creating it has not finished");
+    if (ours || contents.generation)
+        return rl_fail(error, RELIVE_DAMAGED,
+                       "the file " CURRENT_FILE " is %s; restore the store from a backup",
+                       result == ENOENT ? "missing" : "damaged");
+    if (result == ENOENT && !contents.strangers)
+        return rl_fail(error, RELIVE_NOT_FOUND, "the folder is empty, not a store; check the path");
+    return rl_fail(error, RELIVE_NOT_A_STORE,
+                   "not a Relive store: the folder holds other files; check the path");
+}
+
+static relive_status write_small_file(const struct folder *folder, const char *name,
+                                      struct slice bytes, relive_error *error)
+{
+    int descriptor =
+        openat(folder->descriptor, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (descriptor < 0)
+        return rl_fail_errno(error, errno, "cannot create the file %s", name);
+    int result = rl_file_write(descriptor, bytes.data, bytes.size, 0);
+    if (result == 0 && fsync(descriptor) != 0)
+        result = errno;
+    close(descriptor);
+    if (result != 0)
+        return rl_fail_errno(error, result, "cannot write the file %s", name);
+    return sync_store(folder, error);
+}
+
+relive_status rl_folder_begin_store(const struct folder *folder, relive_error *error)
+{
+    /* A parent that cannot be read was not written by us either. */
+    int result = sync_folder_at(folder->descriptor, "..");
+    if (result != 0 && result != EACCES)
+        return rl_fail_errno(error, result, "cannot sync the folder above it");
+    return write_small_file(folder, FIRST_CURRENT_FILE, rl_slice(NULL, 0), error);
+}
+
+relive_status rl_folder_write_current(const struct folder *folder, const struct current *current,
+                                      relive_error *error)
+{
+    const char *name = current->generation == 1 ? FIRST_CURRENT_FILE : NEXT_CURRENT_FILE;
+    char text[CURRENT_MAX_BYTES];
+    size_t size = print_current(current, text);
+    relive_status status = rl_folder_sync_generation(folder, current->generation, error);
+    if (status == RELIVE_OK)
+        status = write_small_file(folder, name, rl_slice(text, size), error);
+    if (status != RELIVE_OK)
+        return status;
+    if (renameat(folder->descriptor, name, folder->descriptor, CURRENT_FILE) != 0)
+        return rl_fail_errno(error, errno, "cannot replace the file " CURRENT_FILE);
+    return sync_store(folder, error);
+}

@@ -1,0 +1,65 @@
+/* A store's folder: who owns it, which generation is current, and making and removing generations.
+ *
+ * The locks are on the folder itself, so there is no lock file to go stale or be deleted, and a
+ * refusal leaves nothing behind. */
+#ifndef RELIVE_JOURNAL_LMDB_FOLDER_H
+#define RELIVE_JOURNAL_LMDB_FOLDER_H
+
+#include "journal/lmdb/block.h"
+
+#include <limits.h>
+
+#define DATA_FILE "data.mdb"
+#define READERS_FILE "lock.mdb"
+#define RING_FILE "ring"
+
+struct folder {
+    int descriptor;
+    char path[PATH_MAX]; /* absolute, since the host may change its working folder */
+};
+
+/* What the file CURRENT says. */
+struct current {
+    uint64_t generation;
+    uint8_t store_id[STORE_ID_BYTES];
+};
+
+struct path {
+    char text[PATH_MAX + 64];
+};
+
+/* Locks it too, unless the access is RELIVE_READ. Close it whatever this returns. */
+relive_status rl_folder_open(struct folder *folder, const char *path, relive_access access,
+                             relive_error *error);
+void rl_folder_close(struct folder *folder);
+/* The process that owns the store through another handle, or 0. It disturbs nobody. */
+int64_t rl_folder_owner(const struct folder *folder);
+
+/* RELIVE_NOT_FOUND if a store may be made here: the folder is empty, or making one was cut short.
+ */
+relive_status rl_folder_read_current(const struct folder *folder, struct current *current,
+                                     relive_error *error);
+/* Marks the folder as one whose contents may be thrown away, until the first CURRENT is written. */
+relive_status rl_folder_begin_store(const struct folder *folder, relive_error *error);
+/* Syncs the generation's folder, and makes it current in one step. After a failure either
+ * generation may be the current one. */
+relive_status rl_folder_write_current(const struct folder *folder, const struct current *current,
+                                      relive_error *error);
+
+/* The path of a generation's file, or with "" of its folder. */
+struct path rl_folder_path(const struct folder *folder, uint64_t generation, const char *file);
+/* An empty folder, in the place of any leftover. */
+relive_status rl_folder_add_generation(const struct folder *folder, uint64_t generation,
+                                       relive_error *error);
+relive_status rl_folder_sync_generation(const struct folder *folder, uint64_t generation,
+                                        relive_error *error);
+/* Removes what it can of every generation but this, which CURRENT must name. */
+relive_status rl_folder_keep_only(const struct folder *folder, uint64_t generation,
+                                  relive_error *error);
+uint64_t rl_folder_bytes(const struct folder *folder, uint64_t generation);
+
+/* Both give 0 or an errno. Reading past the end of the file is ENODATA. */
+int rl_file_read(int descriptor, void *bytes, size_t size, size_t offset);
+int rl_file_write(int descriptor, const void *bytes, size_t size, size_t offset);
+
+#endif

@@ -1,0 +1,240 @@
+/* Reading sealed ranges. */
+#include "journal/lmdb/range.h"
+
+#include "base/error.h"
+#include "journal/lmdb/generation.h"
+
+#include <inttypes.h>
+#include <relive/limits.h>
+#include <zstd.h>
+
+/* One record is at most a turn, with its name and headers. */
+#define CHUNK_MAX_BYTES (2 * RELIVE_MAX_TURN_BYTES)
+
+enum {
+    UNPACKER_KEPT_BYTES = 64 << 10
+};
+
+struct unpacker {
+    struct unpacker *next;
+    ZSTD_DCtx *context;
+    struct buffer plain;
+};
+
+struct dictionary {
+    uint64_t range_last;
+    ZSTD_DDict *digested;
+};
+
+struct range rl_range_parse(const struct block *description)
+{
+    struct reader reader = rl_reader(description->payload);
+    struct range range;
+    range.chunks = rl_read_u32(&reader);
+    range.link = rl_read_u64(&reader);
+    range.dictionary = rl_slice(reader.at, reader.left);
+    return range;
+}
+
+void rl_ranges_init(struct ranges *ranges, const struct allocator *allocator)
+{
+    *ranges = (struct ranges){.dictionaries = rl_table(allocator)};
+    pthread_mutex_init(&ranges->mutex, NULL);
+}
+
+static void free_dictionary(const struct allocator *allocator, struct dictionary *dictionary)
+{
+    if (dictionary)
+        ZSTD_freeDDict(dictionary->digested);
+    rl_release(allocator, dictionary);
+}
+
+void rl_ranges_free(struct ranges *ranges)
+{
+    const struct allocator *allocator = ranges->dictionaries.allocator;
+    for (size_t i = 0; i < ranges->dictionaries.capacity; i++)
+        free_dictionary(allocator, ranges->dictionaries.slots[i].item);
+    rl_table_free(&ranges->dictionaries);
+    while (ranges->idle) {
+        struct unpacker *unpacker = ranges->idle;
+        ranges->idle = unpacker->next;
+        ZSTD_freeDCtx(unpacker->context);
+        rl_buffer_free(&unpacker->plain);
+        rl_release(allocator, unpacker);
+    }
+    pthread_mutex_destroy(&ranges->mutex);
+}
+
+void rl_ranges_take_back(struct ranges *ranges, struct unpacker *unpacker)
+{
+    rl_buffer_reset(&unpacker->plain, UNPACKER_KEPT_BYTES);
+    pthread_mutex_lock(&ranges->mutex);
+    unpacker->next = ranges->idle;
+    ranges->idle = unpacker;
+    pthread_mutex_unlock(&ranges->mutex);
+}
+
+static struct unpacker *borrow_unpacker(struct ranges *ranges)
+{
+    const struct allocator *allocator = ranges->dictionaries.allocator;
+    pthread_mutex_lock(&ranges->mutex);
+    struct unpacker *unpacker = ranges->idle;
+    if (unpacker)
+        ranges->idle = unpacker->next;
+    pthread_mutex_unlock(&ranges->mutex);
+    if (unpacker)
+        return unpacker;
+    ZSTD_DCtx *context = ZSTD_createDCtx();
+    unpacker = context ? rl_allocate(allocator, sizeof *unpacker) : NULL;
+    if (unpacker)
+        *unpacker = (struct unpacker){NULL, context, rl_buffer(allocator)};
+    else
+        ZSTD_freeDCtx(context);
+    return unpacker;
+}
+
+static relive_status fail_damaged(uint64_t last, const char *part, uint32_t number,
+                                  relive_error *error)
+{
+    rl_error_set(error, RELIVE_DAMAGED,
+                 "the log is damaged in %s %" PRIu32 " of the sealed range that ends at position "
+                 "%" PRIu64 "; `relive verify` says what that touches, and a backup brings it back",
+                 part, number, last);
+    return RELIVE_DAMAGED;
+}
+
+relive_status rl_range_find(struct view *view, uint64_t position, uint64_t *last,
+                            relive_error *error)
+{
+    struct range_key key;
+    struct item item;
+    /* From a pack's key, which the chunk is about to prove, so a description's may be damaged. */
+    relive_status status =
+        rl_view_seek(view, TABLE_SEALED, rl_range_key(&key, position, 0), &item, error);
+    while (status == RELIVE_OK && item.key.size &&
+           (item.key.size != RANGE_KEY_BYTES || rl_get_u32(item.key.data + 8) < RANGE_FIRST_PACK))
+        status = rl_view_next(view, TABLE_SEALED, &item, error);
+    if (status != RELIVE_OK)
+        return status;
+    if (!item.key.size)
+        return rl_fail_damaged(position, position, error);
+    *last = rl_get_u64(item.key.data);
+    return RELIVE_OK;
+}
+
+relive_status rl_range_read_part(struct view *view, uint64_t last, uint32_t part,
+                                 struct block *block, relive_error *error)
+{
+    struct range_key key;
+    struct item item;
+    relive_status status =
+        rl_view_get(view, TABLE_SEALED, rl_range_key(&key, last, part), &item, error);
+    if (status != RELIVE_OK)
+        return status;
+    if (!rl_block_read(item.value, view->generation->store_id, block) || block->last != last ||
+        block->codec != (part < RANGE_FIRST_PACK ? BLOCK_RANGE : BLOCK_PACK))
+        return fail_damaged(last, "part", part, error);
+    return RELIVE_OK;
+}
+
+static uint64_t hash_of_position(uint64_t position)
+{
+    return position * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+}
+
+/* The caller holds the mutex. */
+static relive_status load_dictionary(struct view *view, uint64_t last, const ZSTD_DDict **digested,
+                                     relive_error *error)
+{
+    struct table *dictionaries = &view->generation->ranges.dictionaries;
+    struct table_search search = rl_table_search(dictionaries, hash_of_position(last));
+    for (const struct dictionary *known; (known = rl_table_match(dictionaries, &search));) {
+        if (known->range_last == last) {
+            *digested = known->digested;
+            return RELIVE_OK;
+        }
+    }
+    struct block description;
+    relive_status status = rl_range_read_part(view, last, 0, &description, NULL);
+    if (status != RELIVE_OK)
+        status = rl_range_read_part(view, last, 1, &description, error);
+    if (status != RELIVE_OK)
+        return status;
+    struct slice bytes = rl_range_parse(&description).dictionary;
+    struct dictionary *dictionary = rl_allocate(dictionaries->allocator, sizeof *dictionary);
+    if (dictionary)
+        *dictionary = (struct dictionary){last, ZSTD_createDDict(bytes.data, bytes.size)};
+    if (!dictionary || !dictionary->digested ||
+        !rl_table_insert(dictionaries, search.hash, dictionary)) {
+        free_dictionary(dictionaries->allocator, dictionary);
+        return rl_no_memory(error);
+    }
+    *digested = dictionary->digested;
+    return RELIVE_OK;
+}
+
+/* Empty if the pack does not say where it is. The chunk's checksum proves the rest. */
+static struct slice locate_chunk(struct slice pack, uint32_t chunk)
+{
+    size_t at = PACK_HEADER_BYTES + chunk % PACK_CHUNKS * sizeof(uint32_t);
+    if (pack.size < BLOCK_HEADER_BYTES + at + 2 * sizeof(uint32_t))
+        return rl_slice(NULL, 0);
+    struct slice payload = rl_block_parse(pack.data).payload;
+    size_t start = rl_get_u32(payload.data + at);
+    size_t end = rl_get_u32(payload.data + at + sizeof(uint32_t));
+    if (payload.size != pack.size - BLOCK_HEADER_BYTES || start > end || end > payload.size)
+        return rl_slice(NULL, 0);
+    return rl_slice(payload.data + start, end - start);
+}
+
+/* `plain` comes in with its size, and goes out with no data if the bytes do not come to that. */
+static relive_status decompress(struct view *view, const ZSTD_DDict *dictionary,
+                                struct slice packed, struct slice *plain, relive_error *error)
+{
+    if (!view->unpacker)
+        view->unpacker = borrow_unpacker(&view->generation->ranges);
+    struct unpacker *unpacker = view->unpacker;
+    uint8_t *room = unpacker ? rl_buffer_reserve(&unpacker->plain, plain->size) : NULL;
+    if (!room)
+        return rl_no_memory(error);
+    size_t size = ZSTD_decompress_usingDDict(unpacker->context, room, plain->size, packed.data,
+                                             packed.size, dictionary);
+    plain->data = size == plain->size ? room : NULL;
+    return RELIVE_OK;
+}
+
+relive_status rl_range_read_chunk(struct view *view, uint64_t last, uint32_t chunk,
+                                  struct records *records, relive_error *error)
+{
+    struct range_key key;
+    struct item item;
+    uint32_t part = RANGE_FIRST_PACK + chunk / PACK_CHUNKS;
+    relive_status status =
+        rl_view_get(view, TABLE_SEALED, rl_range_key(&key, last, part), &item, error);
+    if (status != RELIVE_OK)
+        return status;
+    item = (struct item){rl_range_key(&key, last, chunk), locate_chunk(item.value, chunk)};
+    struct reader reader = rl_item_open(&item, SIZE_MAX);
+    uint8_t codec = rl_read_u8(&reader);
+    uint64_t size = rl_read_varint(&reader);
+    if (reader.failed || codec > CHUNK_ZSTD_DICTIONARY || size > CHUNK_MAX_BYTES)
+        return fail_damaged(last, "chunk", chunk, error);
+
+    const ZSTD_DDict *dictionary = NULL;
+    if (codec == CHUNK_ZSTD_DICTIONARY) {
+        pthread_mutex_lock(&view->generation->ranges.mutex);
+        status = load_dictionary(view, last, &dictionary, error);
+        pthread_mutex_unlock(&view->generation->ranges.mutex);
+    }
+    struct slice plain = rl_slice(NULL, (size_t)size);
+    if (codec == CHUNK_PLAIN)
+        plain = rl_read_bytes(&reader, size);
+    else if (status == RELIVE_OK)
+        status = decompress(view, dictionary, rl_slice(reader.at, reader.left), &plain, error);
+    if (status != RELIVE_OK)
+        return status;
+    if (!plain.data)
+        return fail_damaged(last, "chunk", chunk, error);
+    *records = (struct records){.reader = rl_reader(plain), .has_deltas = true};
+    return RELIVE_OK;
+}

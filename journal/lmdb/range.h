@@ -1,0 +1,71 @@
+/* Sealed ranges: stretches of the log that compaction has regrouped by actor and compressed.
+ *
+ * A range is a description, stored twice, and packs of small chunks. Each chunk has a checksum of
+ * its own, so one can be read without the rest, and damage stays within it. */
+#ifndef RELIVE_JOURNAL_LMDB_RANGE_H
+#define RELIVE_JOURNAL_LMDB_RANGE_H
+
+#include "base/table.h"
+#include "journal/lmdb/view.h"
+
+enum {
+    RANGE_KEY_BYTES = 12, /* the range's last position, and the number of a part */
+    RANGE_FIRST_PACK = 2, /* the parts before it are the description's copies */
+    PACK_CHUNKS = 256,
+    PACK_HEADER_BYTES = 8, /* its first chunk's number and its count of chunks; offsets follow */
+};
+
+enum chunk_codec {
+    CHUNK_PLAIN = 0,
+    CHUNK_ZSTD = 1,
+    CHUNK_ZSTD_DICTIONARY = 2,
+};
+
+struct range_key {
+    uint8_t bytes[RANGE_KEY_BYTES];
+};
+
+/* A chunk's checksum covers such a key too, with the chunk's number as the part. */
+static inline struct slice rl_range_key(struct range_key *key, uint64_t last, uint32_t part)
+{
+    rl_put_u64(key->bytes, last);
+    rl_put_u32(key->bytes + 8, part);
+    return rl_slice(key->bytes, sizeof key->bytes);
+}
+
+/* The payload of a description. */
+struct range {
+    uint32_t chunks;
+    uint64_t link; /* what the next piece of the log names as its predecessor */
+    struct slice dictionary;
+};
+
+struct range rl_range_parse(const struct block *description);
+
+/* What reading keeps from one view to the next. */
+struct ranges {
+    pthread_mutex_t mutex;
+    struct table dictionaries;
+    struct unpacker *idle;
+};
+
+void rl_ranges_init(struct ranges *ranges, const struct allocator *allocator);
+void rl_ranges_free(struct ranges *ranges);
+void rl_ranges_take_back(struct ranges *ranges, struct unpacker *unpacker);
+
+/* The last position of the range that holds a position. */
+relive_status rl_range_find(struct view *view, uint64_t position, uint64_t *last,
+                            relive_error *error);
+/* Checks a description or a pack whole. */
+relive_status rl_range_read_part(struct view *view, uint64_t last, uint32_t part,
+                                 struct block *block, relive_error *error);
+/* The records last until the view ends or reads another chunk. */
+relive_status rl_range_read_chunk(struct view *view, uint64_t last, uint32_t chunk,
+                                  struct records *records, relive_error *error);
+
+/* Adds a range to a generation that has nothing but ranges yet. It covers the positions up to
+ * `last`. The one that reaches the end of `log` links to whatever would have followed that. */
+relive_status rl_range_seal(struct generation *generation, const struct record_list *records,
+                            uint64_t last, const struct chain *log, relive_error *error);
+
+#endif

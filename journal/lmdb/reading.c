@@ -1,0 +1,278 @@
+/* Reading through the index: one subject's records, and the totals. */
+#include "journal/lmdb/store.h"
+
+#include "base/error.h"
+
+#include <inttypes.h>
+
+enum {
+    ENTRIES_AT_ONCE = 256,
+    ENOUGH_BYTES = 1 << 20,
+    FAR_BEHIND_EVENTS = 128, /* from here on, searching is cheaper than reading on */
+};
+
+struct search {
+    struct view view;
+    const struct subject *subject;
+    uint64_t key;
+};
+
+/* The subject's records that one index entry leads to. None if another subject has the same key. */
+struct matches {
+    uint64_t first_position; /* 0 if there is none */
+    uint64_t first_seq_before;
+    struct record last;
+    uint64_t last_position;
+    int64_t last_recorded;
+};
+
+static relive_status begin(struct store *store, const struct subject *subject,
+                           struct search *search, relive_error *error)
+{
+    relive_status status = rl_store_enter(store, &search->view, error);
+    search->subject = subject;
+    search->key = status == RELIVE_OK ? rl_index_key(search->view.generation, subject) : 0;
+    return status;
+}
+
+static relive_status open_entry(struct view *view, const struct entry *entry,
+                                struct records *records, relive_error *error)
+{
+    if (entry->chunk) {
+        uint64_t last;
+        relive_status status = rl_range_find(view, entry->position, &last, error);
+        return status == RELIVE_OK
+                   ? rl_range_read_chunk(view, last, entry->chunk - 1, records, error)
+                   : status;
+    }
+    struct piece piece;
+    relive_status status = rl_view_piece(view, entry->position - 1, &piece, error);
+    if (status != RELIVE_OK)
+        return status;
+    if (piece.kind != PIECE_BLOCK || piece.last != entry->position)
+        return rl_fail_damaged(rl_view_block_start(view, entry->position), entry->position, error);
+    *records = rl_block_records(&piece.block);
+    return RELIVE_OK;
+}
+
+/* Looks at the records past `after`, and adds them to the list unless that is NULL. */
+static relive_status visit(struct search *search, const struct entry *entry, uint64_t after,
+                           struct record_list *list, struct matches *matches, relive_error *error)
+{
+    struct records records;
+    *matches = (struct matches){0};
+    relive_status status = open_entry(&search->view, entry, &records, error);
+    if (status != RELIVE_OK)
+        return status;
+    size_t count_before = list ? list->count : 0;
+    for (struct record record; rl_records_next(&records, &record);) {
+        if (records.position <= after || records.position > entry->position ||
+            !rl_record_matches(&record, search->subject))
+            continue;
+        if (list && !rl_record_list_add(list, record.bytes, records.position, records.recorded))
+            return rl_no_memory(error);
+        if (!matches->first_position)
+            *matches = (struct matches){.first_position = records.position,
+                                        .first_seq_before = record.seq_before};
+        matches->last = record;
+        matches->last_position = records.position;
+        matches->last_recorded = records.recorded;
+        if (records.position == entry->position)
+            break;
+    }
+    /* A chunk's entry names its subject's last record there. Another subject's entry could lead to
+     * the chunk out of turn. */
+    if (records.reader.failed || (entry->chunk && matches->last_position != entry->position)) {
+        *matches = (struct matches){0};
+        if (list)
+            list->count = count_before;
+    }
+    return records.reader.failed ? rl_fail_damaged(entry->position, entry->position, error)
+                                 : RELIVE_OK;
+}
+
+/* Fails if records past `after` may be hidden where the index could not look. Widens the hole to
+ * take in a damaged ring. */
+static relive_status check_hole(const struct generation *generation, struct hole *hole,
+                                uint64_t after, relive_error *error)
+{
+    if (generation->ring_damaged && after <= generation->head.position) {
+        hole->last = generation->head.position + 1;
+        hole->first = hole->first > after ? hole->first : hole->last;
+        return rl_fail(error, RELIVE_DAMAGED, "%s", generation->ring_damage.message);
+    }
+    if (hole->last <= after)
+        return RELIVE_OK;
+    return rl_fail(error, RELIVE_DAMAGED,
+                   "the log is damaged within positions %" PRIu64 " to %" PRIu64
+                   ", which no index covers, so they may hold anyone's newest events; restore a "
+                   "backup",
+                   hole->first, hole->last);
+}
+
+relive_status rl_store_find_last(struct backend *backend, const struct subject *subject,
+                                 struct record_list *list, relive_error *error)
+{
+    struct search search;
+    relive_status status = begin(rl_store_of(backend), subject, &search, error);
+    if (status != RELIVE_OK)
+        return status;
+    struct entry entry = {.position = UINT64_MAX};
+    struct matches matches = {0};
+    struct hole hole = {0};
+    while (status == RELIVE_OK && entry.position && !matches.last_position) {
+        status =
+            rl_index_find_before(&search.view, search.key, entry.position, &entry, &hole, error);
+        if (status == RELIVE_OK && entry.position)
+            status = visit(&search, &entry, 0, NULL, &matches, error);
+    }
+    if (status == RELIVE_OK)
+        status = check_hole(search.view.generation, &hole, matches.last_position, error);
+    if (status == RELIVE_OK && matches.last_position &&
+        !rl_record_list_add(list, matches.last.bytes, matches.last_position, matches.last_recorded))
+        status = rl_no_memory(error);
+    rl_store_leave(rl_store_of(backend), &search.view);
+    return status;
+}
+
+/* The position of the first healthy record past `after`, if no event from `from_seq` on can come
+ * before that record; else 0. */
+static uint64_t next_if_early(struct search *search, uint64_t after, uint64_t from_seq)
+{
+    for (struct entry entry = {.position = after};;) {
+        size_t count = 1;
+        struct matches matches;
+        (void)rl_index_find_after(&search->view, search->key, entry.position, &entry, &count, NULL);
+        if (!count)
+            return 0;
+        if (visit(search, &entry, after, NULL, &matches, NULL) == RELIVE_OK &&
+            matches.first_position)
+            return matches.first_seq_before < from_seq ? matches.first_position : 0;
+    }
+}
+
+/* The latest position from which a history still has all its events from `from_seq` on. */
+static uint64_t skip_ahead(struct search *search, uint64_t after, uint64_t from_seq)
+{
+    uint64_t low = after;
+    uint64_t high = atomic_load(&search->view.generation->queue.committed);
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        uint64_t position = next_if_early(search, middle, from_seq);
+        if (position) {
+            after = position - 1;
+            low = position;
+        } else {
+            high = middle;
+        }
+    }
+    return after;
+}
+
+static void pass_damage(struct scan *scan, uint64_t first, uint64_t last)
+{
+    scan->first_damaged = first > scan->after ? first : scan->after + 1;
+    scan->last_damaged = scan->after = last > scan->first_damaged ? last : scan->first_damaged;
+}
+
+/* Sets `paused` if the scan should be handed back before the entries run out. */
+static relive_status read_entries(struct search *search, const struct entry *entries, size_t count,
+                                  uint64_t from_seq, struct scan *scan, struct record_list *list,
+                                  bool *paused, relive_error *error)
+{
+    size_t enough = list->bytes.size + ENOUGH_BYTES;
+    for (size_t i = 0; i < count && !*paused; i++) {
+        const struct entry *entry = &entries[i];
+        struct matches matches;
+        relive_status status = visit(search, entry, scan->after, list, &matches, error);
+        if (status == RELIVE_DAMAGED) {
+            if (from_seq > 1 && next_if_early(search, entry->position, from_seq))
+                continue;
+            pass_damage(scan,
+                        entry->chunk ? 0 : rl_view_block_start(&search->view, entry->position),
+                        entry->position);
+        }
+        if (status != RELIVE_OK)
+            return status;
+        if (!matches.last_position)
+            continue;
+        scan->after = matches.last_position;
+        uint64_t reached = matches.last.seq_before + matches.last.event_count;
+        bool far_behind = from_seq > reached && from_seq - reached > FAR_BEHIND_EVENTS;
+        if (far_behind)
+            scan->after = skip_ahead(search, scan->after, from_seq);
+        *paused = list->bytes.size >= enough || scan->after > matches.last_position;
+    }
+    return RELIVE_OK;
+}
+
+static relive_status read_subject(struct search *search, uint64_t from_seq, struct scan *scan,
+                                  struct record_list *list, relive_error *error)
+{
+    struct entry entries[ENTRIES_AT_ONCE];
+    size_t count = ENTRIES_AT_ONCE;
+    scan->more = true;
+    /* Entries that lead to nothing do not move the scan, so this goes on until some do. */
+    for (uint64_t start = scan->after, seen = start; count == ENTRIES_AT_ONCE;) {
+        bool paused = false;
+        relive_status found =
+            rl_index_find_after(&search->view, search->key, seen, entries, &count, error);
+        if (found == RELIVE_DAMAGED && !count) {
+            pass_damage(scan, 0, atomic_load(&search->view.generation->queue.committed));
+            scan->more = false;
+        }
+        if (found != RELIVE_OK && !count)
+            return found;
+        relive_status status =
+            read_entries(search, entries, count, from_seq, scan, list, &paused, error);
+        if (status != RELIVE_OK || paused)
+            return status;
+        seen = count ? entries[count - 1].position : seen;
+        /* The failure comes again, once what lies before it has been read. */
+        if (found != RELIVE_OK)
+            count = ENTRIES_AT_ONCE;
+        if (count == ENTRIES_AT_ONCE && scan->after > start)
+            return RELIVE_OK;
+    }
+    scan->more = false;
+    struct coverage covered;
+    relive_status status = rl_index_coverage(&search->view, &covered, error);
+    if (status != RELIVE_OK)
+        return status;
+    status = check_hole(search->view.generation, &covered.hole, scan->after, error);
+    if (status != RELIVE_OK)
+        pass_damage(scan, covered.hole.first, covered.hole.last);
+    return status;
+}
+
+relive_status rl_store_read_subject(struct backend *backend, const struct subject *subject,
+                                    uint64_t from_seq, struct scan *scan, struct record_list *list,
+                                    relive_error *error)
+{
+    struct search search;
+    relive_status status = begin(rl_store_of(backend), subject, &search, error);
+    if (status != RELIVE_OK) {
+        scan->more = false;
+        return status;
+    }
+    status =
+        read_subject(&search, subject->kind == SUBJECT_HISTORY ? from_seq : 0, scan, list, error);
+    rl_store_leave(rl_store_of(backend), &search.view);
+    return status;
+}
+
+relive_status rl_store_totals(struct backend *backend, struct totals *totals, relive_error *error)
+{
+    struct view view;
+    *totals = (struct totals){0};
+    relive_status status = rl_store_enter(rl_store_of(backend), &view, error);
+    if (status != RELIVE_OK)
+        return status;
+    struct coverage covered;
+    status = rl_index_coverage(&view, &covered, error);
+    *totals = covered.totals;
+    if (status == RELIVE_OK)
+        status = check_hole(view.generation, &covered.hole, 0, error);
+    rl_store_leave(rl_store_of(backend), &view);
+    return status;
+}

@@ -1,0 +1,30 @@
+/* The state: where LMDB's log ends and how to go on from there. Every transaction writes it, twice
+ * over, since nothing can be read without it. */
+#ifndef RELIVE_JOURNAL_LMDB_STATE_H
+#define RELIVE_JOURNAL_LMDB_STATE_H
+
+#include "journal/lmdb/view.h"
+
+enum {
+    STATE_COPIES = 2
+};
+
+struct state {
+    struct chain chain;
+    uint64_t sealed_to; /* the log is sealed ranges up to this position, and blocks after it */
+    uint64_t ring_bytes;
+    uint64_t ring_offset; /* where the last batch that LMDB took from the ring ended */
+    uint64_t snapshots;
+    uint64_t next_run;
+    uint8_t hash_bits;
+    bool clean; /* the owner has closed, and the ring holds nothing of worth */
+};
+
+relive_status rl_state_read_copy(struct view *view, uint8_t copy, struct state *state,
+                                 relive_error *error);
+/* The first copy that is intact. */
+relive_status rl_state_read(struct view *view, struct state *state, relive_error *error);
+/* Returns 0 or LMDB's code. */
+int rl_state_put(const struct database *database, MDB_txn *transaction, const struct state *state);
+
+#endif

@@ -1,0 +1,146 @@
+/* The store's locks, and which generation is behind them. */
+#include "journal/lmdb/store.h"
+
+#include "base/error.h"
+
+static void drop_current(struct store *store)
+{
+    rl_generation_close(store->current);
+    store->current = NULL;
+}
+
+/* With the gate closed. A rewrite may remove a generation at any moment, so whatever was read, or
+ * failed, counts only if CURRENT still names that generation afterwards. */
+static relive_status catch_up(struct store *store, struct view *view, relive_error *error)
+{
+    const struct folder *folder = &store->site.folder;
+    struct current current = {.generation = store->current ? store->current->number : 0};
+    relive_status status =
+        store->current ? RELIVE_OK : rl_folder_read_current(folder, &current, error);
+    while (status == RELIVE_OK) {
+        uint64_t tried = current.generation;
+        if (!store->current)
+            status = rl_generation_open(&store->site, &current, false, &store->current, error);
+        *view = rl_view(store->current);
+        if (status == RELIVE_OK)
+            status = rl_generation_follow(view, error);
+        /* A rewrite needs an owner, whose first commit says that it has not closed. */
+        if (status == RELIVE_OK && store->current->state.clean)
+            return RELIVE_OK;
+        relive_status named = rl_folder_read_current(folder, &current, error);
+        if (status == RELIVE_OK && named == RELIVE_OK && current.generation == tried)
+            return RELIVE_OK;
+        rl_view_end(view);
+        drop_current(store);
+        if (named != RELIVE_OK || current.generation != tried)
+            status = named;
+    }
+    return status;
+}
+
+/* Whether a view needs nothing but the open gate: this process owns the store, or nobody does and
+ * nothing has changed. */
+static bool is_up_to_date(struct view *view)
+{
+    struct generation *generation = view->generation;
+    if (!generation || generation->owner)
+        return generation != NULL;
+    return generation->state.clean &&
+           rl_database_begin_read(&generation->database, false, &view->transaction, NULL) ==
+               RELIVE_OK &&
+           mdb_txn_id(view->transaction) == generation->seen_transaction;
+}
+
+relive_status rl_store_enter(struct store *store, struct view *view, relive_error *error)
+{
+    pthread_rwlock_rdlock(&store->gate);
+    *view = rl_view(store->current);
+    if (is_up_to_date(view))
+        return RELIVE_OK;
+    rl_store_leave(store, view);
+
+    /* A follower keeps the gate to itself, since what it remembers must fit its transaction. */
+    pthread_rwlock_wrlock(&store->gate);
+    *view = rl_view(store->current);
+    relive_status status =
+        store->current && store->current->owner ? RELIVE_OK : catch_up(store, view, error);
+    if (status != RELIVE_OK)
+        pthread_rwlock_unlock(&store->gate);
+    return status;
+}
+
+void rl_store_leave(struct store *store, struct view *view)
+{
+    rl_view_end(view);
+    pthread_rwlock_unlock(&store->gate);
+}
+
+void rl_store_lock_writes(struct store *store)
+{
+    atomic_fetch_add(&store->waiting, 1);
+    pthread_mutex_lock(&store->write_mutex);
+    atomic_fetch_sub(&store->waiting, 1);
+}
+
+relive_status rl_store_lock_all(struct store *store, relive_error *error)
+{
+    if (!store->owning)
+        return rl_fail(error, RELIVE_MISUSE, "the store was opened only for reading");
+    pthread_mutex_lock(&store->commit_mutex);
+    rl_store_lock_writes(store);
+    relive_status status = RELIVE_OK;
+    if (!store->owned || atomic_load(&store->owned->broken))
+        status = rl_store_take_up(store, false, error);
+    if (status != RELIVE_OK)
+        rl_store_unlock_all(store);
+    return status;
+}
+
+void rl_store_unlock_all(struct store *store)
+{
+    pthread_mutex_unlock(&store->write_mutex);
+    pthread_mutex_unlock(&store->commit_mutex);
+}
+
+/* With the gate closed. */
+static void install(struct store *store, struct generation *generation)
+{
+    generation->database.gate = &store->gate;
+    store->current = store->owned = generation;
+    rl_task_wake(store->mover);
+}
+
+void rl_store_switch(struct store *store, struct generation *generation)
+{
+    pthread_rwlock_wrlock(&store->gate);
+    struct generation *old = store->current;
+    install(store, generation);
+    pthread_rwlock_unlock(&store->gate);
+    rl_generation_close(old);
+}
+
+relive_status rl_store_take_up(struct store *store, bool drop_index, relive_error *error)
+{
+    struct current current;
+    struct generation *generation = NULL;
+    /* LMDB cannot have the same files open twice, so reads wait. If this fails they follow the
+     * files, as another process would. */
+    pthread_rwlock_wrlock(&store->gate);
+    drop_current(store);
+    store->owned = NULL;
+    relive_status status = rl_folder_read_current(&store->site.folder, &current, error);
+    if (status == RELIVE_OK)
+        status = rl_generation_open(&store->site, &current, true, &generation, error);
+    if (status == RELIVE_OK) {
+        generation->index_lost |= drop_index;
+        status = rl_generation_take_over(generation, error);
+    }
+    if (status == RELIVE_OK)
+        status = rl_folder_keep_only(&store->site.folder, current.generation, error);
+    if (status == RELIVE_OK)
+        install(store, generation);
+    else
+        rl_generation_close(generation);
+    pthread_rwlock_unlock(&store->gate);
+    return status;
+}

@@ -1,0 +1,97 @@
+/* The LMDB back end's handle, and the functions of its table.
+ *
+ * Invariants:
+ * 1. Locks are taken in this order: commit mutex, write mutex, gate, then those inside a
+ *    generation.
+ * 2. Every read holds the gate, briefly, and runs no user's code inside it. Growing the map,
+ *    publishing runs, releasing batches and changing generation close it.
+ * 3. A batch is acknowledged only once it is synced, in the ring or in LMDB, and its room in the
+ *    ring is used again only once LMDB has synced it.
+ * 4. After a failed write the generation is broken. It still serves reads, and the next write
+ *    throws it away and starts again from the files. */
+#ifndef RELIVE_JOURNAL_LMDB_STORE_H
+#define RELIVE_JOURNAL_LMDB_STORE_H
+
+#include "journal/lmdb/generation.h"
+
+struct store {
+    struct backend backend;
+    struct site site;
+    bool owning;
+    bool unclean;
+    uint64_t turns_taken_over;
+
+    pthread_rwlock_t gate;
+    struct generation *current; /* what reads use, under the gate; NULL after a failure to open */
+
+    pthread_mutex_t commit_mutex; /* for the end of the log */
+    pthread_mutex_t write_mutex;  /* for LMDB's one write transaction */
+    atomic_uint waiting;          /* for the write mutex; the mover gives way to them */
+    struct generation *owned;     /* the same as `current`, or NULL; changes under both mutexes */
+
+    struct task *mover;
+    int64_t move_at; /* the mover's own: when the ring is due whatever it holds, or 0 */
+};
+
+static inline struct store *rl_store_of(struct backend *backend)
+{
+    return CONTAINER_OF(backend, struct store, backend);
+}
+
+/* ---- store.c ---- */
+
+/* Enters the gate, with a view of all that has been acknowledged. Leave only after success. */
+relive_status rl_store_enter(struct store *store, struct view *view, relive_error *error);
+void rl_store_leave(struct store *store, struct view *view);
+
+void rl_store_lock_writes(struct store *store);
+/* Takes both mutexes and sees to it that `owned` is fit for writing. Unlock only after success. */
+relive_status rl_store_lock_all(struct store *store, relive_error *error);
+void rl_store_unlock_all(struct store *store);
+/* With both mutexes: forgets the generation, and takes over the current one from its files. */
+relive_status rl_store_take_up(struct store *store, bool drop_index, relive_error *error);
+/* With both mutexes: makes a generation the one in use, and closes the one that was. */
+void rl_store_switch(struct store *store, struct generation *generation);
+
+/* ---- The table; see journal/backend.h ---- */
+
+/* commit.c */
+relive_status rl_store_commit(struct backend *backend, struct commit *commit, relive_error *error);
+int64_t rl_store_move(void *context);
+
+/* reading.c */
+relive_status rl_store_find_last(struct backend *backend, const struct subject *subject,
+                                 struct record_list *list, relive_error *error);
+relive_status rl_store_read_subject(struct backend *backend, const struct subject *subject,
+                                    uint64_t from_seq, struct scan *scan, struct record_list *list,
+                                    relive_error *error);
+relive_status rl_store_totals(struct backend *backend, struct totals *totals, relive_error *error);
+
+/* scanning.c */
+relive_status rl_store_read_log(struct backend *backend, struct scan *scan,
+                                struct record_list *list, relive_error *error);
+
+/* snapshots.c */
+enum {
+    SNAPSHOT_CHUNK_MAX_BYTES = 2 * PAGE_BYTES
+};
+
+relive_status rl_store_list_snapshots(struct backend *backend, struct slice name,
+                                      struct snapshot_list *list, relive_error *error);
+relive_status rl_store_read_snapshot(struct backend *backend, struct slice name, uint64_t seq,
+                                     struct snapshot_entry *entry, struct buffer *content,
+                                     relive_error *error);
+relive_status rl_store_change_snapshots(struct backend *backend,
+                                        const struct snapshot_change *changes, size_t count,
+                                        relive_error *error);
+
+/* verify.c */
+relive_status rl_store_verify(struct backend *backend, relive_problem_fn *each, void *context,
+                              relive_error *error);
+
+/* rewrite.c */
+relive_status rl_store_rebuild(struct backend *backend, relive_error *error);
+relive_status rl_store_compact(struct backend *backend, uint64_t range_events, keep_fn *keep,
+                               void *context, relive_error *error);
+
+#endif
