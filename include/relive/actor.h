@@ -3,7 +3,7 @@
  * A call that takes a turn belongs inside that actor's callback. It returns why it could not do its
  * work, and relive_turn_error has the words; the turn goes on unless the callback returns that
  * status. A plain actor's sends, spawns and stops happen at once. A durable actor's wait until its
- * events are on disk, and are dropped, as dead letters, if its turn fails or is not stored. */
+ * events are on disk, and never happen if its turn fails or is not stored. */
 #ifndef RELIVE_ACTOR_H
 #define RELIVE_ACTOR_H
 
@@ -28,10 +28,10 @@ typedef struct relive_props {
     relive_receive_fn *receive;
     size_t state_size; /* each instance starts with this many bytes, zeroed */
     relive_hook_fn *pre_start;
-    relive_hook_fn *post_stop;            /* once the children have stopped */
-    relive_pre_restart_fn *pre_restart;   /* by default stops the children and calls post_stop */
-    relive_post_restart_fn *post_restart; /* by default calls pre_start */
-    void (*release)(void *state);         /* at every instance's end, even if it failed to start */
+    relive_hook_fn *post_stop;             /* once the children have stopped */
+    relive_pre_restart_fn *pre_restart;    /* by default stops the children and calls post_stop */
+    relive_post_restart_fn *post_restart;  /* by default calls pre_start */
+    void (*release)(void *state);          /* at every instance's end, even if it failed to start */
     const relive_supervision *supervision; /* over its children; restarts without limit */
     uint32_t mailbox_capacity;             /* messages; 10,000 */
     uint32_t stash_capacity;               /* messages; 1,000 */
@@ -61,6 +61,7 @@ RELIVE_API relive_status relive_turn_spawn(relive_turn *turn, const relive_props
 /* As relive_stop, without waiting. An actor may stop itself. */
 RELIVE_API relive_status relive_turn_stop(relive_turn *turn, relive_address actor,
                                           relive_stop_mode mode);
+/* In pre_restart it also unwatches them, so that the new instance hears nothing of them. */
 RELIVE_API relive_status relive_stop_children(relive_turn *turn);
 
 /* ---- Who is who ---- */
@@ -134,7 +135,8 @@ RELIVE_API relive_status relive_set_timer(relive_turn *turn, const char *key,
                                           uint64_t period_ms);
 /* Its message never arrives, even if it is queued. An unknown key is no error. */
 RELIVE_API relive_status relive_cancel_timer(relive_turn *turn, const char *key);
-/* RELIVE_RECEIVE_TIMEOUT comes each time the actor has had no message for this long; 0 ends that. */
+/* RELIVE_RECEIVE_TIMEOUT comes each time the actor has had no message for this long; 0 ends that.
+ */
 RELIVE_API relive_status relive_set_receive_timeout(relive_turn *turn, uint64_t timeout_ms);
 
 /* ---- Death watch ---- */

@@ -12,7 +12,8 @@ RELIVE_BEGIN_DECLARATIONS
 /* Causes of your own are not negative. A failure that names none has 0. */
 #define RELIVE_CAUSE_FATAL (-1)      /* for relive_fail: escalate by default */
 #define RELIVE_CAUSE_KILLED (-2)     /* by RELIVE_KILL */
-#define RELIVE_CAUSE_DEATH_PACT (-3) /* it did not handle the notice of an actor that it watched */
+#define RELIVE_CAUSE_DEATH_PACT (-3) /* it did not handle the notice of an actor that it watched \
+                                      */
 
 struct relive_failure {
     int cause;
@@ -36,7 +37,8 @@ typedef enum relive_directive {
 typedef relive_directive relive_decider_fn(relive_turn *turn, void *context, relive_ref child,
                                            const relive_failure *failure);
 
-/* Escalates a fatal failure; stops after a failure to start, a kill or a death pact; else restarts. */
+/* Escalates a fatal failure; stops after a failure to start, a kill or a death pact; else restarts.
+ */
 RELIVE_API relive_directive relive_default_directive(const relive_failure *failure);
 
 /* Copied by the call that takes it. */
@@ -46,7 +48,8 @@ struct relive_supervision {
     bool all_for_one;           /* a restart or stop takes the child's siblings with it */
 
     /* The budget: a child that would need more restarts than this is stopped. The window opens at a
-     * failure. Without one the budget is for the child's life; a window alone allows one restart. */
+     * failure. Without one the budget is for the child's life; a window alone allows one restart.
+     */
     bool has_max_restarts;
     uint32_t max_restarts;
     uint64_t window_ms;

@@ -24,14 +24,15 @@ typedef struct relive_options {
     uint32_t max_recoveries; /* actors replaying at once; the others wait their turn; 64 */
     const relive_journal_options *journal; /* without a log of its own, it gets the system's */
 
-    const relive_supervision *guardian; /* over the actors of relive_spawn; restarts without limit */
+    const relive_supervision
+        *guardian; /* over the actors of relive_spawn; restarts without limit */
     /* A failure went past a guardian, and every actor has stopped. It runs once, on a library
      * thread, and must not wait for the system. relive_shutdown returns the failure too. */
     void (*terminated)(void *host, const relive_failure *failure);
 
     uint32_t throughput;             /* messages that an actor takes before it gives way; 64 */
     uint32_t throughput_deadline_us; /* it also gives way after this long; 0 for no deadline */
-    uint32_t stuck_ms;               /* a callback that runs this long is named in the log; 10,000 */
+    uint32_t stuck_ms; /* a callback that runs this long is named in the log; 10,000 */
 } relive_options;
 #define RELIVE_OPTIONS_INIT .size = sizeof(relive_options)
 

@@ -1,0 +1,118 @@
+/* The table of cells: pages that are allocated on demand, and a list of free cells. */
+#include "runtime/core/cell.h"
+
+#include "base/error.h"
+
+static size_t page_count(const struct cells *cells)
+{
+    return ((size_t)cells->capacity + CELLS_PER_PAGE - 1) / CELLS_PER_PAGE;
+}
+
+relive_status rl_cells_init(struct cells *cells, const struct host *host, uint32_t capacity,
+                            relive_error *error)
+{
+    *cells = (struct cells){
+        .allocator = host->allocator, .capacity = capacity, .lock = PTHREAD_MUTEX_INITIALIZER};
+    rl_random(host, &cells->first_generation, sizeof cells->first_generation);
+    /* Never 0, and with at least three quarters of the generations still ahead. */
+    cells->first_generation = cells->first_generation / 4 + 1;
+    cells->pages = rl_allocate_zeroed(host->allocator, page_count(cells), sizeof *cells->pages);
+    return cells->pages ? RELIVE_OK : rl_no_memory(error);
+}
+
+void rl_cells_free(struct cells *cells)
+{
+    if (!cells->pages)
+        return;
+    for (size_t i = 0; i < page_count(cells); i++)
+        rl_release(cells->allocator, atomic_load(&cells->pages[i]));
+    rl_release(cells->allocator, cells->pages);
+}
+
+uint32_t rl_cells_live(struct cells *cells)
+{
+    pthread_mutex_lock(&cells->lock);
+    uint32_t live = cells->live;
+    pthread_mutex_unlock(&cells->lock);
+    return live;
+}
+
+static bool add_page(struct cells *cells)
+{
+    struct cell *page = rl_allocate(cells->allocator, CELLS_PER_PAGE * sizeof *page);
+    if (!page)
+        return false;
+    for (uint32_t i = 0; i < CELLS_PER_PAGE; i++)
+        page[i] = (struct cell){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                .generation = cells->first_generation,
+                                .index = cells->used + i,
+                                .scheduled = true,
+                                .closed = true};
+    /* Pairs with the acquire in rl_cell_at. */
+    atomic_store_explicit(&cells->pages[cells->used / CELLS_PER_PAGE], page, memory_order_release);
+    return true;
+}
+
+static relive_status take_locked(struct cells *cells, struct cell **cell, relive_error *error)
+{
+    if (cells->first_free) {
+        *cell = cells->first_free;
+        cells->first_free = (*cell)->next_ready;
+        return RELIVE_OK;
+    }
+    if (cells->used == cells->capacity)
+        return rl_fail(error, RELIVE_OVERLOADED,
+                       "as many actors are alive as max_actors allows; stop some, or raise it");
+    if (cells->used % CELLS_PER_PAGE == 0 && !add_page(cells))
+        return rl_no_memory(error);
+    *cell = &atomic_load(&cells->pages[cells->used / CELLS_PER_PAGE])[cells->used % CELLS_PER_PAGE];
+    cells->used++;
+    return RELIVE_OK;
+}
+
+relive_status rl_cell_take(struct cells *cells, struct cell **cell, relive_error *error)
+{
+    pthread_mutex_lock(&cells->lock);
+    relive_status status = take_locked(cells, cell, error);
+    if (status == RELIVE_OK)
+        cells->live++;
+    pthread_mutex_unlock(&cells->lock);
+    return status;
+}
+
+void rl_cell_give_back(struct cells *cells, struct cell *cell)
+{
+    pthread_mutex_lock(&cell->lock);
+    uint32_t generation = cell->generation + 1;
+    uint32_t index = cell->index;
+    char *name = cell->name == cell->short_name ? NULL : cell->name;
+    void *argument = cell->owns_argument ? cell->argument : NULL;
+    memset(&cell->mail, 0, sizeof *cell - offsetof(struct cell, mail));
+    cell->generation = generation;
+    cell->index = index;
+    cell->scheduled = true;
+    cell->closed = true;
+    pthread_mutex_unlock(&cell->lock);
+    rl_release(cells->allocator, name);
+    rl_release(cells->allocator, argument);
+
+    pthread_mutex_lock(&cells->lock);
+    cells->live--;
+    /* A cell that has run out of generations is retired, or an old reference could reach it. */
+    if (generation != UINT32_MAX) {
+        cell->next_ready = cells->first_free;
+        cells->first_free = cell;
+    }
+    pthread_mutex_unlock(&cells->lock);
+}
+
+struct extras *rl_cell_extras(struct cell *cell, const struct allocator *allocator)
+{
+    if (!cell->extras) {
+        cell->extras = rl_allocate(allocator, sizeof *cell->extras);
+        if (cell->extras)
+            *cell->extras =
+                (struct extras){.timers = rl_table(allocator), .watches = rl_table(allocator)};
+    }
+    return cell->extras;
+}

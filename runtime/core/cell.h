@@ -1,0 +1,178 @@
+/* A cell: what stays of an actor across its restarts, and the table that holds the cells.
+ *
+ * Cells are recycled but not freed while the system lives, so any reference can be followed to a
+ * cell and its lock; the generation then tells whether it is still that actor's.
+ *
+ * Locks are taken in this order: the timers' or a name shard's, a parent's, its child's, then a
+ * dispatcher's or the table's. No user's code runs under any of them. */
+#ifndef RELIVE_RUNTIME_CORE_CELL_H
+#define RELIVE_RUNTIME_CORE_CELL_H
+
+#include "base/table.h"
+#include "runtime/core/envelope.h"
+
+#include <pthread.h>
+#include <relive/actor.h>
+
+enum phase {
+    PHASE_STARTING,   /* making an instance, or loading its state again */
+    PHASE_RUNNING,    /* the only phase that takes mail and decides on children */
+    PHASE_FAILING,    /* waiting for its turns in flight, before its parent hears */
+    PHASE_FAILED,     /* waiting for its parent's decision */
+    PHASE_RESTARTING, /* waiting for children to end, and for the backoff */
+    PHASE_STOPPING,   /* waiting for children to end */
+    PHASE_ENDING,     /* waiting for its last outputs to leave */
+    PHASE_ENDED,      /* only a name that refuses stays here */
+};
+
+/* System messages. They are bits, so they need no memory, and they go before all mail. */
+enum order {
+    ORDER_LOOK = 1, /* something that the actor waits for has changed */
+    ORDER_RESUME = 2,
+    ORDER_RESTART = 4,
+    ORDER_STOP = 8,
+    ORDER_FORGET = 16, /* a name that refuses may live again */
+};
+
+/* What a parent has noted about a child. */
+enum mark {
+    MARK_ASKED_TO_STOP = 1,
+    MARK_SURVIVOR = 2,  /* kept across the parent's restart, and due for its own */
+    MARK_UNDECIDED = 4, /* its failure became the parent's, so it resumes when the parent does */
+};
+
+/* What few actors use, allocated when one first does. It belongs to the actor's own turns. */
+struct extras {
+    struct table timers;  /* by key or id */
+    struct table watches; /* of notices, by the watched reference */
+    struct envelope_queue stash;
+    uint32_t stash_count;
+    relive_receive_fn **behaviours;
+    size_t behaviour_count;
+    size_t behaviour_capacity;
+    uint64_t receive_timeout_ms;
+    int64_t last_message_ns;
+    struct timer *alarm;
+    struct promise *promises; /* under the promises' lock */
+    size_t promise_count;     /* the same */
+};
+
+enum {
+    SHORT_NAME_BYTES = 24
+};
+
+struct cell {
+    pthread_mutex_t lock;
+
+    /* Under the lock. */
+    struct envelope_queue mail;
+    uint32_t generation;
+    uint32_t mail_count; /* of those that count against the capacity */
+    uint8_t orders;
+    bool scheduled;      /* queued, running, or parked with someone who will queue it */
+    bool closed;         /* the mailbox takes nothing more */
+    bool held;           /* an ancestor has failed */
+    bool holds_children; /* it or an ancestor has; written in its own turns */
+    bool adopting;       /* it may get new children */
+    bool is_watchable;   /* it has not yet told its watchers */
+
+    /* Fixed for the actor's life. */
+    uint8_t depth;
+    uint16_t name_size; /* 0 if it has no name of its own */
+    uint32_t index;
+
+    /* The actor's own turns alone touch these, from here to `extras`. */
+    uint8_t phase;
+    bool has_context : 1;  /* its release hook is owed */
+    bool has_instance : 1; /* its start hook has succeeded, and its stop hook is owed */
+    bool is_restart : 1;   /* the start under way follows pre_restart */
+    bool is_forgotten : 1; /* its name is free, or is to be as soon as it has ended */
+    bool owns_argument : 1;
+    bool is_backing_off : 1; /* and has mail, so a shutdown waits for it */
+    uint8_t marks;           /* but this is under the parent's lock */
+
+    const struct actor_class *actor_class; /* fixed */
+    struct cell *next_ready;               /* for whoever has it queued */
+    char *name;                            /* fixed */
+    char short_name[SHORT_NAME_BYTES];
+    void *context;
+    void *durable; /* for the kind of actor to use */
+    void *argument;
+    struct failure *failure; /* the latest; read under the lock once the mailbox is closed */
+    struct extras *extras;
+
+    /* Under the lock. */
+    struct cell *first_child;
+    uint32_t children_stopping;
+    struct failure *reports;       /* of children's failures: the newest, in a ring */
+    struct failure *restart_cause; /* with ORDER_RESTART */
+    struct envelope *watchers;
+
+    /* Under the parent's lock. A parent outlives its children. */
+    struct cell *parent; /* fixed; NULL for a guardian */
+    struct cell *next_sibling;
+    struct cell *previous_sibling;
+    struct restart_record *restarts;
+};
+
+enum {
+    CELLS_PER_PAGE = 512
+};
+
+struct cells {
+    const struct allocator *allocator;
+    _Atomic(struct cell *) *pages;
+    uint32_t capacity;
+    uint32_t first_generation; /* random, so that another system's references miss */
+
+    pthread_mutex_t lock;
+    struct cell *first_free;
+    uint32_t used; /* indexes handed out so far */
+    uint32_t live;
+};
+
+relive_status rl_cells_init(struct cells *cells, const struct host *host, uint32_t capacity,
+                            relive_error *error);
+void rl_cells_free(struct cells *cells);
+uint32_t rl_cells_live(struct cells *cells);
+
+/* A blank cell with a closed mailbox, which counts as scheduled: nobody else runs it yet. */
+relive_status rl_cell_take(struct cells *cells, struct cell **cell, relive_error *error);
+/* Frees its name and argument too. Every reference to it is stale from here on. */
+void rl_cell_give_back(struct cells *cells, struct cell *cell);
+
+/* The cell that a reference points at, which may be another actor's by now; or NULL. */
+static inline struct cell *rl_cell_at(const struct cells *cells, relive_ref ref)
+{
+    uint32_t index = (uint32_t)ref.id;
+    if (index >= cells->capacity || ref.id == 0)
+        return NULL;
+    /* Pairs with the release in add_page. */
+    struct cell *page =
+        atomic_load_explicit(&cells->pages[index / CELLS_PER_PAGE], memory_order_acquire);
+    return page ? &page[index % CELLS_PER_PAGE] : NULL;
+}
+
+/* The actor's cell, locked; or NULL if the reference is stale. */
+static inline struct cell *rl_cell_lock(const struct cells *cells, relive_ref ref)
+{
+    struct cell *cell = rl_cell_at(cells, ref);
+    if (!cell)
+        return NULL;
+    pthread_mutex_lock(&cell->lock);
+    if (cell->generation == ref.id >> 32)
+        return cell;
+    pthread_mutex_unlock(&cell->lock);
+    return NULL;
+}
+
+/* For a caller that knows the cell cannot be given back meanwhile. */
+static inline relive_ref rl_cell_ref(const struct cell *cell)
+{
+    return (relive_ref){(uint64_t)cell->generation << 32 | cell->index};
+}
+
+/* In the actor's own turn. NULL if memory runs out. */
+struct extras *rl_cell_extras(struct cell *cell, const struct allocator *allocator);
+
+#endif

@@ -1,0 +1,74 @@
+/* A class: all that actors made from the same props or kind have in common. */
+#ifndef RELIVE_RUNTIME_CORE_CLASS_H
+#define RELIVE_RUNTIME_CORE_CLASS_H
+
+#include "runtime/core/cell.h"
+
+/* How a piece of an actor's work ended. */
+enum pace {
+    PACE_DONE,
+    PACE_YIELD,   /* there is more: call again when others have had their turn */
+    PACE_PARK,    /* it must wait: call `park`, and touch the cell no more */
+    PACE_RELOAD,  /* the state in memory cannot be trusted: call `load` */
+    PACE_NOT_NOW, /* the turn's error says why; no fault of the actor's, so it tries again later */
+    PACE_IDLE,    /* nothing to do until an order comes */
+    PACE_GONE,    /* the cell was given back */
+};
+
+/* What durable actors add to the core. All of it runs in the actor's own turns. */
+struct actor_extension {
+    /* Brings the state back, in as many calls as it needs. A refusal is PACE_DONE, with the turn
+     * failed. */
+    enum pace (*load)(relive_turn *turn);
+    /* Runs once the start hook has, as a hook itself. */
+    relive_status (*loaded)(relive_turn *turn);
+    /* Forgets the state, or a load under way. */
+    void (*unload)(relive_turn *turn);
+    /* Whether the envelope, or with NULL a decision on a child, can be handled now. */
+    enum pace (*admit)(struct cell *cell, const struct envelope *envelope);
+    /* Runs the user's handler or a chore, up to the turn's verdict. */
+    void (*handle)(relive_turn *turn, const relive_message *message);
+    /* Stores the turn, and takes its outputs if they may not leave yet. */
+    void (*emit)(relive_turn *turn);
+    /* Whether every output has left. If not, `park` waits for that. */
+    bool (*is_settled)(struct cell *cell);
+    /* Hands the cell to whoever will make it ready again. */
+    void (*park)(struct cell *cell);
+    /* Before post_stop or pre_restart, once it is settled. */
+    void (*leaving)(relive_turn *turn);
+    /* Frees what the cell holds for it. */
+    void (*end)(struct cell *cell);
+};
+
+struct actor_class {
+    const struct actor_extension *extension; /* NULL for plain actors */
+    relive_receive_fn *receive;
+    size_t context_size;
+    uint32_t mailbox_capacity;
+    uint32_t stash_capacity;
+    bool lingers; /* once stopped, its name refuses until it is forgotten */
+    relive_hook_fn *pre_start;
+    relive_hook_fn *post_stop;
+    relive_pre_restart_fn *pre_restart;
+    relive_post_restart_fn *post_restart;
+    void (*release)(void *context);
+    relive_supervision supervision;
+};
+
+/* The plain classes of a system, each kept once, so that an actor costs only a pointer. */
+struct classes {
+    pthread_mutex_t lock;
+    struct table table;
+};
+
+void rl_classes_init(struct classes *classes, const struct allocator *allocator);
+void rl_classes_free(struct classes *classes);
+
+/* Checks the props, and fills in a class whose every byte is defined. */
+relive_status rl_class_from_props(struct actor_class *actor_class, const relive_props *props,
+                                  relive_error *error);
+/* Finds or makes the class of the props. It lives as long as the system. */
+relive_status rl_class_for_props(relive_system *system, const relive_props *props,
+                                 const struct actor_class **actor_class, relive_error *error);
+
+#endif

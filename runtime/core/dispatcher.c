@@ -1,0 +1,203 @@
+/* The ready queue, and the workers' step. */
+#include "runtime/core/dispatcher.h"
+
+#include "base/error.h"
+#include "runtime/core/core.h"
+#include "runtime/core/run.h"
+
+/* After so many actors a worker goes back to the queue, so that two which keep waking each other
+ * starve nobody. */
+enum {
+    ACTORS_PER_STEP = 32
+};
+
+/* Whom to wake for the work in the queue, if anyone. */
+static struct worker *rouse_locked(struct dispatcher *dispatcher)
+{
+    struct worker *worker = dispatcher->first_asleep;
+    if (!worker || dispatcher->waking_count || !dispatcher->first_ready)
+        return NULL;
+    dispatcher->first_asleep = worker->next_asleep;
+    dispatcher->asleep_count--;
+    dispatcher->waking_count++;
+    worker->is_asleep = false;
+    worker->is_waking = true;
+    return worker;
+}
+
+static void push_locked(struct dispatcher *dispatcher, struct cell *cell)
+{
+    cell->next_ready = NULL;
+    if (dispatcher->first_ready)
+        dispatcher->last_ready->next_ready = cell;
+    else
+        dispatcher->first_ready = cell;
+    dispatcher->last_ready = cell;
+}
+
+static void unlock_and_rouse(struct dispatcher *dispatcher)
+{
+    struct worker *roused = rouse_locked(dispatcher);
+    pthread_mutex_unlock(&dispatcher->lock);
+    if (roused)
+        rl_task_wake(roused->task);
+}
+
+static void share(struct dispatcher *dispatcher, struct cell *cell)
+{
+    pthread_mutex_lock(&dispatcher->lock);
+    push_locked(dispatcher, cell);
+    unlock_and_rouse(dispatcher);
+}
+
+void rl_schedule(relive_system *system, struct worker *worker, struct cell *cell)
+{
+    if (worker)
+        cell = atomic_exchange(&worker->next, cell);
+    if (cell)
+        share(system->dispatcher, cell);
+}
+
+static struct cell *take_next(struct worker *worker)
+{
+    if (!atomic_load_explicit(&worker->next, memory_order_relaxed))
+        return NULL;
+    return atomic_exchange(&worker->next, NULL);
+}
+
+void rl_worker_share_next(struct worker *worker)
+{
+    struct cell *cell = take_next(worker);
+    if (cell)
+        share(worker->dispatcher, cell);
+}
+
+/* Queues `unfinished`, which may be NULL, and takes the first that is ready. With none, the worker
+ * counts as asleep. */
+static struct cell *exchange(struct worker *worker, struct cell *unfinished)
+{
+    struct dispatcher *dispatcher = worker->dispatcher;
+    pthread_mutex_lock(&dispatcher->lock);
+    /* An executor may run a step that nobody woke. */
+    if (worker->is_asleep) {
+        pthread_mutex_unlock(&dispatcher->lock);
+        return NULL;
+    }
+    dispatcher->waking_count -= worker->is_waking;
+    worker->is_waking = false;
+    if (unfinished)
+        push_locked(dispatcher, unfinished);
+    struct cell *cell = dispatcher->first_ready;
+    if (cell) {
+        dispatcher->first_ready = cell->next_ready;
+    } else {
+        worker->is_asleep = true;
+        worker->next_asleep = dispatcher->first_asleep;
+        dispatcher->first_asleep = worker;
+        dispatcher->asleep_count++;
+    }
+    unlock_and_rouse(dispatcher);
+    return cell;
+}
+
+static int64_t work(void *context)
+{
+    struct worker *worker = context;
+    struct cell *cell = exchange(worker, take_next(worker));
+    if (cell)
+        rl_watchdog_arm(&worker->dispatcher->system->watchdog);
+    for (unsigned count = 1; cell; count++) {
+        /* The watchdog reads it only to name an actor, under that actor's lock. */
+        atomic_store_explicit(&worker->running, rl_cell_ref(cell).id, memory_order_relaxed);
+        bool has_more = rl_actor_run(worker, cell);
+        atomic_store_explicit(&worker->running, 0, memory_order_relaxed);
+        if (has_more) {
+            rl_worker_share_next(worker);
+            atomic_store(&worker->next, cell);
+        }
+        if (has_more || count == ACTORS_PER_STEP)
+            return DEADLINE_NOW;
+        cell = take_next(worker);
+        if (!cell)
+            cell = exchange(worker, NULL);
+    }
+    return DEADLINE_NEVER;
+}
+
+relive_status rl_dispatcher_open(relive_system *system, size_t worker_count,
+                                 struct dispatcher **opened, relive_error *error)
+{
+    struct dispatcher *dispatcher = rl_allocate_zeroed(
+        system->host.allocator, 1, sizeof *dispatcher + worker_count * sizeof(struct worker));
+    if (!dispatcher)
+        return rl_no_memory(error);
+    dispatcher->system = system;
+    pthread_mutex_init(&dispatcher->lock, NULL);
+    *opened = dispatcher;
+    while (dispatcher->worker_count < worker_count) {
+        struct worker *worker = &dispatcher->workers[dispatcher->worker_count++];
+        worker->dispatcher = dispatcher;
+        worker->courier = (struct courier){.system = system, .worker = worker};
+        rl_turn_init(&worker->turn, &worker->courier);
+        relive_status status =
+            rl_task_start(&system->host, "relive-worker", work, worker, &worker->task, error);
+        if (status != RELIVE_OK)
+            return status;
+        worker->is_asleep = true;
+        worker->next_asleep = dispatcher->first_asleep;
+        dispatcher->first_asleep = worker;
+        dispatcher->asleep_count++;
+    }
+    return RELIVE_OK;
+}
+
+void rl_dispatcher_await_idle(struct dispatcher *dispatcher)
+{
+    if (!dispatcher)
+        return;
+    struct latch never = {0};
+    const struct host *host = &dispatcher->system->host;
+    while (dispatcher->workers[dispatcher->worker_count - 1].task &&
+           !rl_dispatcher_is_idle(dispatcher))
+        rl_wait(host, &never, rl_monotonic_ns(host) + NANOSECONDS_PER_MS / 10);
+}
+
+void rl_dispatcher_stop(struct dispatcher *dispatcher)
+{
+    for (size_t i = 0; dispatcher && i < dispatcher->worker_count; i++)
+        rl_task_stop(dispatcher->workers[i].task);
+}
+
+void rl_dispatcher_free(struct dispatcher *dispatcher)
+{
+    if (!dispatcher)
+        return;
+    for (size_t i = 0; i < dispatcher->worker_count; i++)
+        rl_turn_free(&dispatcher->workers[i].turn);
+    pthread_mutex_destroy(&dispatcher->lock);
+    rl_release(dispatcher->system->host.allocator, dispatcher);
+}
+
+bool rl_dispatcher_is_idle(struct dispatcher *dispatcher)
+{
+    pthread_mutex_lock(&dispatcher->lock);
+    bool is_idle = dispatcher->asleep_count == dispatcher->worker_count;
+    pthread_mutex_unlock(&dispatcher->lock);
+    return is_idle;
+}
+
+uint64_t rl_dispatcher_progress(const struct dispatcher *dispatcher)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < dispatcher->worker_count; i++)
+        total += atomic_load(&dispatcher->workers[i].progress);
+    return total;
+}
+
+uint64_t rl_dispatcher_count(const struct dispatcher *dispatcher, enum count count)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < dispatcher->worker_count; i++)
+        total += atomic_load(&dispatcher->workers[i].tally.counts[count].value);
+    return total;
+}

@@ -1,0 +1,73 @@
+/* A dispatcher: a queue of actors that are ready, and the workers that run them. */
+#ifndef RELIVE_RUNTIME_CORE_DISPATCHER_H
+#define RELIVE_RUNTIME_CORE_DISPATCHER_H
+
+#include "runtime/core/cell.h"
+#include "runtime/core/courier.h"
+#include "runtime/core/turn.h"
+
+struct worker {
+    struct dispatcher *dispatcher;
+    struct task *task;
+    struct courier courier;
+    relive_turn turn;
+    struct tally tally;
+
+    /* The actor that its handler last made ready. It runs next, here, with a warm cache and with no
+     * thread to wake. If the handler goes on for long, the watchdog hands it to another worker. */
+    _Atomic(struct cell *) next;
+
+    /* For the watchdog, which only reads them. */
+    atomic_uint_fast64_t progress; /* rises with each piece of work */
+    atomic_uint_fast64_t running;  /* the actor's reference, or 0 */
+    /* The watchdog's own. */
+    uint64_t seen_progress;
+    int64_t seen_at_ns;
+    bool is_reported;
+
+    /* Under the dispatcher's lock. */
+    struct worker *next_asleep;
+    bool is_asleep;
+    bool is_waking;
+};
+
+struct dispatcher {
+    relive_system *system;
+    size_t worker_count;
+
+    pthread_mutex_t lock;
+    struct cell *first_ready;
+    struct cell *last_ready;
+    struct worker *first_asleep;
+    size_t asleep_count;
+    size_t waking_count; /* woken, and not yet at the queue: no other need be woken meanwhile */
+
+    struct worker workers[];
+};
+
+relive_status rl_dispatcher_open(relive_system *system, size_t worker_count,
+                                 struct dispatcher **dispatcher, relive_error *error);
+/* In this order, and each takes NULL. Between the first two, whoever else wakes workers must end.
+ */
+void rl_dispatcher_await_idle(struct dispatcher *dispatcher);
+void rl_dispatcher_stop(struct dispatcher *dispatcher);
+void rl_dispatcher_free(struct dispatcher *dispatcher);
+
+/* Queues a cell, for the caller who set its `scheduled` or had it parked. `worker` is the caller's
+ * own, or NULL. */
+void rl_schedule(relive_system *system, struct worker *worker, struct cell *cell);
+/* Lets any worker take this one's `next`. From any thread. */
+void rl_worker_share_next(struct worker *worker);
+
+static inline void rl_worker_note_progress(struct worker *worker)
+{
+    uint64_t progress = atomic_load_explicit(&worker->progress, memory_order_relaxed);
+    atomic_store_explicit(&worker->progress, progress + 1, memory_order_relaxed);
+}
+
+/* Whether every worker sleeps, with nothing queued. */
+bool rl_dispatcher_is_idle(struct dispatcher *dispatcher);
+uint64_t rl_dispatcher_progress(const struct dispatcher *dispatcher);
+uint64_t rl_dispatcher_count(const struct dispatcher *dispatcher, enum count count);
+
+#endif

@@ -1,0 +1,107 @@
+/* Laying out envelopes: the header, the data, the type, the note, then the asker's part. */
+#include "runtime/core/envelope.h"
+
+#include "runtime/core/core.h"
+
+static char *put_text(uint8_t **at, struct slice text)
+{
+    char *copy = (char *)*at;
+    *at = rl_put_slice(*at, text);
+    *(*at)++ = '\0';
+    return copy;
+}
+
+static void attach_asking(struct envelope *envelope, struct asking *asking)
+{
+    asking->answer = (relive_answer){.error = ""};
+    asking->envelope = envelope;
+    asking->arena = rl_arena(envelope->system->host.allocator);
+    envelope->asking = asking;
+}
+
+struct envelope *rl_envelope_create(relive_system *system, const struct payload *payload,
+                                    const char *note, bool asked)
+{
+    static const struct payload nothing = {.encoding = RELIVE_BYTES};
+    if (!payload)
+        payload = &nothing;
+    struct slice note_text = note ? rl_slice_of(note) : rl_slice(NULL, 0);
+    /* A descriptor outlives the system, so its name needs no copy. */
+    size_t size = sizeof(struct envelope) + payload->size +
+                  (payload->descriptor ? 0 : payload->type.size + 1) +
+                  (note ? note_text.size + 1 : 0);
+    size = (size + alignof(struct asking) - 1) & ~(alignof(struct asking) - 1);
+    struct envelope *envelope =
+        rl_allocate(system->host.allocator, size + (asked ? sizeof(struct asking) : 0));
+    if (!envelope)
+        return NULL;
+
+    *envelope = (struct envelope){.encoding = (uint8_t)payload->encoding,
+                                  .type_size = (uint16_t)payload->type.size,
+                                  .size = (uint32_t)payload->size,
+                                  .descriptor = payload->descriptor,
+                                  .system = system};
+    if (payload->size)
+        rl_payload_encode(payload, envelope->data);
+    uint8_t *at = envelope->data + payload->size;
+    envelope->type = payload->descriptor ? payload->descriptor->name : put_text(&at, payload->type);
+    if (note)
+        envelope->note = put_text(&at, note_text);
+    if (asked)
+        attach_asking(envelope, (struct asking *)(void *)((uint8_t *)envelope + size));
+    return envelope;
+}
+
+struct envelope *rl_envelope_create_signal(relive_system *system, enum envelope_kind kind,
+                                           const char *type, bool asked)
+{
+    struct envelope *envelope = rl_envelope_create(system, NULL, NULL, asked);
+    if (envelope) {
+        envelope->kind = (uint8_t)kind;
+        envelope->type = type;
+        envelope->type_size = (uint16_t)strlen(type);
+    }
+    return envelope;
+}
+
+struct envelope *rl_envelope_copy(const struct envelope *envelope, const char *note)
+{
+    struct payload payload = rl_envelope_payload(envelope);
+    struct envelope *copy = rl_envelope_create(envelope->system, &payload, note, false);
+    if (copy) {
+        copy->sender = envelope->sender;
+        copy->to = envelope->to;
+    }
+    return copy;
+}
+
+void rl_envelope_free(struct envelope *envelope)
+{
+    if (!envelope)
+        return;
+    struct asking *asking = envelope->asking;
+    const struct allocator *allocator =
+        asking ? asking->arena.allocator : envelope->system->host.allocator;
+    if (asking && asking->arena.newest)
+        rl_arena_free(&asking->arena);
+    rl_release(allocator, envelope);
+}
+
+struct payload rl_envelope_payload(const struct envelope *envelope)
+{
+    return (struct payload){.type = rl_slice(envelope->type, envelope->type_size),
+                            .encoding = (relive_encoding)envelope->encoding,
+                            .descriptor = envelope->descriptor,
+                            .data = envelope->data,
+                            .size = envelope->size};
+}
+
+const relive_message *rl_envelope_lend(const struct envelope *envelope, relive_message *message,
+                                       struct arena *arena)
+{
+    message->type = rl_slice(envelope->type, envelope->type_size);
+    message->data = rl_slice(envelope->data, envelope->size);
+    message->encoding = (relive_encoding)envelope->encoding;
+    message->descriptor = envelope->descriptor;
+    return rl_message_lend(message, arena);
+}

@@ -1,0 +1,242 @@
+/* The tree of actors. */
+#include "runtime/core/family.h"
+
+#include "base/error.h"
+#include "runtime/core/core.h"
+#include "runtime/core/failure.h"
+#include "runtime/core/mailbox.h"
+
+static bool furnish(relive_system *system, struct cell *cell, const struct birth *birth)
+{
+    const struct allocator *allocator = system->host.allocator;
+    cell->actor_class = birth->actor_class;
+    cell->parent = rl_cell_at(&system->cells, birth->parent);
+    cell->name_size = (uint16_t)birth->name.size;
+    cell->name = cell->short_name;
+    if (birth->name.size < SHORT_NAME_BYTES)
+        rl_put_slice((uint8_t *)cell->short_name, birth->name);
+    else
+        cell->name = rl_copy_text(allocator, birth->name.data, birth->name.size);
+    cell->owns_argument = birth->argument_size != 0;
+    cell->argument = cell->owns_argument
+                         ? rl_copy_text(allocator, birth->argument, birth->argument_size)
+                         : birth->argument;
+    return cell->name && (cell->argument || !cell->owns_argument);
+}
+
+static void open_cell(struct cell *cell, const struct cell *parent)
+{
+    pthread_mutex_lock(&cell->lock);
+    cell->orders = 0;
+    cell->closed = false;
+    cell->adopting = true;
+    cell->is_watchable = true;
+    cell->held = cell->holds_children = parent && parent->holds_children;
+    cell->depth = (uint8_t)(parent ? parent->depth + 1 : 0);
+    pthread_mutex_unlock(&cell->lock);
+}
+
+static relive_status adopt(relive_system *system, relive_ref parent_ref, struct cell *cell,
+                           relive_error *error)
+{
+    struct cell *parent = rl_cell_lock(&system->cells, parent_ref);
+    relive_status status = RELIVE_OK;
+    if (!parent || !parent->adopting) {
+        status = atomic_load(&system->state) == SYSTEM_STOPPING
+                     ? rl_fail(error, RELIVE_CLOSED, "the system is shut down")
+                     : rl_fail(error, RELIVE_STOPPED, "an actor that is stopping cannot spawn");
+    } else if (parent->depth == RELIVE_MAX_ACTOR_DEPTH) {
+        status = rl_fail(error, RELIVE_INVALID, "actors cannot be nested more than %d deep",
+                         RELIVE_MAX_ACTOR_DEPTH);
+    } else {
+        cell->next_sibling = parent->first_child;
+        if (cell->next_sibling)
+            cell->next_sibling->previous_sibling = cell;
+        parent->first_child = cell;
+        open_cell(cell, parent);
+    }
+    if (parent)
+        pthread_mutex_unlock(&parent->lock);
+    return status;
+}
+
+static relive_status adopt_by_name(relive_system *system, const struct birth *birth,
+                                   struct cell *cell, relive_ref *actor, relive_error *error)
+{
+    bool is_durable = birth->actor_class->extension != NULL;
+    struct name_place place =
+        rl_name_lock(&system->names, is_durable ? NULL : cell->parent, birth->name);
+    relive_status status;
+    if (place.cell) {
+        *actor = rl_cell_ref(place.cell);
+        status = rl_fail(error, RELIVE_EXISTS, "the name " QUOTED " is taken by %s", cell->name,
+                         is_durable ? "a live actor" : "a sibling");
+    } else if (!rl_table_insert(&place.shard->table, place.hash, cell)) {
+        status = rl_no_memory(error);
+    } else {
+        status = adopt(system, birth->parent, cell, error);
+        if (status != RELIVE_OK)
+            rl_table_remove(&place.shard->table, place.hash, cell);
+    }
+    rl_name_unlock(&place);
+    return status;
+}
+
+relive_status rl_family_add(relive_system *system, const struct birth *birth, struct cell **born,
+                            relive_ref *actor, relive_error *error)
+{
+    struct cell *cell;
+    relive_status status = rl_cell_take(&system->cells, &cell, error);
+    if (status != RELIVE_OK)
+        return status;
+    if (!furnish(system, cell, birth))
+        status = rl_no_memory(error);
+    else if (!birth->parent.id)
+        open_cell(cell, NULL);
+    else if (birth->name.size)
+        status = adopt_by_name(system, birth, cell, actor, error);
+    else
+        status = adopt(system, birth->parent, cell, error);
+    if (status != RELIVE_OK) {
+        rl_cell_give_back(&system->cells, cell);
+        return status;
+    }
+    *born = cell;
+    *actor = rl_cell_ref(cell);
+    return RELIVE_OK;
+}
+
+bool rl_family_may_stop(relive_system *system, relive_ref actor)
+{
+    for (size_t i = 0; i < system->guardian_count; i++)
+        if (system->guardians[i].id == actor.id)
+            return false;
+    return true;
+}
+
+void rl_child_order_locked(struct courier *courier, struct cell *child, enum order order)
+{
+    pthread_mutex_lock(&child->lock);
+    rl_order_locked(courier, child, order);
+    pthread_mutex_unlock(&child->lock);
+}
+
+void rl_child_stop_locked(struct courier *courier, struct cell *child)
+{
+    if (!(child->marks & MARK_ASKED_TO_STOP))
+        child->parent->children_stopping++;
+    child->marks |= MARK_ASKED_TO_STOP;
+    rl_child_order_locked(courier, child, ORDER_STOP);
+}
+
+void rl_child_restart_locked(struct courier *courier, struct cell *child, struct failure *cause)
+{
+    child->marks &= (uint8_t) ~(MARK_SURVIVOR | MARK_UNDECIDED);
+    pthread_mutex_lock(&child->lock);
+    if (!child->closed && !child->restart_cause) {
+        child->restart_cause = cause;
+        cause = NULL;
+        rl_order_locked(courier, child, ORDER_RESTART);
+    }
+    pthread_mutex_unlock(&child->lock);
+    rl_failure_release(courier->system, cause);
+}
+
+void rl_family_stop(struct courier *courier, relive_ref actor)
+{
+    const struct cells *cells = &courier->system->cells;
+    struct cell *cell = rl_cell_lock(cells, actor);
+    if (!cell)
+        return;
+    struct cell *parent = cell->closed ? NULL : cell->parent;
+    pthread_mutex_unlock(&cell->lock);
+    if (!parent)
+        return;
+
+    /* If it is still open now, this is still its parent, and it cannot leave while that is locked.
+     */
+    pthread_mutex_lock(&parent->lock);
+    cell = rl_cell_lock(cells, actor);
+    if (cell) {
+        bool is_open = !cell->closed;
+        pthread_mutex_unlock(&cell->lock);
+        if (is_open)
+            rl_child_stop_locked(courier, cell);
+    }
+    pthread_mutex_unlock(&parent->lock);
+}
+
+void rl_children_stop(struct courier *courier, struct cell *cell, unsigned spared_marks)
+{
+    pthread_mutex_lock(&cell->lock);
+    for (struct cell *child = cell->first_child; child; child = child->next_sibling)
+        if (!(child->marks & spared_marks))
+            rl_child_stop_locked(courier, child);
+    pthread_mutex_unlock(&cell->lock);
+}
+
+void rl_children_mark(struct cell *cell, enum mark mark)
+{
+    pthread_mutex_lock(&cell->lock);
+    for (struct cell *child = cell->first_child; child; child = child->next_sibling)
+        child->marks |= (uint8_t)mark;
+    pthread_mutex_unlock(&cell->lock);
+}
+
+void rl_children_restart(struct courier *courier, struct cell *cell, struct failure *cause)
+{
+    pthread_mutex_lock(&cell->lock);
+    for (struct cell *child = cell->first_child; child; child = child->next_sibling)
+        if (child->marks & MARK_SURVIVOR)
+            rl_child_restart_locked(courier, child, rl_failure_hold(cause));
+    pthread_mutex_unlock(&cell->lock);
+}
+
+void rl_children_resume(struct courier *courier, struct cell *cell)
+{
+    pthread_mutex_lock(&cell->lock);
+    for (struct cell *child = cell->first_child; child; child = child->next_sibling) {
+        if (child->marks & MARK_UNDECIDED) {
+            child->marks &= (uint8_t)~MARK_UNDECIDED;
+            rl_child_order_locked(courier, child, ORDER_RESUME);
+        }
+    }
+    pthread_mutex_unlock(&cell->lock);
+}
+
+void rl_children_update_hold(struct courier *courier, struct cell *cell)
+{
+    bool is_suspended = cell->phase == PHASE_FAILING || cell->phase == PHASE_FAILED ||
+                        cell->phase == PHASE_RESTARTING || cell->is_restart;
+    pthread_mutex_lock(&cell->lock);
+    bool hold = is_suspended || cell->held;
+    /* Children that are being stopped must not get to their mail on the way. */
+    if (hold != cell->holds_children && cell->phase < PHASE_STOPPING) {
+        cell->holds_children = hold;
+        for (struct cell *child = cell->first_child; child; child = child->next_sibling) {
+            pthread_mutex_lock(&child->lock);
+            child->held = hold;
+            rl_order_locked(courier, child, ORDER_LOOK);
+            pthread_mutex_unlock(&child->lock);
+        }
+    }
+    pthread_mutex_unlock(&cell->lock);
+}
+
+void rl_family_leave(struct courier *courier, struct cell *cell)
+{
+    struct cell *parent = cell->parent;
+    pthread_mutex_lock(&parent->lock);
+    if (cell->previous_sibling)
+        cell->previous_sibling->next_sibling = cell->next_sibling;
+    else
+        parent->first_child = cell->next_sibling;
+    if (cell->next_sibling)
+        cell->next_sibling->previous_sibling = cell->previous_sibling;
+    struct restart_record *restarts = cell->restarts;
+    if ((cell->marks & MARK_ASKED_TO_STOP) && --parent->children_stopping == 0 &&
+        (parent->holds_children || !parent->adopting))
+        rl_order_locked(courier, parent, ORDER_LOOK);
+    pthread_mutex_unlock(&parent->lock);
+    rl_release(courier->system->host.allocator, restarts);
+}

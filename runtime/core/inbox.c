@@ -1,0 +1,190 @@
+/* Inboxes: sends that never wait, and their answers behind a descriptor that can be polled. */
+#include "runtime/core/inbox.h"
+
+#include "base/error.h"
+#include "runtime/core/core.h"
+#include "runtime/core/send.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+struct relive_inbox {
+    struct host host;
+    struct anchor *anchor;
+    int descriptor;
+    atomic_uint_fast64_t sent;   /* accepted sends */
+    struct envelope_queue taken; /* the reader's own: it takes the lock once for many answers */
+    uint8_t padding[CACHE_LINE_BYTES];
+
+    pthread_mutex_t lock;
+    struct envelope_queue arrived;
+    uint64_t answered;
+    struct latch *waiter;
+    bool has_answers; /* in either queue */
+    bool is_polled;   /* until the host asks for the descriptor, it costs no system call */
+    bool is_closed;   /* it is freed when the last answer is in */
+};
+
+relive_status relive_inbox_open(relive_system *system, relive_inbox **opened, relive_error *error)
+{
+    if (!opened)
+        return rl_fail(error, RELIVE_MISUSE, "the place for the inbox is NULL");
+    *opened = NULL;
+    relive_status status = rl_system_check_open(system, error);
+    if (status != RELIVE_OK)
+        return status;
+    relive_inbox *inbox = rl_allocate(system->host.allocator, sizeof *inbox);
+    if (!inbox)
+        return rl_no_memory(error);
+    *inbox = (relive_inbox){.host = system->host,
+                            .anchor = system->anchor,
+                            .descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                            .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (inbox->descriptor < 0) {
+        status = rl_fail_errno(error, errno, "cannot make the inbox's descriptor");
+        rl_release(system->host.allocator, inbox);
+        return status;
+    }
+    atomic_fetch_add(&inbox->anchor->holders, 1);
+    *opened = inbox;
+    return RELIVE_OK;
+}
+
+static void discard(struct envelope_queue *queue)
+{
+    for (struct envelope *envelope; (envelope = rl_queue_pop(queue));)
+        rl_envelope_free(envelope);
+}
+
+/* Ends a call on a closed inbox, which holds its lock. */
+static void discard_and_unlock(relive_inbox *inbox)
+{
+    discard(&inbox->arrived);
+    bool is_last = inbox->answered == atomic_load(&inbox->sent);
+    pthread_mutex_unlock(&inbox->lock);
+    if (is_last) {
+        pthread_mutex_destroy(&inbox->lock);
+        rl_release(inbox->host.allocator, inbox);
+    }
+}
+
+void relive_inbox_close(relive_inbox *inbox)
+{
+    if (!inbox)
+        return;
+    discard(&inbox->taken);
+    rl_anchor_release(inbox->anchor);
+    pthread_mutex_lock(&inbox->lock);
+    inbox->is_closed = true;
+    close(inbox->descriptor);
+    discard_and_unlock(inbox);
+}
+
+void rl_inbox_deliver(relive_inbox *inbox, struct envelope_queue *answers, size_t count)
+{
+    pthread_mutex_lock(&inbox->lock);
+    rl_queue_append(&inbox->arrived, answers);
+    inbox->answered += count;
+    if (inbox->is_closed) {
+        discard_and_unlock(inbox);
+        return;
+    }
+    if (!inbox->has_answers && inbox->is_polled)
+        eventfd_write(inbox->descriptor, 1);
+    inbox->has_answers = true;
+    struct latch *waiter = inbox->waiter;
+    inbox->waiter = NULL;
+    pthread_mutex_unlock(&inbox->lock);
+    if (waiter)
+        rl_latch_open(waiter);
+}
+
+relive_status relive_send(relive_inbox *inbox, relive_address to, const ProtobufCMessage *message,
+                          const relive_send_options *options, uint64_t tag, relive_error *error)
+{
+    if (!inbox)
+        return rl_fail(error, RELIVE_MISUSE, "the inbox is NULL");
+    relive_system *system = inbox->anchor->system;
+    if (!system)
+        return rl_fail(error, RELIVE_CLOSED, "the system is closed");
+    struct sending sending = {.asked = true};
+    relive_status status = rl_system_check_open(system, error);
+    if (status == RELIVE_OK)
+        status = rl_sending_prepare(&sending, system, message, options, error);
+    if (status != RELIVE_OK)
+        return status;
+
+    sending.envelope->asking->asker = ASKER_INBOX;
+    sending.envelope->asking->inbox = inbox;
+    sending.envelope->asking->answer.tag = tag;
+    struct courier courier = rl_courier(system);
+    status = rl_send_now(&courier, to, sending.envelope, error);
+    /* It is compared only once the inbox is closed, which cannot happen during this call. */
+    if (status == RELIVE_OK)
+        atomic_fetch_add_explicit(&inbox->sent, 1, memory_order_relaxed);
+    return status;
+}
+
+int relive_inbox_fd(relive_inbox *inbox)
+{
+    if (!inbox)
+        return -1;
+    pthread_mutex_lock(&inbox->lock);
+    if (!inbox->is_polled && inbox->has_answers)
+        eventfd_write(inbox->descriptor, 1);
+    inbox->is_polled = true;
+    pthread_mutex_unlock(&inbox->lock);
+    return inbox->descriptor;
+}
+
+/* With nothing taken, takes what has arrived. If that is nothing too, `waiter` will be opened. */
+static void refill(relive_inbox *inbox, struct latch *waiter)
+{
+    pthread_mutex_lock(&inbox->lock);
+    rl_queue_append(&inbox->taken, &inbox->arrived);
+    if (!inbox->taken.first) {
+        eventfd_t ignored;
+        if (inbox->has_answers && inbox->is_polled)
+            eventfd_read(inbox->descriptor, &ignored);
+        inbox->has_answers = false;
+        inbox->waiter = waiter;
+    }
+    pthread_mutex_unlock(&inbox->lock);
+}
+
+static void wait_for_answer(relive_inbox *inbox, uint32_t timeout_ms)
+{
+    struct latch arrived = {0};
+    refill(inbox, &arrived);
+    if (inbox->taken.first)
+        return;
+    if (!rl_wait(&inbox->host, &arrived, rl_deadline_in(&inbox->host, timeout_ms))) {
+        pthread_mutex_lock(&inbox->lock);
+        bool is_being_opened = inbox->waiter == NULL;
+        inbox->waiter = NULL;
+        pthread_mutex_unlock(&inbox->lock);
+        if (is_being_opened)
+            rl_wait(&inbox->host, &arrived, DEADLINE_NEVER);
+    }
+    refill(inbox, NULL);
+}
+
+relive_answer *relive_inbox_take(relive_inbox *inbox, uint32_t timeout_ms)
+{
+    if (!inbox)
+        return NULL;
+    if (!inbox->taken.first) {
+        if (timeout_ms && !rl_in_step(&inbox->host))
+            wait_for_answer(inbox, timeout_ms);
+        else
+            refill(inbox, NULL);
+    }
+    struct envelope *envelope = rl_queue_pop(&inbox->taken);
+    if (!envelope)
+        return NULL;
+    /* So that the descriptor stops being readable with the last answer, not a call later. */
+    if (!inbox->taken.first)
+        refill(inbox, NULL);
+    return &envelope->asking->answer;
+}

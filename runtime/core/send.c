@@ -1,0 +1,222 @@
+/* Sending, and the host's calls that tell, ask and stop. */
+#include "runtime/core/send.h"
+
+#include "base/error.h"
+#include "base/options.h"
+#include "runtime/core/core.h"
+#include "runtime/core/family.h"
+#include "runtime/core/mailbox.h"
+#include "runtime/core/watch.h"
+
+enum {
+    DEFAULT_TIMEOUT_MS = 30000
+};
+
+relive_status rl_sending_prepare(struct sending *sending, relive_system *system,
+                                 const ProtobufCMessage *message, const relive_send_options *given,
+                                 relive_error *error)
+{
+    relive_send_options options = {0};
+    relive_status status = RELIVE_OK;
+    struct slice id;
+    if (given)
+        status = rl_options_read(&options, sizeof options, given, "relive_send_options", error);
+    if (status == RELIVE_OK && options.id)
+        status = rl_name_check(options.id, RELIVE_MAX_ID_BYTES, "the command id", &id, error);
+    struct payload payload;
+    if (status == RELIVE_OK)
+        status = rl_payload_check(&payload, message, RELIVE_MAX_PAYLOAD_BYTES,
+                                  system->host.allocator, error);
+    if (status != RELIVE_OK)
+        return status;
+
+    sending->envelope = rl_envelope_create(system, &payload, options.id, sending->asked);
+    if (!sending->envelope)
+        return rl_no_memory(error);
+    sending->envelope->sender = options.sender;
+    sending->timeout_ms = options.timeout_ms ? options.timeout_ms : DEFAULT_TIMEOUT_MS;
+    return RELIVE_OK;
+}
+
+relive_status rl_address_resolve(struct courier *courier, relive_address address, relive_ref *actor,
+                                 relive_error *error)
+{
+    struct directory *directory = courier->system->directory;
+    *actor = address.ref;
+    if (address.ref.id)
+        return RELIVE_OK;
+    if (!address.name)
+        return rl_fail(error, RELIVE_MISUSE, "the address is null: it has no reference or name");
+    if (!directory)
+        return rl_fail(error, RELIVE_INVALID, "cannot wake " QUOTED ": this system has no store",
+                       address.name);
+    return directory->wake(directory, courier, address.name, actor, error);
+}
+
+/* The caller keeps the envelope unless this returns RELIVE_OK. */
+static relive_status deliver(struct courier *courier, relive_address to, struct envelope *envelope,
+                             relive_error *error)
+{
+    rl_count(courier, COUNT_SENT);
+    relive_status status = rl_address_resolve(courier, to, &envelope->to, error);
+    return status == RELIVE_OK ? rl_mailbox_offer(courier, envelope, error) : status;
+}
+
+relive_status rl_send_now(struct courier *courier, relive_address to, struct envelope *envelope,
+                          relive_error *error)
+{
+    relive_status status = deliver(courier, to, envelope, error);
+    if (status == RELIVE_OK)
+        return RELIVE_OK;
+    if (status == RELIVE_STOPPED)
+        rl_dead_letter_publish(courier, envelope, status,
+                               error ? error->message : "the actor has stopped");
+    else
+        rl_count(courier, COUNT_REFUSED);
+    rl_envelope_free(envelope);
+    return status;
+}
+
+void rl_send_late(struct courier *courier, relive_address to, struct envelope *envelope)
+{
+    relive_error error;
+    relive_status status = deliver(courier, to, envelope, &error);
+    if (status != RELIVE_OK)
+        rl_dead_letter(courier, envelope, status, error.message);
+}
+
+relive_status relive_tell(relive_system *system, relive_address to, const ProtobufCMessage *message,
+                          const relive_send_options *options, relive_error *error)
+{
+    struct sending sending = {.asked = false};
+    relive_status status = rl_system_check_open(system, error);
+    if (status == RELIVE_OK)
+        status = rl_sending_prepare(&sending, system, message, options, error);
+    if (status != RELIVE_OK)
+        return status;
+    struct courier courier = rl_courier(system);
+    return rl_send_now(&courier, to, sending.envelope, error);
+}
+
+static void ask_from_thread(struct asking *asking)
+{
+    asking->asker = ASKER_THREAD;
+    atomic_init(&asking->thread.answered.state, 0);
+    atomic_init(&asking->thread.claimed, false);
+}
+
+/* If it returns false, whoever answers will free the envelope. */
+static bool wait_for_answer(const struct host *host, struct asking *asking, uint32_t timeout_ms)
+{
+    if (rl_wait(host, &asking->thread.answered, rl_deadline_in(host, timeout_ms)))
+        return true;
+    if (!atomic_exchange(&asking->thread.claimed, true))
+        return false;
+    rl_wait(host, &asking->thread.answered, DEADLINE_NEVER);
+    return true;
+}
+
+relive_status relive_ask(relive_system *system, relive_address to, const ProtobufCMessage *message,
+                         const relive_send_options *options, relive_answer **answer,
+                         relive_error *error)
+{
+    if (answer)
+        *answer = NULL;
+    struct sending sending = {.asked = true};
+    relive_status status = rl_system_check_open(system, error);
+    if (status == RELIVE_OK)
+        status = rl_system_check_may_wait(system, "relive_ask", error);
+    if (status == RELIVE_OK)
+        status = rl_sending_prepare(&sending, system, message, options, error);
+    if (status != RELIVE_OK)
+        return status;
+
+    struct asking *asking = sending.envelope->asking;
+    ask_from_thread(asking);
+    struct courier courier = rl_courier(system);
+    status = rl_send_now(&courier, to, sending.envelope, error);
+    if (status != RELIVE_OK)
+        return status;
+    if (!wait_for_answer(&system->host, asking, sending.timeout_ms))
+        return rl_fail(error, RELIVE_UNKNOWN,
+                       "no answer came within %u ms; the message may still take effect",
+                       sending.timeout_ms);
+
+    status = asking->answer.status;
+    if (status != RELIVE_OK)
+        rl_error_set(error, status, "%s", asking->answer.error);
+    if (answer)
+        *answer = &asking->answer;
+    else
+        rl_envelope_free(sending.envelope);
+    return status;
+}
+
+relive_status rl_stop_prepare(relive_system *system, relive_stop_mode mode,
+                              struct envelope **envelope, relive_error *error)
+{
+    if (mode != RELIVE_STOP_NOW && mode != RELIVE_STOP_AFTER_MAIL && mode != RELIVE_KILL)
+        return rl_fail(error, RELIVE_INVALID, "%d is no relive_stop_mode", (int)mode);
+    *envelope = rl_envelope_create_signal(
+        system, mode == RELIVE_KILL ? ENVELOPE_KILL : ENVELOPE_POISON, "relive.Stop", false);
+    if (!*envelope)
+        return rl_no_memory(error);
+    (*envelope)->reason = mode == RELIVE_STOP_NOW ? RELIVE_STOPPED : RELIVE_OK;
+    return RELIVE_OK;
+}
+
+void rl_stop_deliver(struct courier *courier, struct envelope *envelope)
+{
+    bool goes_first = envelope->reason == RELIVE_STOPPED;
+    if (goes_first)
+        rl_family_stop(courier, envelope->to);
+    if (goes_first || !rl_family_may_stop(courier->system, envelope->to) ||
+        !rl_mailbox_post(courier, envelope))
+        rl_envelope_free(envelope);
+}
+
+static relive_status stop_and_wait(struct courier *courier, struct envelope *stop,
+                                   uint32_t timeout_ms, relive_error *error)
+{
+    relive_system *system = courier->system;
+    struct envelope *notice =
+        rl_envelope_create_signal(system, ENVELOPE_NOTICE, RELIVE_TERMINATED, true);
+    if (!notice) {
+        rl_envelope_free(stop);
+        return rl_no_memory(error);
+    }
+    ask_from_thread(notice->asking);
+    notice->sender = stop->to;
+    rl_watch_attach(courier, notice);
+    rl_stop_deliver(courier, stop);
+    if (!wait_for_answer(&system->host, notice->asking, timeout_ms))
+        return rl_fail(error, RELIVE_TIMEOUT, "the actor has not stopped after %u ms", timeout_ms);
+    rl_envelope_free(notice);
+    return RELIVE_OK;
+}
+
+relive_status relive_stop(relive_system *system, relive_address actor, relive_stop_mode mode,
+                          uint32_t timeout_ms, relive_error *error)
+{
+    struct envelope *stop = NULL;
+    relive_status status = rl_system_check_open(system, error);
+    if (status == RELIVE_OK && timeout_ms)
+        status = rl_system_check_may_wait(system, "relive_stop", error);
+    if (status == RELIVE_OK)
+        status = rl_stop_prepare(system, mode, &stop, error);
+    if (status != RELIVE_OK)
+        return status;
+
+    struct courier courier = rl_courier(system);
+    status = rl_address_resolve(&courier, actor, &stop->to, error);
+    if (status == RELIVE_OK && !rl_family_may_stop(system, stop->to))
+        status = rl_fail(error, RELIVE_MISUSE, "a guardian stops only with relive_shutdown");
+    if (status != RELIVE_OK) {
+        rl_envelope_free(stop);
+        return status == RELIVE_STOPPED ? RELIVE_OK : status;
+    }
+    if (timeout_ms)
+        return stop_and_wait(&courier, stop, timeout_ms, error);
+    rl_stop_deliver(&courier, stop);
+    return RELIVE_OK;
+}

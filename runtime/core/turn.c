@@ -1,0 +1,387 @@
+/* The course of a turn: its beginning, its verdict, its reply and its end. */
+#include "runtime/core/turn.h"
+
+#include "base/error.h"
+#include "runtime/core/core.h"
+#include "runtime/core/family.h"
+
+void rl_turn_init(relive_turn *turn, struct courier *courier)
+{
+    const struct allocator *allocator = courier->system->host.allocator;
+    turn->system = courier->system;
+    turn->courier = courier;
+    turn->arena = rl_arena(allocator);
+    turn->draft = rl_draft(allocator);
+}
+
+void rl_turn_free(relive_turn *turn)
+{
+    rl_arena_free(&turn->arena);
+    rl_draft_free(&turn->draft);
+}
+
+bool rl_turn_is_live(const relive_turn *turn)
+{
+    return turn && rl_in_step(&turn->system->host) && turn->cell;
+}
+
+static const relive_message *lend(relive_turn *turn, const struct envelope *envelope)
+{
+    static const struct envelope answer = {
+        .type = RELIVE_ANSWER, .type_size = sizeof RELIVE_ANSWER - 1, .encoding = RELIVE_BYTES};
+    static const struct envelope letter = {.type = RELIVE_DEAD_LETTER,
+                                           .type_size = sizeof RELIVE_DEAD_LETTER - 1,
+                                           .encoding = RELIVE_BYTES};
+    if (envelope->kind == ENVELOPE_TAKEN_ANSWER) {
+        envelope = &answer;
+    } else if (envelope->kind == ENVELOPE_DEAD_LETTER) {
+        turn->letter = (relive_dead_letter){
+            .to = {envelope->number},
+            .sender = envelope->sender,
+            .reason = envelope->reason,
+            .text = envelope->note,
+            .message = rl_envelope_lend(envelope, &turn->letter_message, &turn->arena)};
+        envelope = &letter;
+    }
+    return rl_envelope_lend(envelope, &turn->message, &turn->arena);
+}
+
+const relive_message *rl_turn_begin(relive_turn *turn, struct envelope *envelope)
+{
+    turn->envelope = envelope;
+    turn->now = 0;
+    turn->is_gated = turn->cell->actor_class->extension != NULL;
+    turn->disposal = DISPOSAL_ANSWER;
+    turn->stops_itself = false;
+    turn->has_reply = false;
+    turn->is_duplicate = false;
+    turn->seq = 0;
+    turn->wishes = (struct durable_wishes){0};
+    turn->verdict = RELIVE_OK;
+    turn->has_failed = false;
+    turn->cause = 0;
+    turn->error.status = RELIVE_OK;
+    turn->error.message[0] = '\0';
+    return envelope ? lend(turn, envelope) : NULL;
+}
+
+/* ---- Verdicts. A failure is final; of the others, the last one counts. ---- */
+
+static relive_status set_verdict(relive_turn *turn, relive_status status, bool fails,
+                                 const char *text)
+{
+    if (!turn->has_failed) {
+        turn->verdict = status;
+        /* A hook has nobody to say no to. */
+        turn->has_failed = fails || !turn->envelope;
+        rl_error_set(&turn->verdict_text, status, "%s", text);
+    }
+    return status;
+}
+
+relive_status rl_turn_break(relive_turn *turn, relive_status status)
+{
+    set_verdict(turn, RELIVE_FAILED, true, turn->error.message);
+    return status;
+}
+
+relive_status rl_turn_refuse(relive_turn *turn, relive_status status)
+{
+    return set_verdict(turn, status, false, turn->error.message);
+}
+
+relive_status relive_reject(relive_turn *turn, const char *format, ...)
+{
+    if (!rl_turn_is_live(turn))
+        return RELIVE_MISUSE;
+    va_list arguments;
+    va_start(arguments, format);
+    rl_error_set_list(&turn->error, RELIVE_REJECTED, format ? format : "rejected", arguments);
+    va_end(arguments);
+    return rl_turn_refuse(turn, RELIVE_REJECTED);
+}
+
+relive_status relive_fail(relive_turn *turn, int cause, const char *format, ...)
+{
+    if (!rl_turn_is_live(turn))
+        return RELIVE_MISUSE;
+    va_list arguments;
+    va_start(arguments, format);
+    rl_error_set_list(&turn->error, RELIVE_FAILED, format ? format : "failed", arguments);
+    va_end(arguments);
+    if (!turn->has_failed)
+        turn->cause = cause;
+    return rl_turn_break(turn, RELIVE_FAILED);
+}
+
+relive_status relive_unhandled(relive_turn *turn)
+{
+    if (!rl_turn_is_live(turn))
+        return RELIVE_MISUSE;
+    if (!turn->envelope)
+        return relive_fail(turn, 0, "relive_unhandled was called with no message to handle");
+    const char *type = relive_message_type(&turn->message);
+    if (turn->envelope->kind == ENVELOPE_TAKEN_NOTICE && strcmp(type, RELIVE_TERMINATED) == 0)
+        return relive_fail(
+            turn, RELIVE_CAUSE_DEATH_PACT,
+            "an actor that it watched has stopped, and it did not handle the notice");
+    if (turn->message.decode_failure == RELIVE_NO_MEMORY)
+        return rl_turn_refuse(turn, rl_no_memory(&turn->error));
+    struct label label = rl_cell_label(turn->cell);
+    rl_error_set(&turn->error, RELIVE_INVALID,
+                 turn->message.decode_failure ? "%s got a malformed " QUOTED
+                                              : "%s does not handle " QUOTED,
+                 label.text, type);
+    return rl_turn_refuse(turn, RELIVE_INVALID);
+}
+
+void rl_turn_conclude(relive_turn *turn, relive_status returned)
+{
+    if (returned == RELIVE_OK || returned == turn->verdict || turn->has_failed)
+        return;
+    if (returned == RELIVE_REJECTED) {
+        set_verdict(turn, returned, false, "rejected");
+        return;
+    }
+    if (turn->error.status != returned)
+        rl_error_set(&turn->error, returned, "its callback returned '%s'",
+                     relive_status_name(returned));
+    rl_turn_break(turn, returned);
+}
+
+/* ---- Replies ---- */
+
+relive_status rl_turn_check_payload(relive_turn *turn, struct payload *payload,
+                                    const ProtobufCMessage *given)
+{
+    return rl_payload_check(payload, given, RELIVE_MAX_PAYLOAD_BYTES, turn->system->host.allocator,
+                            &turn->error);
+}
+
+/* To a message that was told, a reply is a message to its sender. */
+static bool tell_reply(relive_turn *turn, const struct payload *reply)
+{
+    struct envelope *envelope = rl_envelope_create(turn->system, reply, NULL, false);
+    if (!envelope)
+        return false;
+    envelope->sender = rl_cell_ref(turn->cell);
+    envelope->to = turn->envelope->sender;
+    rl_turn_output(turn, envelope, rl_release_send);
+    return true;
+}
+
+static bool keep_reply(relive_turn *turn, const struct payload *reply)
+{
+    struct asking *asking = turn->envelope->asking;
+    turn->reply = *reply;
+    turn->reply.unpacked = NULL;
+    if (asking) {
+        if (!rl_answer_set_reply(asking, reply))
+            return false;
+        turn->reply.type = asking->reply.type;
+        turn->reply.data = asking->reply.data.data;
+    } else {
+        uint8_t *data = rl_arena_allocate(&turn->arena, reply->size);
+        char *type = rl_arena_copy_text(&turn->arena, reply->type.data, reply->type.size);
+        if (!data || !type)
+            return false;
+        rl_payload_encode(reply, data);
+        turn->reply.type.data = (const uint8_t *)type;
+        turn->reply.data = data;
+    }
+    turn->has_reply = true;
+    return true;
+}
+
+relive_status rl_turn_set_reply(relive_turn *turn, const struct payload *reply)
+{
+    const struct envelope *envelope = turn->envelope;
+    if (envelope->kind != ENVELOPE_MAIL)
+        return RELIVE_OK;
+    bool is_set = true;
+    /* A durable actor's reply is kept for the end: it may be stored, or give way to a rejection. */
+    if (envelope->asking || turn->cell->actor_class->extension)
+        is_set = keep_reply(turn, reply);
+    else if (envelope->sender.id)
+        is_set = tell_reply(turn, reply);
+    return is_set ? RELIVE_OK : rl_turn_break(turn, rl_no_memory(&turn->error));
+}
+
+relive_status relive_reply(relive_turn *turn, const ProtobufCMessage *reply)
+{
+    if (!rl_turn_is_live(turn))
+        return RELIVE_MISUSE;
+    if (!turn->envelope)
+        return rl_turn_break(
+            turn, rl_fail(&turn->error, RELIVE_MISUSE, "a hook has no message to reply to"));
+    struct payload payload;
+    relive_status status = rl_turn_check_payload(turn, &payload, reply);
+    if (status != RELIVE_OK)
+        return rl_turn_break(turn, rl_context(&turn->error, status, "the reply"));
+    turn->wishes.replies_with_state = false;
+    return rl_turn_set_reply(turn, &payload);
+}
+
+/* ---- The end ---- */
+
+void rl_turn_output(relive_turn *turn, struct envelope *envelope, release_fn *release)
+{
+    envelope->release = release;
+    if (turn->is_gated)
+        rl_queue_push(&turn->outputs, envelope);
+    else
+        release(turn->courier, envelope);
+}
+
+relive_status rl_turn_check_disposable(relive_turn *turn, const char *call)
+{
+    if (!rl_turn_is_live(turn))
+        return RELIVE_MISUSE;
+    if (!turn->envelope)
+        return rl_fail(&turn->error, RELIVE_MISUSE, "%s: a hook has no message", call);
+    if (turn->disposal != DISPOSAL_ANSWER)
+        return rl_fail(&turn->error, RELIVE_MISUSE,
+                       "%s: the message is forwarded, deferred or stashed already", call);
+    return RELIVE_OK;
+}
+
+static struct asking *asking_of(const struct envelope *envelope)
+{
+    return envelope->kind == ENVELOPE_MAIL ? envelope->asking : NULL;
+}
+
+void rl_release_answer(struct courier *courier, struct envelope *envelope)
+{
+    struct asking *asking = asking_of(envelope);
+    /* A duplicate's answer is on disk already, whatever became of the turns around it. */
+    if (courier->status != RELIVE_OK && !(asking && asking->answer.duplicate)) {
+        if (asking)
+            asking->answer.seq = 0;
+        rl_dead_letter(courier, envelope, courier->status, courier->cause);
+        return;
+    }
+    if (envelope->reason == RELIVE_OK)
+        rl_count(courier, COUNT_HANDLED);
+    else
+        rl_dead_letter_publish(courier, envelope, envelope->reason,
+                               asking ? asking->answer.error : "the actor did not handle it");
+    if (asking)
+        rl_courier_answer(courier, envelope);
+    else
+        rl_envelope_free(envelope);
+}
+
+static void release_chore(struct courier *courier, struct envelope *envelope)
+{
+    (void)courier;
+    rl_envelope_free(envelope);
+}
+
+static void release_forward(struct courier *courier, struct envelope *envelope)
+{
+    if (courier->status != RELIVE_OK) {
+        rl_release(courier->system->host.allocator, envelope->to_name);
+        rl_release_answer(courier, envelope);
+        return;
+    }
+    rl_count(courier, COUNT_HANDLED);
+    rl_release_send(courier, envelope);
+}
+
+static void answer(relive_turn *turn, struct envelope *envelope)
+{
+    struct asking *asking = asking_of(envelope);
+    relive_status verdict = turn->verdict;
+    if (asking) {
+        asking->answer.seq = turn->seq;
+        asking->answer.duplicate = turn->is_duplicate;
+        if (verdict != RELIVE_OK)
+            rl_answer_set_error(asking, verdict, turn->verdict_text.message);
+    } else if (turn->has_reply && verdict == RELIVE_OK && envelope->sender.id &&
+               !tell_reply(turn, &turn->reply)) {
+        rl_count(turn->courier, COUNT_SENT);
+        rl_count(turn->courier, COUNT_DEAD);
+    }
+    envelope->reason = turn->has_failed || verdict == RELIVE_REJECTED ? RELIVE_OK : verdict;
+    rl_turn_output(turn, envelope,
+                   envelope->kind == ENVELOPE_CHORE ? release_chore : rl_release_answer);
+}
+
+/* A turn that did not end well answers its message after all. */
+static void withdraw_disposal(relive_turn *turn)
+{
+    if (turn->disposal == DISPOSAL_DEFER)
+        rl_promise_withdraw(turn->system, turn->promise);
+    if (turn->disposal == DISPOSAL_FORWARD) {
+        rl_release(turn->system->host.allocator, turn->forward_name);
+        rl_queue_append(&turn->before_forward, &turn->outputs);
+        rl_queue_append(&turn->outputs, &turn->before_forward);
+    }
+    turn->disposal = DISPOSAL_ANSWER;
+}
+
+static void dispose(relive_turn *turn, struct envelope *envelope)
+{
+    if (turn->disposal != DISPOSAL_ANSWER && asking_of(envelope))
+        envelope->asking->answer.reply = NULL;
+    switch (turn->disposal) {
+    case DISPOSAL_ANSWER:
+        answer(turn, envelope);
+        break;
+    case DISPOSAL_FORWARD:
+        envelope->kind = ENVELOPE_MAIL;
+        envelope->to = turn->forward_ref;
+        envelope->to_name = turn->forward_name;
+        envelope->release = release_forward;
+        rl_queue_push(&turn->before_forward, envelope);
+        rl_queue_append(&turn->before_forward, &turn->outputs);
+        rl_queue_append(&turn->outputs, &turn->before_forward);
+        break;
+    case DISPOSAL_DEFER:
+        if (envelope->asking)
+            envelope->asking->answer.seq = turn->seq;
+        envelope->number = turn->promise.id;
+        rl_turn_output(turn, envelope, rl_release_deferred);
+        break;
+    case DISPOSAL_STASH:
+        rl_queue_push(&turn->cell->extras->stash, envelope);
+        turn->cell->extras->stash_count++;
+        break;
+    }
+}
+
+static void drop_outputs(relive_turn *turn)
+{
+    struct courier *courier = turn->courier;
+    struct envelope *first = turn->outputs.first;
+    turn->outputs.first = NULL;
+    turn->stops_itself = false;
+    courier->status = RELIVE_NOT_STORED;
+    courier->cause = "the turn that sent it did not end well";
+    rl_courier_release(courier, first);
+    courier->status = RELIVE_OK;
+}
+
+void rl_turn_end(relive_turn *turn)
+{
+    const struct actor_extension *extension = turn->cell->actor_class->extension;
+    if (turn->verdict != RELIVE_OK) {
+        withdraw_disposal(turn);
+        if (extension && (turn->has_failed || turn->verdict != RELIVE_REJECTED))
+            drop_outputs(turn);
+    }
+    if (turn->envelope)
+        dispose(turn, turn->envelope);
+    turn->envelope = NULL;
+
+    if (extension)
+        extension->emit(turn);
+    if (turn->outputs.first)
+        rl_courier_release(turn->courier, turn->outputs.first);
+    turn->outputs.first = NULL;
+    if (turn->stops_itself)
+        rl_family_stop(turn->courier, rl_cell_ref(turn->cell));
+    rl_courier_flush(turn->courier);
+    if (turn->arena.used)
+        rl_arena_reset(&turn->arena);
+}

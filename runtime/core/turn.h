@@ -1,0 +1,95 @@
+/* Inside a turn. Each worker has one, and uses it again for every callback that it runs. */
+#ifndef RELIVE_RUNTIME_CORE_TURN_H
+#define RELIVE_RUNTIME_CORE_TURN_H
+
+#include "runtime/core/cell.h"
+#include "runtime/core/courier.h"
+
+#include <relive/turn.h>
+
+/* What becomes of the message if the turn ends well. */
+enum disposal {
+    DISPOSAL_ANSWER,
+    DISPOSAL_FORWARD,
+    DISPOSAL_DEFER,
+    DISPOSAL_STASH
+};
+
+/* What only a durable actor can wish. */
+struct durable_wishes {
+    bool is_deciding; /* events can still be added */
+    bool replies_with_state;
+    bool wants_snapshot;
+    relive_then_fn *then;
+};
+
+struct relive_turn {
+    relive_system *system;
+    struct courier *courier;
+    struct cell *cell;         /* NULL between actors */
+    struct envelope *envelope; /* NULL in a hook */
+    relive_message message;
+    struct arena arena;
+    int64_t now; /* 0 until it is asked for */
+
+    /* While `is_gated`, what the actor sends waits in `outputs` for the end of the turn. */
+    bool is_gated;
+    struct envelope_queue outputs;
+    struct envelope_queue before_forward;
+    enum disposal disposal;
+    relive_ref forward_ref;
+    char *forward_name; /* its own allocation, or NULL */
+    relive_promise promise;
+    bool stops_itself;
+
+    bool has_reply;
+    struct payload reply; /* encoded */
+    bool is_duplicate;
+    uint64_t seq; /* for the answer */
+    struct durable_wishes wishes;
+    struct draft draft;
+
+    /* RELIVE_OK; RELIVE_REJECTED; or a refusal, unless `has_failed`. */
+    relive_status verdict;
+    bool has_failed;
+    int cause;
+
+    relive_dead_letter letter;
+    relive_message letter_message;
+    relive_error verdict_text;
+    relive_error error; /* of the last call that failed */
+};
+
+void rl_turn_init(relive_turn *turn, struct courier *courier);
+void rl_turn_free(relive_turn *turn);
+
+/* False for NULL, and for a turn that was kept and used outside a callback. */
+bool rl_turn_is_live(const relive_turn *turn);
+
+/* A callback runs between these two. `envelope` is NULL for a hook. The turn takes it. */
+const relive_message *rl_turn_begin(relive_turn *turn, struct envelope *envelope);
+/* Disposes of the message and sends the outputs on their way. The verdict can still be read. */
+void rl_turn_end(relive_turn *turn);
+
+/* Settles the verdict, given what the callback returned. */
+void rl_turn_conclude(relive_turn *turn, relive_status returned);
+/* The turn fails with this status and the text in `turn->error`, unless it has failed already. */
+relive_status rl_turn_break(relive_turn *turn, relive_status status);
+/* The message is not handled, for the reason in `turn->error`, but the actor carries on. */
+relive_status rl_turn_refuse(relive_turn *turn, relive_status status);
+
+relive_status rl_turn_check_payload(relive_turn *turn, struct payload *payload,
+                                    const ProtobufCMessage *given);
+/* Breaks the turn if memory runs out. */
+relive_status rl_turn_set_reply(relive_turn *turn, const struct payload *reply);
+/* Releases the envelope now, or when the turn's outputs leave. */
+void rl_turn_output(relive_turn *turn, struct envelope *envelope, release_fn *release);
+/* RELIVE_MISUSE unless there is a message, and nothing else was wished for it. */
+relive_status rl_turn_check_disposable(relive_turn *turn, const char *call);
+
+/* Sends an output to its `to`, or its `to_name`. */
+void rl_release_send(struct courier *courier, struct envelope *envelope);
+/* Answers a message that was handled. */
+void rl_release_answer(struct courier *courier, struct envelope *envelope);
+
+#endif

@@ -1,0 +1,49 @@
+/* A durable actor, as the files of this folder see it. All of it is for its own turns. */
+#ifndef RELIVE_RUNTIME_DURABLE_ACTOR_H
+#define RELIVE_RUNTIME_DURABLE_ACTOR_H
+
+#include "recovery/replay.h"
+#include "runtime/durable/durables.h"
+
+struct durable {
+    struct state state; /* none while it is not loaded, or after a failure has spoilt it */
+    struct stream *stream;
+    uint64_t seq;      /* with the turns that are not on disk yet */
+    uint64_t failures; /* the writer's count when the state was loaded */
+    uint64_t ticket;   /* of its last submission */
+    uint64_t snapshot_seq;
+    bool has_snapshot_timer;
+    bool is_snapshot_wanted;
+
+    bool wants_place; /* to replay in */
+    bool has_place;
+    bool has_waited_for_store;
+    struct replay *replay;
+    struct cell *cell;
+    struct submission barrier; /* that it is parked on */
+};
+
+const struct actor_extension *rl_durable_extension(void);
+
+/* load.c */
+enum pace rl_durable_load(relive_turn *turn);
+void rl_durable_unload(relive_turn *turn);
+/* Parks the actor until it has a place to replay in. */
+void rl_durable_wait_for_place(struct cell *cell);
+
+/* decide.c */
+void rl_durable_handle(relive_turn *turn, const relive_message *message);
+
+/* gate.c */
+bool rl_durable_is_settled(struct cell *cell);
+/* Whether a commit has failed since the state was loaded. */
+bool rl_durable_is_stale(const struct cell *cell);
+void rl_durable_emit(relive_turn *turn);
+/* Parks the actor until all that was submitted so far has completed. */
+void rl_durable_wait_for_writer(struct cell *cell);
+
+/* snapshots.c: adds a snapshot to the turn's outputs if one is due. */
+void rl_durable_consider_snapshot(relive_turn *turn);
+bool rl_durable_is_snapshot_due(const struct cell *cell);
+
+#endif

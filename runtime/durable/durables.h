@@ -1,0 +1,57 @@
+/* The durable side of a system: its kinds, its journal, and waking actors by name. */
+#ifndef RELIVE_RUNTIME_DURABLE_DURABLES_H
+#define RELIVE_RUNTIME_DURABLE_DURABLES_H
+
+#include "recovery/state.h"
+#include "runtime/core/core.h"
+#include "snapshot/snapshotter.h"
+
+struct durable_kind {
+    struct actor_class actor_class; /* first, so that a cell's class is its kind */
+    struct model model;
+    struct durables *durables;
+    const relive_kind *given;
+    struct slice name;
+    relive_ref supervisor; /* zero for a kind that is spawned */
+};
+
+struct durables {
+    struct directory directory;
+    relive_system *system;
+    relive_journal *journal;
+    struct writer *writer;
+    struct snapshotter *snapshotter;
+
+    /* Places for actors to replay in, and those who wait for one, linked by `next_ready`. */
+    pthread_mutex_t lock;
+    uint32_t free_places;
+    struct cell *first_waiting;
+    struct cell *last_waiting;
+
+    size_t kind_count;
+    struct durable_kind kinds[];
+};
+
+size_t rl_kind_count(const relive_kind *const *kinds);
+
+/* Checks the kinds and makes their supervisors, without touching the store. Whatever it returns,
+ * the system's directory may be set, and then has to be closed. */
+relive_status rl_durables_create(relive_system *system, relive_error *error);
+/* Takes the journal, whatever it returns. */
+relive_status rl_durables_attach(struct durables *durables, relive_journal *journal,
+                                 relive_error *error);
+/* Once every actor has ended. Takes NULL. */
+relive_status rl_durables_close(struct durables *durables, relive_error *error);
+
+/* NULL without a store. */
+static inline struct durables *rl_durables(const relive_system *system)
+{
+    return system->directory ? CONTAINER_OF(system->directory, struct durables, directory) : NULL;
+}
+
+static inline const struct durable_kind *rl_kind_of_cell(const struct cell *cell)
+{
+    return (const struct durable_kind *)(const void *)cell->actor_class;
+}
+
+#endif

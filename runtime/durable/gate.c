@@ -1,0 +1,90 @@
+/* The output gate. An actor does not wait for the disk; its outputs do.
+ *
+ * A turn's outputs are a chain of envelopes, and the first carries the submission. The writer
+ * completes submissions in order, so each actor's outputs leave in order, behind its last write. A
+ * turn that stores nothing goes through as a barrier, unless nothing of the actor's is in flight.
+ */
+#include "runtime/durable/actor.h"
+
+static struct writer *writer_of(const struct cell *cell)
+{
+    return rl_kind_of_cell(cell)->durables->writer;
+}
+
+bool rl_durable_is_settled(struct cell *cell)
+{
+    const struct durable *durable = cell->durable;
+    return !durable || durable->ticket <= rl_writer_settled(writer_of(cell));
+}
+
+bool rl_durable_is_stale(const struct cell *cell)
+{
+    const struct durable *durable = cell->durable;
+    return durable->failures != rl_writer_failures(writer_of(cell));
+}
+
+static void release_outputs(struct submission *first, const char *cause)
+{
+    struct courier courier = rl_courier(CONTAINER_OF(first, struct envelope, submission)->system);
+    for (struct submission *next; first; first = next) {
+        next = first->next;
+        if (next)
+            __builtin_prefetch(next);
+        bool is_conflict = first->status == RELIVE_CONFLICT;
+        courier.status = is_conflict ? RELIVE_NOT_STORED : first->status;
+        courier.cause = is_conflict ? "events were appended to the actor's history from outside it"
+                        : cause     ? cause
+                                    : "the turn was not stored";
+        courier.position = first->position;
+        rl_courier_release(&courier, CONTAINER_OF(first, struct envelope, submission));
+    }
+    rl_courier_flush(&courier);
+}
+
+void rl_durable_emit(relive_turn *turn)
+{
+    struct cell *cell = turn->cell;
+    struct durable *durable = cell->durable;
+    bool stores = turn->draft.sections.size != 0;
+    rl_durable_consider_snapshot(turn);
+    struct envelope *first = turn->outputs.first;
+    /* In this order: a turn that fails raises the count before it settles. */
+    if (!first || (!stores && rl_durable_is_settled(cell) && !rl_durable_is_stale(cell)))
+        return;
+
+    struct turn_request request = {.stream = stores ? durable->stream : NULL,
+                                   .draft = &turn->draft,
+                                   .expected_seq = durable->seq - turn->draft.event_count,
+                                   .failures = durable->failures};
+    for (const struct envelope *each = first; each; each = each->next)
+        request.held_bytes += sizeof *each + each->size;
+    if (turn->has_reply)
+        request.held_bytes += turn->reply.size;
+    turn->outputs.first = NULL;
+    first->submission.complete = release_outputs;
+    struct receipt receipt = rl_writer_submit(writer_of(cell), &request, &first->submission);
+    durable->ticket = receipt.ticket;
+    if (stores)
+        rl_draft_clear(&turn->draft);
+    if (!receipt.accepted)
+        rl_durable_unload(turn);
+}
+
+static void wake_parked(struct submission *first, const char *cause)
+{
+    (void)cause;
+    for (struct submission *next; first; first = next) {
+        next = first->next;
+        struct cell *cell = CONTAINER_OF(first, struct durable, barrier)->cell;
+        rl_schedule(rl_kind_of_cell(cell)->durables->system, NULL, cell);
+    }
+}
+
+void rl_durable_wait_for_writer(struct cell *cell)
+{
+    struct durable *durable = cell->durable;
+    struct writer *writer = writer_of(cell);
+    const struct turn_request request = {.failures = rl_writer_failures(writer)};
+    durable->barrier.complete = wake_parked;
+    rl_writer_submit(writer, &request, &durable->barrier);
+}

@@ -1,0 +1,168 @@
+/* Loading a durable actor's state, with a bound on how many replay at once. */
+#include "base/error.h"
+#include "runtime/durable/actor.h"
+
+static bool take_place_locked(struct durables *durables, struct durable *durable)
+{
+    durable->has_place = durables->free_places > 0;
+    durables->free_places -= durable->has_place;
+    return durable->has_place;
+}
+
+static bool take_place(struct durables *durables, struct durable *durable)
+{
+    pthread_mutex_lock(&durables->lock);
+    bool has_place = take_place_locked(durables, durable);
+    pthread_mutex_unlock(&durables->lock);
+    return has_place;
+}
+
+void rl_durable_wait_for_place(struct cell *cell)
+{
+    struct durable *durable = cell->durable;
+    struct durables *durables = rl_kind_of_cell(cell)->durables;
+    durable->wants_place = false;
+    pthread_mutex_lock(&durables->lock);
+    bool has_place = take_place_locked(durables, durable);
+    if (!has_place) {
+        cell->next_ready = NULL;
+        *(durables->first_waiting ? &durables->last_waiting->next_ready
+                                  : &durables->first_waiting) = cell;
+        durables->last_waiting = cell;
+    }
+    pthread_mutex_unlock(&durables->lock);
+    if (has_place)
+        rl_schedule(durables->system, NULL, cell);
+}
+
+/* Ends a replay, and hands its place to whoever has waited longest. */
+static void end_replay(struct durables *durables, struct durable *durable)
+{
+    rl_replay_free(durable->replay);
+    durable->replay = NULL;
+    if (!durable->has_place)
+        return;
+    durable->has_place = false;
+    pthread_mutex_lock(&durables->lock);
+    struct cell *next = durables->first_waiting;
+    if (next) {
+        durables->first_waiting = next->next_ready;
+        ((struct durable *)next->durable)->has_place = true;
+    } else {
+        durables->free_places++;
+    }
+    pthread_mutex_unlock(&durables->lock);
+    if (next)
+        rl_schedule(durables->system, NULL, next);
+}
+
+void rl_durable_unload(relive_turn *turn)
+{
+    struct durable *durable = turn->cell->durable;
+    const struct durable_kind *kind = rl_kind_of_cell(turn->cell);
+    if (!durable)
+        return;
+    end_replay(kind->durables, durable);
+    rl_state_free(&kind->model, &durable->state);
+    durable->state = (struct state){0};
+}
+
+static relive_status prepare(relive_turn *turn)
+{
+    struct cell *cell = turn->cell;
+    if (!cell->durable) {
+        struct durable *durable = rl_allocate(turn->system->host.allocator, sizeof *durable);
+        if (!durable)
+            return rl_no_memory(&turn->error);
+        *durable = (struct durable){.cell = cell};
+        cell->durable = durable;
+    }
+    struct durable *durable = cell->durable;
+    if (durable->stream)
+        return RELIVE_OK;
+    return rl_stream_open(rl_kind_of_cell(cell)->durables->writer,
+                          rl_slice(cell->name, cell->name_size), &durable->stream, &turn->error);
+}
+
+static relive_status finish(const struct cell *cell, const struct replay_result *result)
+{
+    struct durable *durable = cell->durable;
+    durable->state = result->state;
+    durable->seq = result->seq;
+    durable->snapshot_seq = result->snapshot_seq;
+    durable->is_snapshot_wanted = false;
+    /* A restart has cancelled its timers; a reload has not. */
+    durable->has_snapshot_timer &= cell->has_instance;
+    return RELIVE_END;
+}
+
+/* RELIVE_END once the state is there, else as far as it could get for now. */
+static relive_status load_some(relive_turn *turn)
+{
+    struct cell *cell = turn->cell;
+    struct durable *durable = cell->durable;
+    const struct durable_kind *kind = rl_kind_of_cell(cell);
+    struct durables *durables = kind->durables;
+    struct replay_result result = {0};
+    relive_status status;
+    if (!durable->replay) {
+        relive_head head;
+        status = rl_stream_load(durables->writer, durable->stream, &head, &durable->failures,
+                                &turn->error);
+        if (status != RELIVE_OK)
+            return rl_context(&turn->error, status, "%.200s", cell->name);
+        if (head.seq == 0) {
+            status = rl_state_create(&kind->model, &result.state, &turn->error);
+            return status == RELIVE_OK ? finish(cell, &result) : status;
+        }
+        if (!durable->has_place && !take_place(durables, durable)) {
+            durable->wants_place = true;
+            return RELIVE_OK;
+        }
+        status =
+            rl_replay_begin(durables->journal, &kind->model, rl_slice(cell->name, cell->name_size),
+                            NULL, &durable->replay, &turn->error);
+        if (status != RELIVE_OK)
+            return status;
+    }
+    status = rl_replay_step(durable->replay, &result, &turn->error);
+    return status == RELIVE_END ? finish(cell, &result) : status;
+}
+
+/* Trouble with the machine or the store as a whole, which says nothing about this actor. */
+static bool is_passing(relive_status status)
+{
+    return status == RELIVE_NOT_STORED || status == RELIVE_UNKNOWN || status == RELIVE_IO ||
+           status == RELIVE_NO_MEMORY;
+}
+
+enum pace rl_durable_load(relive_turn *turn)
+{
+    struct cell *cell = turn->cell;
+    /* Or it would replay a history that lacks its own last turns. */
+    if (!rl_durable_is_settled(cell))
+        return PACE_PARK;
+    relive_status status = prepare(turn);
+    struct durable *durable = cell->durable;
+    if (status == RELIVE_OK)
+        status = load_some(turn);
+    if (status == RELIVE_OK)
+        return durable->wants_place ? PACE_PARK : PACE_YIELD;
+
+    if (durable) {
+        end_replay(rl_kind_of_cell(cell)->durables, durable);
+        /* Just after a failed commit the writer is about to reopen the store: give it that chance.
+         */
+        durable->has_waited_for_store =
+            status == RELIVE_NOT_STORED && !durable->has_waited_for_store;
+        if (durable->has_waited_for_store)
+            return PACE_PARK;
+    }
+    if (is_passing(status)) {
+        turn->error.status = RELIVE_NOT_STORED;
+        return PACE_NOT_NOW;
+    }
+    if (status != RELIVE_END)
+        rl_turn_refuse(turn, status);
+    return PACE_DONE;
+}

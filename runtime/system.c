@@ -1,0 +1,225 @@
+/* Putting a system together from the core and the durable side, and taking it down in order. */
+#include "runtime/system.h"
+
+#include "base/error.h"
+#include "base/options.h"
+#include "runtime/core/failure.h"
+#include "runtime/durable/durables.h"
+
+#include <sched.h>
+
+enum {
+    DEFAULT_MAX_ACTORS = 16000000,
+    DEFAULT_MAX_RECOVERIES = 64,
+    DEFAULT_THROUGHPUT = 64,
+    DEFAULT_STUCK_MS = 10000,
+    MAX_WORKERS = 1024,
+    CLOSE_TIMEOUT_MS = 30000,
+};
+
+static uint32_t processor_count(void)
+{
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (uint32_t)CPU_COUNT(&allowed) : 1;
+}
+
+static relive_status read_options(relive_options *options, const relive_options *given,
+                                  bool has_backend, relive_error *error)
+{
+    relive_status status =
+        rl_options_read(options, sizeof *options, given, "relive_options", error);
+    if (status != RELIVE_OK)
+        return status;
+    if (rl_kind_count(options->kinds) && !options->store && !has_backend)
+        return rl_fail(error, RELIVE_INVALID, "relive_options: durable `kinds` need a `store`");
+    if (options->workers > MAX_WORKERS)
+        return rl_fail(error, RELIVE_INVALID, "relive_options: `workers` is more than %d",
+                       MAX_WORKERS);
+    if (!options->workers)
+        options->workers = processor_count();
+    if (!options->max_actors)
+        options->max_actors = DEFAULT_MAX_ACTORS;
+    if (!options->max_recoveries)
+        options->max_recoveries = DEFAULT_MAX_RECOVERIES;
+    if (!options->throughput)
+        options->throughput = DEFAULT_THROUGHPUT;
+    if (!options->stuck_ms)
+        options->stuck_ms = DEFAULT_STUCK_MS;
+    return RELIVE_OK;
+}
+
+/* The store comes last, so that a bad kind or setting leaves it untouched. It sets `backend` to
+ * NULL once the journal has taken it. */
+static relive_status assemble(relive_system *system, const struct host *host,
+                              const relive_options *options, struct backend **backend,
+                              relive_error *error)
+{
+    relive_ref user;
+    relive_status status =
+        rl_core_init(system, host, options, rl_kind_count(options->kinds) + 1, error);
+    if (status == RELIVE_OK)
+        status = rl_core_add_guardian(system, "user", options->guardian, &user, error);
+    if (status != RELIVE_OK || (!options->store && !*backend))
+        return status;
+
+    relive_journal *journal = NULL;
+    status = rl_durables_create(system, error);
+    if (status == RELIVE_OK && *backend)
+        status = rl_journal_adopt(host, *backend, RELIVE_WRITE, options->journal, &journal, error);
+    else if (status == RELIVE_OK)
+        status = rl_journal_open_on(host, options->store, RELIVE_CREATE, options->journal, &journal,
+                                    error);
+    if (status != RELIVE_OK)
+        return status;
+    *backend = NULL;
+    return rl_durables_attach(rl_durables(system), journal, error);
+}
+
+static void stop_actors(relive_system *system)
+{
+    struct courier courier = rl_courier(system);
+    rl_core_stop(system, &courier);
+    rl_wait(&system->host, &system->ended, DEADLINE_NEVER);
+}
+
+static relive_status dismantle(relive_system *system, relive_error *error)
+{
+    rl_dispatcher_await_idle(system->dispatcher);
+    /* Before the core: the writer may still be on its way out of a completion that woke a worker.
+     */
+    relive_status status = rl_durables_close(rl_durables(system), error);
+    rl_core_free(system);
+    rl_release(system->host.allocator, system);
+    return status;
+}
+
+relive_status rl_system_open_on(const struct host *given_host, struct backend *backend,
+                                const relive_options *given, relive_system **opened,
+                                relive_error *error)
+{
+    relive_options options;
+    relive_system *system = NULL;
+    relive_status status = opened
+                               ? read_options(&options, given, backend != NULL, error)
+                               : rl_fail(error, RELIVE_MISUSE, "the place for the system is NULL");
+    if (status == RELIVE_OK &&
+        !(system = rl_allocate_zeroed(given_host->allocator, 1, sizeof *system)))
+        status = rl_no_memory(error);
+    if (status == RELIVE_OK) {
+        struct host host = *given_host;
+        if (options.log) {
+            host.log = options.log;
+            host.log_context = options.log_context;
+        }
+        status = assemble(system, &host, &options, &backend, error);
+    }
+    if (status != RELIVE_OK && system) {
+        stop_actors(system);
+        dismantle(system, NULL);
+        system = NULL;
+    }
+    if (backend)
+        backend->table->close(backend, NULL);
+    if (opened)
+        *opened = system;
+    return status;
+}
+
+relive_status relive_open(const relive_options *options, relive_system **system,
+                          relive_error *error)
+{
+    const struct host host = rl_system_host();
+    return rl_system_open_on(&host, NULL, options, system, error);
+}
+
+struct flush {
+    struct submission submission;
+    struct latch done;
+};
+
+static void flushed(struct submission *first, const char *cause)
+{
+    (void)cause;
+    for (struct submission *next; first; first = next) {
+        next = first->next;
+        rl_latch_open(&CONTAINER_OF(first, struct flush, submission)->done);
+    }
+}
+
+/* Waits until all that is behind the gate now has left it. */
+static void flush_gate(relive_system *system)
+{
+    const struct durables *durables = rl_durables(system);
+    if (!durables)
+        return;
+    struct flush flush = {.submission.complete = flushed};
+    const struct turn_request barrier = {.failures = rl_writer_failures(durables->writer)};
+    rl_writer_submit(durables->writer, &barrier, &flush.submission);
+    rl_wait(&system->host, &flush.done, DEADLINE_NEVER);
+}
+
+/* Work is in a worker's hands, behind the gate, or waiting out a backoff. With idle workers before
+ * and after the gate was flushed, and no progress between, it was in none of those places. */
+static bool is_at_rest(relive_system *system)
+{
+    uint64_t progress = rl_dispatcher_progress(system->dispatcher);
+    if (!rl_dispatcher_is_idle(system->dispatcher))
+        return false;
+    flush_gate(system);
+    return !atomic_load(&system->backing_off) && rl_dispatcher_is_idle(system->dispatcher) &&
+           progress == rl_dispatcher_progress(system->dispatcher);
+}
+
+static bool drain(relive_system *system, uint32_t timeout_ms)
+{
+    const struct host *host = &system->host;
+    int64_t deadline = rl_deadline_in(host, timeout_ms);
+    while (!is_at_rest(system)) {
+        int64_t now = rl_monotonic_ns(host);
+        if (now >= deadline)
+            return false;
+        if (rl_wait(host, &system->ended, now + NANOSECONDS_PER_MS / 2))
+            break;
+    }
+    return true;
+}
+
+relive_status relive_shutdown(relive_system *system, uint32_t timeout_ms, relive_error *error)
+{
+    if (!system)
+        return rl_system_check_open(system, error);
+    relive_status status = rl_system_check_may_wait(system, "relive_shutdown", error);
+    if (status != RELIVE_OK)
+        return status;
+
+    int open = SYSTEM_OPEN;
+    atomic_compare_exchange_strong(&system->state, &open, SYSTEM_DRAINING);
+    bool is_drained = open == SYSTEM_STOPPING || drain(system, timeout_ms);
+    stop_actors(system);
+    if (system->directory) {
+        flush_gate(system);
+        rl_snapshotter_flush(rl_durables(system)->snapshotter);
+    }
+
+    const struct failure *fatal = atomic_load(&system->fatal);
+    if (fatal)
+        return rl_fail(error, RELIVE_FAILED, "%.200s failed, and no supervisor dealt with it: %s",
+                       fatal->seen.path, fatal->seen.text);
+    if (!is_drained)
+        return rl_fail(
+            error, RELIVE_TIMEOUT,
+            "the actors had not finished after %u ms; the rest of their mail was refused",
+            timeout_ms);
+    return RELIVE_OK;
+}
+
+relive_status relive_close(relive_system *system, relive_error *error)
+{
+    if (!system)
+        return RELIVE_OK;
+    relive_status status = relive_shutdown(system, CLOSE_TIMEOUT_MS, error);
+    if (status == RELIVE_MISUSE)
+        return status;
+    relive_status closed = dismantle(system, status == RELIVE_OK ? error : NULL);
+    return status == RELIVE_OK ? closed : status;
+}
