@@ -1,0 +1,2 @@
+subdir('counter')
+subdir('bank')

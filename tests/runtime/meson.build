@@ -1,0 +1,6 @@
+rig = declare_dependency(
+  link_with: static_library('rig', 'rig.c', dependencies: test_support),
+)
+
+subdir('core')
+subdir('durable')

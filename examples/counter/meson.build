@@ -1,0 +1,1 @@
+counter_program = executable('counter', 'counter.c', c_args: strict, dependencies: relive)
