@@ -9,6 +9,7 @@ project_tests = {
   'rooms': {},
   'headers': {},
   'tally': {},
+  'demo': {'depends': [relive_command, bank_plugin, bank_program]},
   # These two share one plain build, and make it on all cores.
   'install': {'parallel': false},
   'docs': {'parallel': false},

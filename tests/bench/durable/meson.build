@@ -1,4 +1,4 @@
-ledger = custom_target('ledger',
+ledger_proto = custom_target('ledger',
   input: 'ledger.proto',
   output: ['ledger.pb-c.c', 'ledger.pb-c.h'],
   command: [find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@',
@@ -6,10 +6,10 @@ ledger = custom_target('ledger',
 )
 
 durable_driver = declare_dependency(
-  link_with: static_library('durable_driver', 'main.c', 'work.c', ledger,
+  link_with: static_library('durable_driver', 'main.c', 'work.c', ledger_proto,
     dependencies: [protobuf_c, xxhash],
   ),
-  sources: ledger[1],
+  sources: ledger_proto[1],
   dependencies: [protobuf_c, xxhash],
 )
 
