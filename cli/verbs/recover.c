@@ -66,20 +66,32 @@ static void on_crash(void *context, bool is_damage)
     print_findings(findings);
 }
 
-/* A problem with no place in the log, of an actor that can start all the same, is with a snapshot
- * that replay can do without. */
-static bool is_harmless(struct findings *findings, const relive_problem *problem)
+static relive_status refuse_if_ahead(void *context, const relive_snapshot *snapshot)
 {
-    return problem->derived ||
-           (problem->actor && problem->last_position == 0 &&
-            relive_check_actor(findings->journal, problem->actor, NULL) == RELIVE_OK);
+    return snapshot->seq > ((const relive_head *)context)->seq ? RELIVE_HISTORY_GONE : RELIVE_OK;
+}
+
+/* A problem with no place in the log, of an actor that can start all the same, is with a snapshot
+ * that replay can do without; unless that snapshot tells of events that the log no longer has. */
+static bool is_harmless(relive_journal *journal, const relive_problem *problem)
+{
+    const char *actor = problem->actor;
+    relive_head head;
+    if (problem->derived)
+        return true;
+    return actor && problem->last_position == 0 &&
+           relive_check_actor(journal, actor, NULL) == RELIVE_OK &&
+           relive_journal_head(journal, actor, &head, NULL) == RELIVE_OK &&
+           relive_snapshot_list(journal, actor, refuse_if_ahead, &head, NULL) !=
+               RELIVE_HISTORY_GONE;
 }
 
 static void on_problem(void *context, const relive_problem *problem)
 {
     struct findings *findings = context;
     findings->needs_rebuild |= problem->derived;
-    problems_add(is_harmless(findings, problem) ? &findings->remaining : &findings->lost, problem);
+    problems_add(is_harmless(findings->journal, problem) ? &findings->remaining : &findings->lost,
+                 problem);
 }
 
 /* Damage is a finding here, and not a failure. */

@@ -1,0 +1,36 @@
+notes_plugin = shared_module('notes', 'notes.c',
+  name_prefix: '',
+  c_args: strict,
+  dependencies: relive,
+)
+store_fixture = executable('fixture', 'fixture.c', c_args: strict, dependencies: relive)
+
+# The crash tests use these too.
+command_programs = [relive_command, bank_plugin, notes_plugin, store_fixture]
+command_environment = {
+  'PYTHONDONTWRITEBYTECODE': '1',
+  'PYTHONPATH': meson.project_source_root() / 'tests' / 'support',
+  'RELIVE_COMMAND': relive_command.full_path(),
+  'RELIVE_LIBRARY': librelive.get_shared_lib().full_path(),
+  'RELIVE_BANK_PLUGIN': bank_plugin.full_path(),
+  'RELIVE_NOTES_PLUGIN': notes_plugin.full_path(),
+  'RELIVE_FIXTURE': store_fixture.full_path(),
+}
+
+foreach name : [
+  'damage',
+  'events',
+  'everywhere',
+  'maintenance',
+  'send',
+  'state',
+]
+  test('cli_' + name, find_program('python3'),
+    args: files('../tools/tap.py', 'test_@0@.py'.format(name)),
+    env: command_environment,
+    depends: command_programs,
+    protocol: 'tap',
+    suite: 'cli',
+    timeout: 900,
+  )
+endforeach

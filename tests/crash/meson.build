@@ -1,0 +1,19 @@
+# It is preloaded, so it must not bring a sanitizer's library of its own.
+kill_switch = shared_module('kill_switch', 'kill_switch.c',
+  c_args: strict,
+  override_options: ['b_sanitize=none'],
+)
+
+foreach name : [
+  'send',
+  'steps',
+]
+  test('crash_' + name, find_program('python3'),
+    args: files('../tools/tap.py', 'test_@0@.py'.format(name)),
+    env: command_environment + {'RELIVE_KILL_SWITCH': kill_switch.full_path()},
+    depends: command_programs + [kill_switch],
+    protocol: 'tap',
+    suite: ['cli', 'crash'],
+    timeout: 900,
+  )
+endforeach

@@ -1,0 +1,45 @@
+/* Does to a store what no verb does, for the command's tests:
+ *
+ *     fixture STORE delete ACTOR TO_SEQ
+ *     fixture STORE append ACTOR TYPE TIME...     an event at each time, in seconds, with metadata
+ */
+#include <relive/relive.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static relive_status append(relive_journal *journal, const char *actor, const char *type,
+                            const char *seconds, relive_error *error)
+{
+    relive_raw payload = relive_json(type, seconds);
+    relive_raw metadata = relive_json("origin", "{\"by\":\"fixture\"}");
+    relive_new_event event = {
+        RELIVE_NEW_EVENT_INIT,
+        .payload = &payload.base,
+        .metadata = &metadata.base,
+        .has_time = true,
+        .time = strtoll(seconds, NULL, 10) * 1000000,
+    };
+    relive_append turn = {
+        RELIVE_APPEND_INIT, .actor = actor,   .expected_seq = RELIVE_ANY_SEQ,
+        .events = &event,   .event_count = 1,
+    };
+    return relive_journal_append(journal, &turn, 1, error);
+}
+
+int main(int count, char **words)
+{
+    if (count < 5)
+        return 2;
+    relive_journal *journal = NULL;
+    relive_error error;
+    relive_status status = relive_journal_open(words[1], RELIVE_CREATE, NULL, &journal, &error);
+    if (status == RELIVE_OK && strcmp(words[2], "delete") == 0)
+        status = relive_journal_delete(journal, words[3], strtoull(words[4], NULL, 10), &error);
+    for (int i = 5; i < count && status == RELIVE_OK; i++)
+        status = append(journal, words[3], words[4], words[i], &error);
+    if (status != RELIVE_OK)
+        fprintf(stderr, "fixture: %s\n", error.message);
+    return relive_journal_close(journal, NULL) != RELIVE_OK || status != RELIVE_OK;
+}

@@ -1,0 +1,59 @@
+"""Verbs are killed just before a write, sync, rename or removal: see kill_switch.c."""
+
+import os
+import random
+import re
+import shutil
+import signal
+
+import ledger
+from command import BANK, Result, StoreTest, Word, column, deposit, json_lines, relive
+
+KILLS = 24
+
+
+class KilledBetweenSteps(StoreTest):
+    def run_until(self, step: int, *words: Word, stdin: bytes = b"") -> Result:
+        """With step 0 it runs to the end. Threads make the count vary, so any other may too."""
+        return relive(*words, self.store, stdin=stdin, code=(0, -signal.SIGKILL), env={
+            "LD_PRELOAD": os.environ["RELIVE_KILL_SWITCH"], "KILL_AT": str(step),
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"})
+
+    def choose_steps(self, *words: Word, stdin: bytes = b"") -> list[int]:
+        count = int(re.findall(r"steps: (\d+)", self.run_until(0, *words, stdin=stdin).err)[0])
+        return sorted(random.Random(4).sample(range(1, count + 1), min(count, KILLS)))
+
+    def test_compaction_leaves_the_old_store_or_the_new_and_can_be_run_again(self) -> None:
+        books = ledger.generated(seed=5, count=2000, accounts=8)
+        self.send(books.commands)
+        events = relive("events", self.store, "--json").out
+        original = shutil.copytree(self.store, self.folder / "original")
+        old = (self.store / "CURRENT").read_bytes()
+        words: list[Word] = ["compact", "--range-events", 500]
+        steps = self.choose_steps(*words)
+        files = len(list(self.store.rglob("*")))
+
+        has_swapped = set()
+        for step in steps:
+            with self.subTest(step=step):
+                shutil.rmtree(self.store)
+                shutil.copytree(original, self.store)
+                if self.run_until(step, *words).code:
+                    has_swapped.add((self.store / "CURRENT").read_bytes() != old)
+                self.assertTrue(relive("events", self.store, "--json").out == events)
+                self.assertTrue(self.row("verify", "--plugin", BANK)["ok"])
+                self.row("compact")
+                self.assertEqual(len(list(self.store.rglob("*"))), files, "files were left behind")
+                self.assertTrue(all(column(self.send(books.commands[::50]), "duplicate")))
+                self.assertEqual(self.balances(), books.balances)
+        self.assertEqual(has_swapped, {False, True}, "kills must fall on both sides of the swap")
+
+    def test_a_store_that_was_killed_while_it_was_being_made_can_be_sent_to(self) -> None:
+        data = json_lines([deposit(1, 5, "only")])
+        words: list[Word] = ["send", "--plugin", BANK]
+        for step in self.choose_steps(*words, stdin=data):
+            with self.subTest(step=step):
+                shutil.rmtree(self.store, ignore_errors=True)
+                self.run_until(step, *words, stdin=data)
+                self.assertEqual(self.send(data)[0]["seq"], 1)
+                self.assertEqual(self.balances(), {"account/1": 5})

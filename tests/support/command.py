@@ -1,0 +1,192 @@
+"""Runs the `relive` command as a user would. Meson gives the programs' paths by environment."""
+
+import hashlib
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import threading
+import unittest
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+RELIVE = os.environ["RELIVE_COMMAND"]
+BANK = os.environ["RELIVE_BANK_PLUGIN"]
+NOTES = os.environ["RELIVE_NOTES_PLUGIN"]
+FIXTURE = os.environ["RELIVE_FIXTURE"]
+
+# Only a hang ever waits this long.
+PATIENCE_SECONDS = 180
+SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
+
+Row = dict[str, Any]
+Word = str | Path | int
+
+
+def command(actor: str, type_name: str, data: Any = None, command_id: Any = None) -> Row:
+    row = {"actor": actor, "type": type_name, "data": data, "id": command_id}
+    return {key: value for key, value in row.items() if value is not None}
+
+
+def deposit(account: int | str, cents: int, command_id: Any = None) -> Row:
+    return command(f"account/{account}", "bank.Deposit", {"cents": cents}, command_id)
+
+
+def withdraw(account: int | str, cents: int, command_id: Any = None) -> Row:
+    return command(f"account/{account}", "bank.Withdraw", {"cents": cents}, command_id)
+
+
+def json_lines(rows: Iterable[Row]) -> bytes:
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+def column(rows: Iterable[Row], key: str) -> list[Any]:
+    return [row[key] for row in rows]
+
+
+def contents(folder: Path) -> dict[str, str]:
+    """A hash of each file. LMDB's lock file is left out: every reader signs in there."""
+    return {str(path.relative_to(folder)): hashlib.sha1(path.read_bytes()).hexdigest()
+            for path in folder.rglob("*") if path.is_file() and path.name != "lock.mdb"}
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def rows(self) -> list[Row]:
+        """Fails unless the output is whole lines of JSON."""
+        *lines, rest = self.out.split("\n")
+        if rest:
+            raise AssertionError(f"the output ends in half a line: {rest[:200]}")
+        return [json.loads(line) for line in lines]
+
+    @property
+    def row(self) -> Row:
+        (only,) = self.rows
+        return only
+
+
+def checked(code: int, out: bytes, err: bytes, expected: Iterable[int]) -> Result:
+    result = Result(code, out.decode(), err.decode())
+    if SANITIZER_REPORT.search(result.err) or code not in expected:
+        raise AssertionError(f"exit {code}, expected {expected}\n"
+                             f"{result.out[:2000]}\n{result.err[:8000]}")
+    return result
+
+
+def relive(*words: Word, stdin: bytes = b"", code: int | tuple[int, ...] = 0,
+           env: dict[str, str] | None = None, **options: Any) -> Result:
+    """Fails on a sanitizer's report, and on any other exit code than `code`."""
+    options.setdefault("stdout", subprocess.PIPE)
+    ended = subprocess.run([RELIVE, *map(str, words)], input=stdin, stderr=subprocess.PIPE,
+                           env={**os.environ, **(env or {})}, timeout=PATIENCE_SECONDS, **options)
+    return checked(ended.returncode, ended.stdout or b"", ended.stderr,
+                   (code,) if isinstance(code, int) else code)
+
+
+class Running:
+    """A command that goes on while the test talks to it."""
+
+    def __init__(self, test: unittest.TestCase, *words: Word) -> None:
+        self.errors = tempfile.TemporaryFile()
+        self.process = subprocess.Popen([RELIVE, *map(str, words)], stdin=subprocess.PIPE,
+                                        stdout=subprocess.PIPE, stderr=self.errors)
+        assert self.process.stdin and self.process.stdout
+        self.input, self.output = self.process.stdin, self.process.stdout
+        self.feeder: threading.Thread | None = None
+        self.watchdog = threading.Timer(PATIENCE_SECONDS, self.process.kill)
+        self.watchdog.start()
+        test.addCleanup(self.dispose)
+
+    def dispose(self) -> None:
+        self.watchdog.cancel()
+        self.process.kill()
+        self.process.wait()
+        if self.feeder:
+            self.feeder.join()
+        for stream in (self.input, self.output, self.errors):
+            stream.close()
+
+    def write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(self.input.fileno(), rest):]
+
+    def feed(self, data: bytes) -> None:
+        """Writes in the background, for as long as the command reads. The input stays open."""
+        def write_all() -> None:
+            try:
+                self.write(data)
+            except BrokenPipeError:
+                pass
+
+        self.feeder = threading.Thread(target=write_all)
+        self.feeder.start()
+
+    def read(self) -> Row:
+        line = self.output.readline()
+        if not line:
+            self.errors.seek(0)
+            raise AssertionError(f"the output ended:\n{self.errors.read().decode()}")
+        row: Row = json.loads(line)
+        return row
+
+    def ask(self, row: Row) -> Row:
+        self.write(json_lines([row]))
+        return self.read()
+
+    def wait(self, code: int = 0) -> Result:
+        """The result holds the output that was not read yet."""
+        out = b"" if self.output.closed else self.output.read()
+        self.process.wait()
+        self.watchdog.cancel()
+        self.errors.seek(0)
+        return checked(self.process.returncode, out, self.errors.read(), (code,))
+
+    def finish(self, code: int = 0) -> Result:
+        self.input.close()
+        return self.wait(code)
+
+    def kill(self) -> Result:
+        self.process.kill()
+        return self.wait(-signal.SIGKILL)
+
+
+class StoreTest(unittest.TestCase):
+    """Each case has an empty folder, and in it the path of a store that does not exist yet."""
+
+    def setUp(self) -> None:
+        folder = tempfile.TemporaryDirectory(prefix="relive-test-")
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        self.store = self.folder / "store"
+
+    def send(self, rows: Iterable[Row] | bytes, *words: Word, plugin: str = BANK,
+             **options: Any) -> list[Row]:
+        data = rows if isinstance(rows, bytes) else json_lines(rows)
+        return relive("send", self.store, "--plugin", plugin, *words, stdin=data, **options).rows
+
+    def start_send(self, *words: Word, plugin: str = BANK) -> Running:
+        return Running(self, "send", self.store, "--plugin", plugin, *words)
+
+    def rows(self, verb: str, *words: Word, **options: Any) -> list[Row]:
+        return relive(verb, self.store, "--json", *words, **options).rows
+
+    def row(self, verb: str, *words: Word, **options: Any) -> Row:
+        return relive(verb, self.store, "--json", *words, **options).row
+
+    def balances(self, *words: Word) -> dict[str, int]:
+        return {row["actor"]: int(row["state"]["cents"])
+                for row in self.rows("state", "--plugin", BANK, *words)}
+
+    def fixture(self, *words: Word) -> None:
+        """Does to the store what no verb does: see tests/cli/fixture.c."""
+        subprocess.run([FIXTURE, self.store, *map(str, words)], check=True)
