@@ -176,7 +176,7 @@ void listing_end_value(struct listing *listing)
     if (listing->line.failed) {
         listing->held.failed = true;
     } else if (listing->columns[index].title) {
-        struct slice text = rl_buffer_slice(&listing->line);
+        struct slice text = listing->line.data ? rl_buffer_slice(&listing->line) : rl_slice_of("");
         struct cell cell = {text.size, display_width(text)};
         if (cell.width > listing->widths[index] && cell.width <= WIDEST_PADDED)
             listing->widths[index] = cell.width;

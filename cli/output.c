@@ -125,7 +125,7 @@ void output_count(uint64_t count)
 void output_line(struct buffer *line)
 {
     rl_buffer_append_u8(line, '\n');
-    if (line->failed) {
+    if (line->failed || !line->data) {
         output_flush();
         failure = failure ? failure : ENOMEM;
     } else {

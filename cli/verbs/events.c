@@ -124,7 +124,7 @@ static const relive_event *next_event(struct query *query, relive_cursor *cursor
         relive_status status = relive_cursor_next(cursor, &event, &error);
         if (status == RELIVE_OK || status == RELIVE_END)
             return status == RELIVE_OK ? event : NULL;
-        query->failed = status != RELIVE_DAMAGED;
+        query->failed = status != RELIVE_DAMAGED && status != RELIVE_HISTORY_GONE;
         if (query->failed || tell_damage)
             report_check(status, &error);
     }
