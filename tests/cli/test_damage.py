@@ -1,0 +1,169 @@
+"""Damaged stores: every verb gives the right answer or exits 3. docs/format.md has the bytes."""
+
+import os
+import random
+import re
+import shutil
+from pathlib import Path
+
+from command import BANK, Result, StoreTest, Word, column, contents, deposit, json_lines, relive
+
+PAGE_BYTES = 4096
+SNAPSHOT_MAGIC = b"RLVS"
+TRIALS = int(os.environ.get("RELIVE_DAMAGE_TRIALS", 24))
+
+LISTINGS: list[list[Word]] = [
+    ["events"], ["events", "account/1", "--last", 150], ["actors"], ["snapshots"],
+    ["state", "--plugin", BANK], ["state", "--plugin", BANK, "--no-snapshot"]]
+
+
+class Damage(StoreTest):
+    @property
+    def data_file(self) -> Path:
+        (path,) = self.store.glob("*/data.mdb")
+        return path
+
+    def spoil(self, marker: bytes, offset: int = 0) -> None:
+        """Flips a bit at this distance from each place of the marker, stale copies included."""
+        data = bytearray(self.data_file.read_bytes())
+        places = [found.start() for found in re.finditer(re.escape(marker), data)]
+        self.assertTrue(places)
+        for place in places:
+            data[place + offset] ^= 1
+        self.data_file.write_bytes(data)
+
+    def test_a_newer_format_is_refused_by_name_and_left_alone(self) -> None:
+        self.send([deposit(1, 1)])
+        current = self.store / "CURRENT"
+        current.write_text(current.read_text().replace("format 1", "format 99"))
+        before = contents(self.store)
+        for words in LISTINGS + [["status"], ["verify"], ["compact"], ["recover"],
+                                 ["send", "--plugin", BANK]]:
+            self.assertRegex(relive(*words, self.store, code=1).err, "format 99.*newer")
+        self.assertEqual(contents(self.store), before)
+
+    def test_a_damaged_block_stops_only_the_actor_that_it_touches(self) -> None:
+        self.send([deposit("early", 1)])
+        self.send([deposit("hit", 1, "in the damaged block")])
+        self.send([deposit("hit", 1), deposit("late", 1)])
+        self.row("compact", "--range-events", 1)
+        self.spoil(b"in the damaged block")
+
+        events = relive("events", self.store, "--json", code=3)
+        self.assertEqual([(row["actor"], row["seq"]) for row in events.rows if row["seq"] == 1],
+                         [("account/early", 1), ("account/late", 1)])
+        self.assertRegex(events.err, r"(?s)position.*relive verify")
+        self.assertEqual(column(self.rows("state", "--plugin", BANK, code=3), "actor"),
+                         ["account/early", "account/late"])
+        self.assertEqual(self.row("actors", "--refusing", code=3)["actor"], "account/hit")
+        self.assertIn("account/hit", column(self.row("verify", code=3)["problems"], "actor"))
+        self.assertIn("account/hit", column(self.row("recover", code=3)["lost"], "actor"))
+        self.assertEqual(self.rows("compact", code=3), [])
+
+        refused, served = self.send([deposit("hit", 1), deposit("late", 1)], code=3)
+        self.assertEqual((refused["status"], refused["cause"]), ("failed", "damaged"))
+        self.assertEqual(served["reply"], {"cents": "2"})
+
+    def test_a_damaged_snapshot_loses_nothing_and_can_be_dropped(self) -> None:
+        self.send([deposit(1, 1)] * 100)
+        self.spoil(SNAPSHOT_MAGIC, 40)
+        result = relive("state", self.store, "--plugin", BANK, "--json", code=3)
+        self.assertEqual((result.row["state"], result.row["replayed"]), ({"cents": "100"}, 100))
+        self.assertEqual(result.err.count("warning"), 1)
+        self.assertEqual(self.rows("state", code=3), [])
+        self.assertIn("damage", self.row("snapshots", code=3))
+        report = self.row("recover", code=3)
+        self.assertEqual((report["lost"], column(report["problems"], "actor")), ([], ["account/1"]))
+        self.rows("snapshots", "--drop", "--yes")
+        self.assertTrue(self.row("verify")["ok"])
+
+    def test_recover_rebuilds_a_damaged_index(self) -> None:
+        self.send([deposit(number % 50, 1) for number in range(3000)])
+        self.row("compact")
+        balances = self.balances()
+        self.spoil(b"RLVI", 20)
+        self.assertTrue(all(column(self.row("verify", code=3)["problems"], "derived")))
+        report = self.row("recover")
+        self.assertEqual((report["events"], report["rebuilt"], report["lost"]), (3000, True, []))
+        self.assertTrue(self.row("verify")["ok"])
+        self.assertEqual(self.balances(), balances)
+
+    def test_verify_and_recover_print_their_object_for_a_store_that_will_not_open(self) -> None:
+        self.send([deposit(1, 1)])
+        self.data_file.write_bytes(b"")
+        verdict = self.row("verify", code=3)
+        self.assertEqual((verdict["ok"], len(verdict["problems"])), (False, 1))
+        self.assertTrue(self.row("recover", code=3)["lost"])
+        self.assertEqual(self.send([deposit(1, 1)], code=3), [])
+
+    def test_a_file_that_is_cut_short_under_a_running_owner_is_exit_3_and_no_signal(self) -> None:
+        self.send([deposit(number, 1) for number in range(1000)])
+        self.row("compact")
+        owner = self.start_send()
+        owner.ask(deposit(0, 1))
+        os.truncate(self.data_file, 0)
+        owner.write(json_lines([deposit(999, 1)]))
+        self.assertIn(f"the store '{self.store}' is damaged: reading it crashed (SIGBUS)",
+                      owner.finish(3).err)
+
+    def damage_at_random(self, chance: random.Random) -> str:
+        data = bytearray(self.data_file.read_bytes())
+        page = chance.randrange(len(data) // PAGE_BYTES) * PAGE_BYTES
+        kind = chance.choice(["header", "header", "byte", "byte", "zeroed", "noise", "cut"])
+        if kind in ("header", "byte"):
+            place = page + chance.randrange(32 if kind == "header" else PAGE_BYTES)
+            data[place] ^= chance.randrange(1, 256)
+        elif kind == "cut":
+            del data[page + chance.choice([0, 100]):]
+        else:
+            data[page:page + PAGE_BYTES] = (bytes if kind == "zeroed" else chance.randbytes)(
+                PAGE_BYTES)
+        self.data_file.write_bytes(data)
+        return f"{kind} in page {page // PAGE_BYTES}"
+
+    def check_answer(self, words: list[Word], result: Result, right: Result) -> None:
+        """With exit 3 there may be fewer rows, but none is wrong unless it says so."""
+        def facts(answer: Result) -> list[str]:
+            return [str({**row, "replayed": 0, "snapshot_seq": 0}) for row in answer.rows
+                    if "damage" not in row]
+
+        if result.code == 0:
+            self.assertTrue(facts(result) == facts(right), f"{words} is wrong, with exit 0")
+        elif "--last" not in words:
+            self.assertEqual(set(facts(result)) - set(facts(right)), set(), words)
+
+    def survive_seeded_damage(self, seed: int) -> None:
+        original = shutil.copytree(self.store, self.folder / "original")
+        right = [relive(*words, self.store, "--json") for words in LISTINGS]
+        cents = self.balances()["account/1"]
+        codes = set()
+        for trial in range(TRIALS):
+            shutil.rmtree(self.store)
+            shutil.copytree(original, self.store)
+            with self.subTest(self.damage_at_random(random.Random(seed + trial)), trial=trial):
+                verdict = relive("verify", self.store, "--json", code=(0, 3))
+                self.assertEqual(verdict.row["ok"], verdict.code == 0)
+                codes.add(verdict.code)
+                allowed = (0, verdict.code)
+                for words, expected in zip(LISTINGS, right):
+                    result = relive(*words, self.store, "--json", code=allowed)
+                    self.check_answer(words, result, expected)
+                self.rows("status", code=allowed)
+                # LMDB's list of free pages is read only by a writer, so `verify` cannot vouch.
+                self.row("recover", code=(0, 3))
+                for reply in self.send([deposit(1, 0)], code=(0, 3)):
+                    self.assertEqual(reply.get("reply", {"cents": str(cents)})["cents"], str(cents))
+                self.rows("compact", code=(0, 3))
+        self.assertIn(3, codes)
+
+    def fill(self) -> None:
+        self.send(deposit(number % 4, number, number) for number in range(1000))
+
+    def test_seeded_damage_to_a_live_log_never_gives_a_wrong_answer(self) -> None:
+        self.fill()
+        self.survive_seeded_damage(seed=1000)
+
+    def test_seeded_damage_to_a_compacted_log_never_gives_a_wrong_answer(self) -> None:
+        self.fill()
+        self.row("compact", "--range-events", 300)
+        self.survive_seeded_damage(seed=2000)
