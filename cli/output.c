@@ -73,7 +73,7 @@ static size_t next_write_size(struct slice bytes)
 
 static void write_through(struct slice bytes)
 {
-    while (bytes.size && !failure) {
+    while (bytes.data && bytes.size && !failure) {
         ssize_t written = write(descriptor, bytes.data, next_write_size(bytes));
         if (written >= 0)
             bytes = rl_slice(bytes.data + written, bytes.size - (size_t)written);

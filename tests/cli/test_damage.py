@@ -46,7 +46,6 @@ class Damage(StoreTest):
         self.send([deposit("early", 1)])
         self.send([deposit("hit", 1, "in the damaged block")])
         self.send([deposit("hit", 1), deposit("late", 1)])
-        self.row("compact", "--range-events", 1)
         self.spoil(b"in the damaged block")
 
         events = relive("events", self.store, "--json", code=3)
@@ -81,7 +80,7 @@ class Damage(StoreTest):
         self.send([deposit(number % 50, 1) for number in range(3000)])
         self.row("compact")
         balances = self.balances()
-        self.spoil(b"RLVI", 20)
+        self.spoil(b"\xb8\x17\x32\x00")  # the index's totals: 3,000 events and 50 actors
         self.assertTrue(all(column(self.row("verify", code=3)["problems"], "derived")))
         report = self.row("recover")
         self.assertEqual((report["events"], report["rebuilt"], report["lost"]), (3000, True, []))
