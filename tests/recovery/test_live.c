@@ -1,7 +1,8 @@
-/* Snapshots on a real disk with real threads: beside each other, and over a long life. */
+/* Snapshots on a real disk with real threads: beside each other, over a long life, and damaged. */
 #include "snapshot/snapshotter.h"
 #include "tests/recovery/ledger.h"
 
+#include <glob.h>
 #include <pthread.h>
 #include <stdio.h>
 
@@ -150,11 +151,59 @@ static void a_thousand_snapshots_do_not_fill_the_disk(void **state)
     test_store_destroy(&store);
 }
 
+/* Flips a bit wherever the text stands in the store's data file. */
+static void damage_on_disk(const struct test_store *store, const char *text)
+{
+    static char bytes[1 << 20];
+    char pattern[700];
+    glob_t found;
+    snprintf(pattern, sizeof pattern, "%s/*/data.mdb", store->scratch.store);
+    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+    FILE *file = fopen(found.gl_pathv[0], "r+b");
+    globfree(&found);
+    assert_non_null(file);
+    size_t size = fread(bytes, 1, sizeof bytes, file), flips = 0;
+    for (char *at; (at = memmem(bytes, size, text, strlen(text))); flips++)
+        *at ^= 1;
+    assert_true(flips > 0);
+    rewind(file);
+    assert_int_equal(fwrite(bytes, 1, size, file), size);
+    assert_int_equal(fclose(file), 0);
+}
+
+static void a_flipped_bit_in_a_needed_snapshot_stops_that_actor_alone(void **state)
+{
+    (void)state;
+    struct test_store store;
+    test_store_create(&store, &test_backends[BACKEND_LMDB_COMPACTED], NULL);
+    relive_journal *journal = test_store_open(&store, RELIVE_WRITE);
+    add(journal, ACTOR, 99, 1);
+    add_note(journal, ACTOR, "found in the snapshot alone");
+    add(journal, OTHER, 3, 1);
+    take_snapshot(journal, &ledger_kind, ACTOR);
+    take_snapshot(journal, &ledger_kind, OTHER);
+    delete_to(journal, ACTOR, 100);
+    relive_error error;
+    assert_ok(relive_journal_close(test_store_age(&store, journal), &error));
+    damage_on_disk(&store, "found in the snapshot alone");
+
+    journal = test_store_open(&store, RELIVE_WRITE);
+    assert_refused(replay_of(journal, &ledger_kind, ACTOR, NULL), RELIVE_DAMAGED,
+                   "'ledger/1': events 1 to 100 are deleted, and the snapshot at 100 is damaged");
+    assert_recovered(replay_of(journal, &ledger_kind, OTHER, NULL), 3, 3, 3);
+    assert_int_equal(verify_with(journal, NULL).count, 2);
+    assert_ok(relive_drop_snapshots(journal, NULL, &error));
+    assert_string_equal(snapshot_numbers(journal, NULL), "100");
+    assert_ok(relive_journal_close(journal, &error));
+    test_store_destroy(&store);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replay_is_right_while_snapshots_are_pruned_and_events_deleted),
         cmocka_unit_test(a_thousand_snapshots_do_not_fill_the_disk),
+        cmocka_unit_test(a_flipped_bit_in_a_needed_snapshot_stops_that_actor_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

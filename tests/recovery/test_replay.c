@@ -223,7 +223,9 @@ static void a_snapshot_that_is_pruned_after_the_listing_is_no_damage(void **stat
 static void a_long_replay_takes_steps_and_outlives_a_deletion(void **state)
 {
     struct fixture *fixture = *state;
-    add(fixture->journal, ACTOR, 50000, 1);
+    static const uint8_t bytes[2000];
+    relive_raw blob = relive_bytes("blob", bytes, sizeof bytes);
+    append_copies(fixture->journal, ACTOR, &blob.base, 5000); /* more than a cursor holds at once */
     struct model model;
     struct replay *steps, *abandoned;
     struct replay_result result;
@@ -237,14 +239,14 @@ static void a_long_replay_takes_steps_and_outlives_a_deletion(void **state)
     rl_replay_free(abandoned);
 
     take_snapshot(fixture->journal, &ledger_kind, ACTOR);
-    delete_to(fixture->journal, ACTOR, 50000);
+    delete_to(fixture->journal, ACTOR, 5000);
     assert_ok(relive_journal_compact(fixture->journal, NULL, &error));
     relive_status status = RELIVE_OK;
     while (status == RELIVE_OK)
         status = rl_replay_step(steps, &result, &error);
     assert_status(status, RELIVE_END, &error);
-    assert_int_equal(result.snapshot_seq, 50000);
-    assert_int_equal(((Ledger__Ledger *)result.state.value)->total, 50000);
+    assert_int_equal(result.snapshot_seq, 5000);
+    assert_int_equal(((Ledger__Ledger *)result.state.value)->count, 5000);
     rl_state_free(&model, &result.state);
     rl_replay_free(steps);
 }
