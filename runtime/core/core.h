@@ -15,9 +15,10 @@
 
 /* How the core reaches durable actors, which are built on top of it. */
 struct directory {
-    /* The actor that has this name, which is woken if need be. The name is not checked yet. */
-    relive_status (*wake)(struct directory *directory, struct courier *courier, const char *name,
-                          relive_ref *actor, relive_error *error);
+    /* The actor that has this name, which is woken if need be. The name is not checked yet. One
+     * that this call wakes is also put in `woken`, for the caller to schedule. */
+    relive_status (*wake)(struct directory *directory, const char *name, relive_ref *actor,
+                          struct cell **woken, relive_error *error);
     /* For spawning one. */
     relive_status (*class_of)(struct directory *directory, const relive_kind *kind,
                               const struct actor_class **actor_class, relive_error *error);

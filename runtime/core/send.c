@@ -38,10 +38,9 @@ relive_status rl_sending_prepare(struct sending *sending, relive_system *system,
     return RELIVE_OK;
 }
 
-relive_status rl_address_resolve(struct courier *courier, relive_address address, relive_ref *actor,
-                                 relive_error *error)
+static relive_status resolve(struct directory *directory, relive_address address, relive_ref *actor,
+                             struct cell **woken, relive_error *error)
 {
-    struct directory *directory = courier->system->directory;
     *actor = address.ref;
     if (address.ref.id)
         return RELIVE_OK;
@@ -50,7 +49,17 @@ relive_status rl_address_resolve(struct courier *courier, relive_address address
     if (!directory)
         return rl_fail(error, RELIVE_INVALID, "cannot wake " QUOTED ": this system has no store",
                        address.name);
-    return directory->wake(directory, courier, address.name, actor, error);
+    return directory->wake(directory, address.name, actor, woken, error);
+}
+
+relive_status rl_address_resolve(struct courier *courier, relive_address address, relive_ref *actor,
+                                 relive_error *error)
+{
+    struct cell *woken = NULL;
+    relive_status status = resolve(courier->system->directory, address, actor, &woken, error);
+    if (woken)
+        rl_schedule(courier->system, courier->worker, woken);
+    return status;
 }
 
 /* The caller keeps the envelope unless this returns RELIVE_OK. */
@@ -58,8 +67,14 @@ static relive_status deliver(struct courier *courier, relive_address to, struct 
                              relive_error *error)
 {
     rl_count(courier, COUNT_SENT);
-    relive_status status = rl_address_resolve(courier, to, &envelope->to, error);
-    return status == RELIVE_OK ? rl_mailbox_offer(courier, envelope, error) : status;
+    struct cell *woken = NULL;
+    relive_status status = resolve(courier->system->directory, to, &envelope->to, &woken, error);
+    if (status == RELIVE_OK)
+        status = rl_mailbox_offer(courier, envelope, error);
+    /* Only now, so that it starts and handles its first message in one go. */
+    if (woken)
+        rl_schedule(courier->system, courier->worker, woken);
+    return status;
 }
 
 relive_status rl_send_now(struct courier *courier, relive_address to, struct envelope *envelope,

@@ -35,8 +35,8 @@ static relive_status find_kind(const struct durables *durables, const char *name
                    name);
 }
 
-static relive_status wake(struct directory *directory, struct courier *courier, const char *name,
-                          relive_ref *actor, relive_error *error)
+static relive_status wake(struct directory *directory, const char *name, relive_ref *actor,
+                          struct cell **woken, relive_error *error)
 {
     struct durables *durables = CONTAINER_OF(directory, struct durables, directory);
     relive_system *system = durables->system;
@@ -56,10 +56,7 @@ static relive_status wake(struct directory *directory, struct courier *courier, 
                        QUOTED " is not alive, and its kind is spawned, not woken by name", name);
     birth.parent = kind->supervisor;
     birth.actor_class = &kind->actor_class;
-    struct cell *cell;
-    status = rl_family_add(system, &birth, &cell, actor, error);
-    if (status == RELIVE_OK)
-        rl_schedule(system, courier->worker, cell);
+    status = rl_family_add(system, &birth, woken, actor, error);
     return status == RELIVE_EXISTS ? RELIVE_OK : status;
 }
 

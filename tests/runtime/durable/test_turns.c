@@ -139,6 +139,7 @@ static void a_resend_after_an_unknown_outcome_takes_effect_once(void **state)
         rl_memory_store_fail_commit(rig->store, faults[i], 0);
         tally_send(rig, "add 5 reply", i ? "lost" : "kept");
         tally_take(rig, RELIVE_UNKNOWN);
+        rl_manual_host_advance(&rig->manual, 1000);
         tally_send(rig, "add 5 reply", i ? "lost" : "kept");
         assert_int_equal(tally_take(rig, RELIVE_OK), 5 * (i + 1));
     }
