@@ -11,10 +11,13 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import groupby
 from pathlib import Path
 
 from candidate import Failure, Figures, Process, started
 from rows import Row, all_rows
+
+Runs = dict[str, list[Figures]]  # of each candidate
 
 # Rounds, and the seconds of each run.
 FULL = (5, 1.5)
@@ -82,31 +85,37 @@ def attached(command: str, pid: int) -> Iterator[None]:
             tool.send_signal(signal.SIGINT)
 
 
-def measure(row: Row, options: argparse.Namespace) -> dict[str, list[Figures]]:
-    """Each candidate's runs. They prepare and check side by side, but run one at a time."""
+def take_turns(row: Row, processes: list[Process], options: argparse.Namespace) -> Runs:
+    runs: Runs = {process.name: [] for process in processes}
+    for number in range(options.rounds):
+        first = number % len(processes)  # so that none always goes first
+        for process in processes[first:] + processes[:first]:
+            runs[process.name].append(process.run(options.seconds, row.setting))
+    return runs
+
+
+def measure(rows: list[Row], options: argparse.Namespace) -> list[Runs]:
+    """The rows have the same commands. These prepare and check side by side, but run in turn."""
+    commands = rows[0].commands
     # The pool closes last: its threads end only when the processes that they wait for have.
-    with ThreadPoolExecutor(len(row.commands)) as pool, ExitStack() as stack:
+    with ThreadPoolExecutor(len(commands)) as pool, ExitStack() as stack:
         processes = []
-        for name in [options.only] if options.only else row.commands:
+        for name in [options.only] if options.only else commands:
             folder = stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="store-", dir=options.folder))
-            processes.append(stack.enter_context(started(name, row.commands[name], Path(folder))))
+            processes.append(stack.enter_context(started(name, commands[name], Path(folder))))
         list(pool.map(Process.wait_until_ready, processes))
 
-        runs: dict[str, list[Figures]] = {process.name: [] for process in processes}
         with ExitStack() as profiling:
             if options.attach:
                 profiling.enter_context(attached(options.attach, processes[0].child.pid))
-            for number in range(options.rounds):
-                first = number % len(processes)  # so that none always goes first
-                for process in processes[first:] + processes[:first]:
-                    runs[process.name].append(process.run(options.seconds))
+            results = [take_turns(row, processes, options) for row in rows]
 
         for process in processes:
             process.start_check()
         for process in processes:
             process.finish_check()
-    return runs
+    return results
 
 
 def summarise(runs: list[Figures]) -> Figures:
@@ -116,7 +125,7 @@ def summarise(runs: list[Figures]) -> Figures:
     return {"median": medians.pop("value"), "min": min(values), "max": max(values), **medians}
 
 
-def report(row: Row, runs: dict[str, list[Figures]], options: argparse.Namespace) -> str:
+def report(row: Row, runs: Runs, options: argparse.Namespace) -> str:
     candidates = {name: summarise(figures) for name, figures in runs.items()}
     peer = ratio = None
     if not options.only:
@@ -154,11 +163,14 @@ def main() -> int:
         print(f"Medians of {options.rounds} interleaved runs of {options.seconds:g} s, "
               "with the lowest and highest.\n", flush=True)
     failed = False
-    for row in rows:
+    # Most of a quick row's time would go on preparing, so neighbours that can share that, do.
+    for _, neighbours in groupby(rows, lambda row: row.commands if options.quick else row.name):
+        group = list(neighbours)
         try:
-            print(report(row, measure(row, options), options), flush=True)
+            for row, runs in zip(group, measure(group, options)):
+                print(report(row, runs, options), flush=True)
         except (Failure, OSError) as failure:
-            print(f"bench: {row.name}: {failure}", file=sys.stderr)
+            print(f"bench: {' '.join(row.name for row in group)}: {failure}", file=sys.stderr)
             failed = True
     return 1 if failed else 0
 

@@ -1,8 +1,9 @@
 """Runs one candidate: a program of its own, in any language, that speaks this protocol.
 
 1. It prepares, such as by filling a store, and prints the line `ready`.
-2. For each line of input, a number of seconds, it makes one run of about that length and prints
-   one JSON object. `value` is the figure to compare; other numbers are reported beside it.
+2. Each line of input has a number of seconds, then the row's setting. It makes one run of about
+   that length and prints one JSON object. `value` is the figure to compare; other numbers are
+   reported beside it.
 3. At the end of its input it checks all that it did, and exits 0 only if that is right.
 
 Between its runs the program is held with SIGSTOP. So work that it leaves to background threads
@@ -57,11 +58,11 @@ class Process:
                 break
         self.child.send_signal(signal.SIGSTOP)
 
-    def run(self, seconds: float) -> Figures:
+    def run(self, seconds: float, setting: str) -> Figures:
         os.sync()  # what the last candidate left unwritten
         self.child.send_signal(signal.SIGCONT)
         with suppress(BrokenPipeError):  # read_line says why
-            print(seconds, file=self.input, flush=True)
+            print(seconds, setting, file=self.input, flush=True)
         line = self.read_line()
         self.child.send_signal(signal.SIGSTOP)
         figures: Figures = json.loads(line)

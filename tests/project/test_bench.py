@@ -12,7 +12,7 @@ sys.path.append(str(ROOT / "tests" / "bench"))
 from bench import is_in_memory  # noqa: E402 (it needs the path above)
 
 BENCH = [sys.executable, str(ROOT / "tests/bench/bench.py"), "--build", str(BUILD),
-         "--scale=0.001", "--seconds=0.02", "--rounds=3"]
+         "--scale=0.001", "--seconds=0.02", "--quick"]
 
 
 class Bench(unittest.TestCase):
@@ -35,9 +35,9 @@ class Bench(unittest.TestCase):
     def test_a_store_that_holds_other_events_fails_the_check(self) -> None:
         """The store is changed for one with as many events, but of other actors."""
         program, folder = BUILD / "tests/bench/durable/sqlite", scratch(self)
-        run(program, "other", "7", "100", "1", cwd=folder)
+        run(program, "other", "7", "100", cwd=folder)
         (folder / "place").mkdir()
-        with subprocess.Popen([program, "place/other", "9", "100", "1"], cwd=folder, text=True,
+        with subprocess.Popen([program, "place/other", "9", "100"], cwd=folder, text=True,
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                               stderr=subprocess.PIPE) as child:
             self.assertEqual(child.stdout.readline(), "ready\n")

@@ -13,8 +13,7 @@ struct settings {
     const char *store; /* a path that does not exist yet */
     uint64_t actors;
     uint64_t preload; /* events stored before the first run */
-    uint64_t in_flight;
-    bool ids; /* each command has an id */
+    bool ids;         /* each command has an id */
 };
 
 struct candidate;

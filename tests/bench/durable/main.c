@@ -116,11 +116,10 @@ static uint64_t parse_count(const char *text)
 
 int main(int argc, char **argv)
 {
-    bool ids = argc == 6 && strcmp(argv[5], "ids") == 0;
-    if (argc != 5 && !ids)
-        die("usage: STORE ACTORS PRELOAD IN_FLIGHT [ids]; each line of input is a run's seconds");
-    struct settings settings = {argv[1], parse_count(argv[2]), parse_count(argv[3]),
-                                parse_count(argv[4]), ids};
+    bool ids = argc == 5 && strcmp(argv[4], "ids") == 0;
+    if (argc != 4 && !ids)
+        die("usage: STORE ACTORS PRELOAD [ids]; each line of input is SECONDS IN_FLIGHT");
+    struct settings settings = {argv[1], parse_count(argv[2]), parse_count(argv[3]), ids};
     setvbuf(stdout, NULL, _IOLBF, 0);
 
     struct work work;
@@ -131,8 +130,12 @@ int main(int argc, char **argv)
     puts("ready");
 
     char line[64];
-    while (fgets(line, sizeof line, stdin))
-        run(candidate, &work, settings.in_flight, strtod(line, NULL));
+    while (fgets(line, sizeof line, stdin)) {
+        line[strcspn(line, "\n")] = '\0';
+        char *rest;
+        double seconds = strtod(line, &rest);
+        run(candidate, &work, parse_count(rest), seconds);
+    }
     check(candidate, settings.actors, work.made);
     work_close(&work);
     return 0;
