@@ -69,13 +69,14 @@ static void encode_default(struct buffer *to, const ProtobufCFieldDescriptor *fi
     } else if (field->type == PROTOBUF_C_TYPE_BYTES) {
         const ProtobufCBinaryData *bytes = value;
         rl_buffer_append_sized(to, rl_slice(bytes->data, bytes->len));
+    } else if (rl_field_size(field) == sizeof(uint32_t)) {
+        uint32_t bits;
+        memcpy(&bits, value, sizeof bits);
+        rl_buffer_append_varint(to, bits);
     } else {
-        union {
-            uint32_t narrow;
-            uint64_t wide;
-        } bits = {.wide = 0};
-        memcpy(&bits, value, rl_field_size(field));
-        rl_buffer_append_varint(to, rl_field_size(field) == 4 ? bits.narrow : bits.wide);
+        uint64_t bits;
+        memcpy(&bits, value, sizeof bits);
+        rl_buffer_append_varint(to, bits);
     }
 }
 
