@@ -151,7 +151,7 @@ static void write_reply(struct replies *replies, const struct awaited *awaited)
     relive_error error;
     if (payload_write(to, awaited->answer->reply, sources, &error) != RELIVE_OK) {
         /* The command has had its effect, so its status stands. */
-        rl_buffer_append_text(to, ",\"reply_in_base64_because\":");
+        rl_buffer_append_text(to, ",\"undecoded\":");
         rl_json_write_string(to, rl_slice_of(error.message));
     }
 }

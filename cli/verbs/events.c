@@ -28,6 +28,7 @@ static const struct column columns[] = {
     {"id", NULL, false},
     {"data", "DATA", false},
     {"metadata", NULL, false},
+    {"undecoded", NULL, false},
     {0},
 };
 
@@ -46,6 +47,7 @@ struct query {
     uint64_t to_seq;
     uint64_t to_skip; /* matches that come before the last N */
     uint64_t to_print;
+    relive_error undecoded; /* why the last such message was */
     bool failed;
 };
 
@@ -77,7 +79,8 @@ static bool wants_more(const struct query *query)
     return query->to_print && !query->failed && output_is_open() && !stop_is_requested();
 }
 
-static void put_message(struct query *query, const relive_event *event,
+/* False if it had to be shown in base64; `undecoded` then says why. */
+static bool put_message(struct query *query, const relive_event *event,
                         const relive_message *message)
 {
     struct schema_sources sources = {NULL, query->journal, event->position};
@@ -85,9 +88,14 @@ static void put_message(struct query *query, const relive_event *event,
     relive_status status =
         payload_write(listing_begin_value(&query->listing), message, sources, &error);
     listing_end_value(&query->listing);
-    if (status != RELIVE_OK)
-        report_failure(status, "actor '%s', event %" PRIu64 " is shown in base64: %s", event->actor,
-                       event->seq, error.message);
+    if (status == RELIVE_OK)
+        return true;
+    /* One lost schema can be that of a million events. */
+    if (strcmp(error.message, query->undecoded.message) != 0)
+        report_failure(status, "actor '%s', event %" PRIu64 ", and any like it, in base64: %s",
+                       event->actor, event->seq, error.message);
+    query->undecoded = error;
+    return false;
 }
 
 static void print_if_wanted(struct query *query, const relive_event *event)
@@ -107,11 +115,12 @@ static void print_if_wanted(struct query *query, const relive_event *event)
     listing_time(listing, event->time);
     listing_time(listing, event->recorded);
     listing_text(listing, event->command_id);
-    put_message(query, event, event->message);
+    bool is_decoded = put_message(query, event, event->message);
     if (event->metadata && listing->layout == LAYOUT_JSON)
-        put_message(query, event, event->metadata);
+        is_decoded &= put_message(query, event, event->metadata);
     else
         listing_text(listing, NULL);
+    listing_text(listing, is_decoded ? NULL : query->undecoded.message);
     listing_end_row(listing);
 }
 

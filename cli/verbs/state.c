@@ -11,8 +11,13 @@
 #include <relive/recovery.h>
 
 static const struct column columns[] = {
-    {"actor", "ACTOR", false},     {"seq", "SEQ", true},      {"replayed", "REPLAYED", true},
-    {"snapshot_seq", NULL, false}, {"state", "STATE", false}, {0},
+    {"actor", "ACTOR", false},
+    {"seq", "SEQ", true},
+    {"replayed", "REPLAYED", true},
+    {"snapshot_seq", NULL, false},
+    {"state", "STATE", false},
+    {"undecoded", NULL, false},
+    {0},
 };
 
 struct inquiry {
@@ -34,6 +39,7 @@ static relive_status print_state(struct inquiry *inquiry, const char *actor,
     relive_status status =
         payload_write(listing_begin_value(listing), found->saved, sources, error);
     listing_end_value(listing);
+    listing_text(listing, status == RELIVE_OK ? NULL : error->message);
     listing_end_row(listing);
     if (status != RELIVE_OK)
         return rl_context(error, status, "the state of " QUOTED " is shown in base64", actor);

@@ -23,6 +23,9 @@ class Damage(StoreTest):
         (path,) = self.store.glob("*/data.mdb")
         return path
 
+    def run_verb(self, words: list[Word], code: int | tuple[int, ...] = 0) -> Result:
+        return relive(words[0], self.store, *words[1:], "--json", code=code)
+
     def spoil(self, marker: bytes, offset: int = 0) -> None:
         """Flips a bit at this distance from each place of the marker, stale copies included."""
         data = bytearray(self.data_file.read_bytes())
@@ -39,7 +42,7 @@ class Damage(StoreTest):
         before = contents(self.store)
         for words in LISTINGS + [["status"], ["verify"], ["compact"], ["recover"],
                                  ["send", "--plugin", BANK]]:
-            self.assertRegex(relive(*words, self.store, code=1).err, "format 99.*newer")
+            self.assertRegex(self.run_verb(words, code=1).err, "format 99.*newer")
         self.assertEqual(contents(self.store), before)
 
     def test_a_damaged_block_stops_only_the_actor_that_it_touches(self) -> None:
@@ -63,6 +66,15 @@ class Damage(StoreTest):
         self.assertEqual((refused["status"], refused["cause"]), ("failed", "damaged"))
         self.assertEqual(served["reply"], {"cents": "2"})
 
+    def test_events_whose_schema_is_damaged_are_marked_and_reported_once(self) -> None:
+        self.send([deposit(1, 1)])
+        self.send([deposit(2, 5)] * 3)
+        self.spoil(b"cents")
+        result = self.run_verb(["events", "account/2"], code=3)
+        self.assertEqual(column(result.rows, "data"), ["CAU="] * 3)
+        self.assertTrue(all(column(result.rows, "undecoded")))
+        self.assertEqual(result.err.count("base64"), 1)
+
     def test_a_damaged_snapshot_loses_nothing_and_can_be_dropped(self) -> None:
         self.send([deposit(1, 1)] * 100)
         self.spoil(SNAPSHOT_MAGIC, 40)
@@ -80,12 +92,20 @@ class Damage(StoreTest):
         self.send([deposit(number % 50, 1) for number in range(3000)])
         self.row("compact")
         balances = self.balances()
-        self.spoil(b"\xb8\x17\x32\x00")  # the index's totals: 3,000 events and 50 actors
-        self.assertTrue(all(column(self.row("verify", code=3)["problems"], "derived")))
-        report = self.row("recover")
-        self.assertEqual((report["events"], report["rebuilt"], report["lost"]), (3000, True, []))
-        self.assertTrue(self.row("verify")["ok"])
-        self.assertEqual(self.balances(), balances)
+        original = shutil.copytree(self.store, self.folder / "original")
+        rebuilt = []
+        for page in range(2 * PAGE_BYTES, self.data_file.stat().st_size, PAGE_BYTES):
+            self.restore(original)
+            data = bytearray(self.data_file.read_bytes())
+            data[page + PAGE_BYTES - 8] ^= 1
+            self.data_file.write_bytes(data)
+            if set(column(self.row("verify", code=(0, 3))["problems"], "derived")) == {True}:
+                report = self.row("recover")
+                self.assertEqual((report["events"], report["lost"]), (3000, []))
+                self.assertTrue(self.row("verify")["ok"])
+                self.assertEqual(self.balances(), balances)
+                rebuilt.append(report["rebuilt"])
+        self.assertIn(True, rebuilt)
 
     def test_verify_and_recover_print_their_object_for_a_store_that_will_not_open(self) -> None:
         self.send([deposit(1, 1)])
@@ -124,28 +144,27 @@ class Damage(StoreTest):
         """With exit 3 there may be fewer rows, but none is wrong unless it says so."""
         def facts(answer: Result) -> list[str]:
             return [str({**row, "replayed": 0, "snapshot_seq": 0}) for row in answer.rows
-                    if "damage" not in row]
+                    if "damage" not in row and "undecoded" not in row]
 
         if result.code == 0:
             self.assertTrue(facts(result) == facts(right), f"{words} is wrong, with exit 0")
         elif "--last" not in words:
-            self.assertEqual(set(facts(result)) - set(facts(right)), set(), words)
+            self.assertEqual(sorted(set(facts(result)) - set(facts(right)))[:3], [], words)
 
     def survive_seeded_damage(self, seed: int) -> None:
         original = shutil.copytree(self.store, self.folder / "original")
-        right = [relive(*words, self.store, "--json") for words in LISTINGS]
+        right = [self.run_verb(words) for words in LISTINGS]
         cents = self.balances()["account/1"]
         codes = set()
         for trial in range(TRIALS):
-            shutil.rmtree(self.store)
-            shutil.copytree(original, self.store)
+            self.restore(original)
             with self.subTest(self.damage_at_random(random.Random(seed + trial)), trial=trial):
                 verdict = relive("verify", self.store, "--json", code=(0, 3))
                 self.assertEqual(verdict.row["ok"], verdict.code == 0)
                 codes.add(verdict.code)
                 allowed = (0, verdict.code)
                 for words, expected in zip(LISTINGS, right):
-                    result = relive(*words, self.store, "--json", code=allowed)
+                    result = self.run_verb(words, code=allowed)
                     self.check_answer(words, result, expected)
                 self.rows("status", code=allowed)
                 # LMDB's list of free pages is read only by a writer, so `verify` cannot vouch.

@@ -9,7 +9,9 @@ import signal
 import ledger
 from command import BANK, Result, StoreTest, Word, column, deposit, json_lines, relive
 
-KILLS = 24
+# Most steps only zero the new ring. The last ones swap the files, so all of those are tried.
+SEEDED_STEPS = 6
+LAST_STEPS = 20
 
 
 class KilledBetweenSteps(StoreTest):
@@ -21,7 +23,8 @@ class KilledBetweenSteps(StoreTest):
 
     def choose_steps(self, *words: Word, stdin: bytes = b"") -> list[int]:
         count = int(re.findall(r"steps: (\d+)", self.run_until(0, *words, stdin=stdin).err)[0])
-        return sorted(random.Random(4).sample(range(1, count + 1), min(count, KILLS)))
+        steps = range(1, count + 1)
+        return sorted({*random.Random(4).choices(steps, k=SEEDED_STEPS), *steps[-LAST_STEPS:]})
 
     def test_compaction_leaves_the_old_store_or_the_new_and_can_be_run_again(self) -> None:
         books = ledger.generated(seed=5, count=2000, accounts=8)
@@ -36,8 +39,7 @@ class KilledBetweenSteps(StoreTest):
         has_swapped = set()
         for step in steps:
             with self.subTest(step=step):
-                shutil.rmtree(self.store)
-                shutil.copytree(original, self.store)
+                self.restore(original)
                 if self.run_until(step, *words).code:
                     has_swapped.add((self.store / "CURRENT").read_bytes() != old)
                 self.assertTrue(relive("events", self.store, "--json").out == events)

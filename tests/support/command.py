@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -186,6 +187,10 @@ class StoreTest(unittest.TestCase):
     def balances(self, *words: Word) -> dict[str, int]:
         return {row["actor"]: int(row["state"]["cents"])
                 for row in self.rows("state", "--plugin", BANK, *words)}
+
+    def restore(self, copy: Path) -> None:
+        shutil.rmtree(self.store)
+        shutil.copytree(copy, self.store)
 
     def fixture(self, *words: Word) -> None:
         """Does to the store what no verb does: see tests/cli/fixture.c."""
