@@ -154,8 +154,10 @@ static void run(const struct invocation *call)
 
     if (status == RELIVE_DAMAGED && findings.lost.count + findings.remaining.count == 0)
         problems_add_error(&findings.lost, &error);
-    report_status(status);
-    if (report_check(unless_damage(status), &error))
+    bool met_damage = findings.lost.count + findings.remaining.count > 0;
+    if (met_damage)
+        report_status(RELIVE_DAMAGED);
+    if (report_check(unless_damage(status), &error) || met_damage)
         print_findings(&findings);
     problems_free(&findings.lost);
     problems_free(&findings.remaining);

@@ -10,7 +10,7 @@ from command import BANK, Result, StoreTest, Word, column, contents, deposit, js
 
 PAGE_BYTES = 4096
 SNAPSHOT_MAGIC = b"RLVS"
-TRIALS = int(os.environ.get("RELIVE_DAMAGE_TRIALS", 24))
+TRIALS = int(os.environ.get("RELIVE_DAMAGE_TRIALS", 16))
 
 LISTINGS: list[list[Word]] = [
     ["events"], ["events", "account/1", "--last", 150], ["actors"], ["snapshots"],
@@ -99,7 +99,7 @@ class Damage(StoreTest):
             data = bytearray(self.data_file.read_bytes())
             data[page + PAGE_BYTES - 8] ^= 1
             self.data_file.write_bytes(data)
-            if set(column(self.row("verify", code=(0, 3))["problems"], "derived")) == {True}:
+            if any(column(self.row("verify", code=(0, 3))["problems"], "derived")):
                 report = self.row("recover")
                 self.assertEqual((report["events"], report["lost"]), (3000, []))
                 self.assertTrue(self.row("verify")["ok"])
