@@ -49,8 +49,8 @@ typedef struct relive_spawn_options {
 } relive_spawn_options;
 #define RELIVE_SPAWN_OPTIONS_INIT .size = sizeof(relive_spawn_options)
 
-/* A child of the guardian, "/user". It takes mail at once, and starts on a library thread. `actor`
- * may be NULL. */
+/* A child of the guardian, "/user". It takes mail at once, and starts on a library thread: a plain
+ * one even if it is stopped first. `actor` may be NULL. */
 RELIVE_API relive_status relive_spawn(relive_system *system, const relive_props *props,
                                       const relive_spawn_options *options, relive_ref *actor,
                                       relive_error *error);
@@ -123,7 +123,8 @@ RELIVE_API relive_status relive_unbecome(relive_turn *turn);
 /* Puts the message aside, unanswered. With a full stash it is RELIVE_OVERLOADED: the sender is told
  * so, and the actor carries on. A restart unstashes; a stop makes dead letters. */
 RELIVE_API relive_status relive_stash(relive_turn *turn);
-/* Puts what is stashed back at the front of the mailbox, oldest first. */
+/* Puts what is stashed back at the front of the mailbox, oldest first; after relive_stash in the
+ * same turn, that message too. */
 RELIVE_API relive_status relive_unstash_all(relive_turn *turn);
 
 /* ---- Timers. They live in memory, and a restart or stop cancels them. ---- */

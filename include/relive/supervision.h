@@ -10,10 +10,11 @@
 RELIVE_BEGIN_DECLARATIONS
 
 /* Causes of your own are not negative. A failure that names none has 0. */
-#define RELIVE_CAUSE_FATAL (-1)      /* for relive_fail: escalate by default */
-#define RELIVE_CAUSE_KILLED (-2)     /* by RELIVE_KILL */
-#define RELIVE_CAUSE_DEATH_PACT (-3) /* it did not handle the notice of an actor that it watched \
-                                      */
+#define RELIVE_CAUSE_FATAL (-1)  /* for relive_fail: escalate by default */
+#define RELIVE_CAUSE_KILLED (-2) /* by RELIVE_KILL */
+#define RELIVE_CAUSE_DEATH_PACT                                      \
+    (-3) /* it did not handle the notice of an actor that it watched \
+          */
 
 struct relive_failure {
     int cause;
@@ -47,8 +48,9 @@ struct relive_supervision {
     relive_decider_fn *decider; /* relive_default_directive */
     bool all_for_one;           /* a restart or stop takes the child's siblings with it */
 
-    /* The budget: a child that would need more restarts than this is stopped. The window opens at a
-     * failure. Without one the budget is for the child's life; a window alone allows one restart.
+    /* The budget, which also counts the resume of a child that failed to start: a child that would
+     * need more restarts than this is stopped. The window opens at a failure. Without one the
+     * budget is for the child's life; a window alone allows one restart.
      */
     bool has_max_restarts;
     uint32_t max_restarts;

@@ -77,7 +77,7 @@ relive_status relive_stash(relive_turn *turn)
     return RELIVE_OK;
 }
 
-static void unstash(struct cell *cell)
+void rl_unstash(struct cell *cell)
 {
     if (cell->extras && cell->extras->stash_count) {
         rl_mailbox_put_back(cell, &cell->extras->stash);
@@ -89,13 +89,16 @@ relive_status relive_unstash_all(relive_turn *turn)
 {
     if (!rl_turn_is_live(turn))
         return RELIVE_MISUSE;
-    unstash(turn->cell);
+    if (turn->disposal == DISPOSAL_STASH)
+        turn->unstashes = true;
+    else
+        rl_unstash(turn->cell);
     return RELIVE_OK;
 }
 
 void rl_behaviour_reset(struct cell *cell)
 {
-    unstash(cell);
+    rl_unstash(cell);
     if (cell->extras)
         cell->extras->behaviour_count = 0;
 }

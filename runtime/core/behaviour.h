@@ -11,6 +11,7 @@ static inline relive_receive_fn *rl_behaviour(const struct cell *cell)
                                              : cell->actor_class->receive;
 }
 
+void rl_unstash(struct cell *cell);
 /* When an instance ends: the first behaviour is back, and the stash is in the mailbox again. */
 void rl_behaviour_reset(struct cell *cell);
 

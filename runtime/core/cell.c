@@ -13,6 +13,8 @@ relive_status rl_cells_init(struct cells *cells, const struct host *host, uint32
 {
     *cells = (struct cells){
         .allocator = host->allocator, .capacity = capacity, .lock = PTHREAD_MUTEX_INITIALIZER};
+    for (size_t i = 0; i < FAMILY_LOCKS; i++)
+        cells->family_locks[i] = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     rl_random(host, &cells->first_generation, sizeof cells->first_generation);
     /* Never 0, and with at least three quarters of the generations still ahead. */
     cells->first_generation = cells->first_generation / 4 + 1;

@@ -3,8 +3,10 @@
  * Cells are recycled but not freed while the system lives, so any reference can be followed to a
  * cell and its lock; the generation then tells whether it is still that actor's.
  *
- * Locks are taken in this order: the timers' or a name shard's, a parent's, its child's, then a
- * dispatcher's or the table's. No user's code runs under any of them. */
+ * Locks are taken in this order: the timers', the subscribers' or a name shard's; one family's; one
+ * cell's; then a dispatcher's or the table's. No user's code runs under any of them. Nobody holds
+ * two cells' locks: a recycled cell may be the parent of its former parent, so they have no order.
+ */
 #ifndef RELIVE_RUNTIME_CORE_CELL_H
 #define RELIVE_RUNTIME_CORE_CELL_H
 
@@ -69,12 +71,11 @@ struct cell {
     uint32_t generation;
     uint32_t mail_count; /* of those that count against the capacity */
     uint8_t orders;
-    bool scheduled;      /* queued, running, or parked with someone who will queue it */
-    bool closed;         /* the mailbox takes nothing more */
-    bool held;           /* an ancestor has failed */
-    bool holds_children; /* it or an ancestor has; written in its own turns */
-    bool adopting;       /* it may get new children */
-    bool is_watchable;   /* it has not yet told its watchers */
+    bool scheduled;    /* queued, running, or parked with someone who will queue it */
+    bool closed;       /* the mailbox takes nothing more */
+    bool held;         /* an ancestor has failed */
+    bool adopting;     /* it may get new children */
+    bool is_watchable; /* it has not yet told its watchers */
 
     /* Fixed for the actor's life. */
     uint8_t depth;
@@ -89,7 +90,11 @@ struct cell {
     bool is_forgotten : 1; /* its name is free, or is to be as soon as it has ended */
     bool owns_argument : 1;
     bool is_backing_off : 1; /* and has mail, so a shutdown waits for it */
-    uint8_t marks;           /* but this is under the parent's lock */
+    bool must_start : 1;     /* it takes no order before its first start */
+
+    /* Under its parent's family lock. */
+    uint8_t marks;
+    uint32_t report_count;
 
     const struct actor_class *actor_class; /* fixed */
     struct cell *next_ready;               /* for whoever has it queued */
@@ -101,14 +106,17 @@ struct cell {
     struct failure *failure; /* the latest; read under the lock once the mailbox is closed */
     struct extras *extras;
 
-    /* Under the lock. */
+    /* Under its family lock. */
     struct cell *first_child;
     uint32_t children_stopping;
+    bool holds_children; /* it or an ancestor has failed; written in its own turns */
+
+    /* Under the lock. */
     struct failure *reports;       /* of children's failures: the newest, in a ring */
     struct failure *restart_cause; /* with ORDER_RESTART */
     struct envelope *watchers;
 
-    /* Under the parent's lock. A parent outlives its children. */
+    /* Under its parent's family lock. A parent outlives its children. */
     struct cell *parent; /* fixed; NULL for a guardian */
     struct cell *next_sibling;
     struct cell *previous_sibling;
@@ -116,7 +124,8 @@ struct cell {
 };
 
 enum {
-    CELLS_PER_PAGE = 512
+    CELLS_PER_PAGE = 512,
+    FAMILY_LOCKS = 64,
 };
 
 struct cells {
@@ -129,6 +138,8 @@ struct cells {
     struct cell *first_free;
     uint32_t used; /* indexes handed out so far */
     uint32_t live;
+
+    pthread_mutex_t family_locks[FAMILY_LOCKS]; /* shared, so that they cost an actor no memory */
 };
 
 relive_status rl_cells_init(struct cells *cells, const struct host *host, uint32_t capacity,
@@ -164,6 +175,23 @@ static inline struct cell *rl_cell_lock(const struct cells *cells, relive_ref re
         return cell;
     pthread_mutex_unlock(&cell->lock);
     return NULL;
+}
+
+/* Guards the list of a parent's children, and what it has noted about them. The parent's cell may
+ * be anybody's by now. */
+static inline pthread_mutex_t *rl_family_mutex(struct cells *cells, const struct cell *parent)
+{
+    return &cells->family_locks[(uintptr_t)parent / sizeof *parent % FAMILY_LOCKS];
+}
+
+static inline void rl_family_lock(struct cells *cells, const struct cell *parent)
+{
+    pthread_mutex_lock(rl_family_mutex(cells, parent));
+}
+
+static inline void rl_family_unlock(struct cells *cells, const struct cell *parent)
+{
+    pthread_mutex_unlock(rl_family_mutex(cells, parent));
 }
 
 /* For a caller that knows the cell cannot be given back meanwhile. */

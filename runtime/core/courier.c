@@ -75,7 +75,7 @@ static void answer_actor(struct courier *courier, struct envelope *envelope)
     envelope->sender = envelope->to;
     envelope->to = envelope->asking->actor.ref;
     if (!rl_mailbox_post(courier, envelope))
-        rl_dead_answer(courier, envelope, "the actor that asked has stopped");
+        rl_dead_answer(courier, envelope, RELIVE_STOPPED, "the actor that asked has stopped");
 }
 
 void rl_courier_answer(struct courier *courier, struct envelope *envelope)

@@ -116,8 +116,9 @@ void rl_dead_letter(struct courier *courier, struct envelope *envelope, relive_s
     rl_courier_answer(courier, envelope);
 }
 
-void rl_dead_answer(struct courier *courier, struct envelope *envelope, const char *text)
+void rl_dead_answer(struct courier *courier, struct envelope *envelope, relive_status reason,
+                    const char *text)
 {
     rl_count(courier, COUNT_SENT);
-    rl_dead_letter(courier, envelope, RELIVE_STOPPED, text);
+    rl_dead_letter(courier, envelope, reason, text);
 }

@@ -24,6 +24,7 @@ void rl_dead_letter_publish(struct courier *courier, const struct envelope *enve
 void rl_dead_letter(struct courier *courier, struct envelope *envelope, relive_status reason,
                     const char *text);
 /* For an answer that its actor never took, and so was not yet counted. It takes the envelope. */
-void rl_dead_answer(struct courier *courier, struct envelope *envelope, const char *text);
+void rl_dead_answer(struct courier *courier, struct envelope *envelope, relive_status reason,
+                    const char *text);
 
 #endif

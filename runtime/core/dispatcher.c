@@ -104,11 +104,14 @@ static int64_t work(void *context)
 {
     struct worker *worker = context;
     struct cell *cell = exchange(worker, take_next(worker));
+    atomic_store_explicit(&worker->turn.thread, pthread_self(), memory_order_relaxed);
     if (cell)
         rl_watchdog_arm(&worker->dispatcher->system->watchdog);
     for (unsigned count = 1; cell; count++) {
-        /* The watchdog reads it only to name an actor, under that actor's lock. */
-        atomic_store_explicit(&worker->running, rl_cell_ref(cell).id, memory_order_relaxed);
+        /* Progress first, or the watchdog would charge this actor with the time spent asleep. Pairs
+         * with the load in its inspect. */
+        rl_worker_note_progress(worker);
+        atomic_store_explicit(&worker->running, rl_cell_ref(cell).id, memory_order_release);
         bool has_more = rl_actor_run(worker, cell);
         atomic_store_explicit(&worker->running, 0, memory_order_relaxed);
         if (has_more) {

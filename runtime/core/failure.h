@@ -12,6 +12,7 @@ struct failure {
     /* While it is in a parent's reports, which it is for one parent at a time. */
     struct failure *next;
     relive_ref child;
+    uint32_t report_number; /* among that child's */
 
     char texts[];
 };

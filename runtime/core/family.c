@@ -11,6 +11,8 @@ static bool furnish(relive_system *system, struct cell *cell, const struct birth
     const struct allocator *allocator = system->host.allocator;
     cell->actor_class = birth->actor_class;
     cell->parent = rl_cell_at(&system->cells, birth->parent);
+    /* Its hooks may own its argument. A durable actor is spared a replay just to be stopped. */
+    cell->must_start = !birth->actor_class->extension;
     cell->name_size = (uint16_t)birth->name.size;
     cell->name = cell->short_name;
     if (birth->name.size < SHORT_NAME_BYTES)
@@ -36,12 +38,24 @@ static void open_cell(struct cell *cell, const struct cell *parent)
     pthread_mutex_unlock(&cell->lock);
 }
 
+/* A parent that stops adopting takes its family lock next, and so finds every child it got. */
+static bool is_adopting(relive_system *system, relive_ref actor)
+{
+    struct cell *cell = rl_cell_lock(&system->cells, actor);
+    if (!cell)
+        return false;
+    bool adopting = cell->adopting;
+    pthread_mutex_unlock(&cell->lock);
+    return adopting;
+}
+
 static relive_status adopt(relive_system *system, relive_ref parent_ref, struct cell *cell,
                            relive_error *error)
 {
-    struct cell *parent = rl_cell_lock(&system->cells, parent_ref);
+    struct cell *parent = cell->parent;
     relive_status status = RELIVE_OK;
-    if (!parent || !parent->adopting) {
+    rl_family_lock(&system->cells, parent);
+    if (!is_adopting(system, parent_ref)) {
         status = atomic_load(&system->state) == SYSTEM_STOPPING
                      ? rl_fail(error, RELIVE_CLOSED, "the system is shut down")
                      : rl_fail(error, RELIVE_STOPPED, "an actor that is stopping cannot spawn");
@@ -55,8 +69,7 @@ static relive_status adopt(relive_system *system, relive_ref parent_ref, struct 
         parent->first_child = cell;
         open_cell(cell, parent);
     }
-    if (parent)
-        pthread_mutex_unlock(&parent->lock);
+    rl_family_unlock(&system->cells, parent);
     return status;
 }
 
@@ -153,9 +166,8 @@ void rl_family_stop(struct courier *courier, relive_ref actor)
     if (!parent)
         return;
 
-    /* If it is still open now, this is still its parent, and it cannot leave while that is locked.
-     */
-    pthread_mutex_lock(&parent->lock);
+    /* If it is still open now, this is still its parent, and it cannot leave the family. */
+    rl_family_lock(&courier->system->cells, parent);
     cell = rl_cell_lock(cells, actor);
     if (cell) {
         bool is_open = !cell->closed;
@@ -163,45 +175,45 @@ void rl_family_stop(struct courier *courier, relive_ref actor)
         if (is_open)
             rl_child_stop_locked(courier, cell);
     }
-    pthread_mutex_unlock(&parent->lock);
+    rl_family_unlock(&courier->system->cells, parent);
 }
 
 void rl_children_stop(struct courier *courier, struct cell *cell, unsigned spared_marks)
 {
-    pthread_mutex_lock(&cell->lock);
+    rl_family_lock(&courier->system->cells, cell);
     for (struct cell *child = cell->first_child; child; child = child->next_sibling)
         if (!(child->marks & spared_marks))
             rl_child_stop_locked(courier, child);
-    pthread_mutex_unlock(&cell->lock);
+    rl_family_unlock(&courier->system->cells, cell);
 }
 
-void rl_children_mark(struct cell *cell, enum mark mark)
+void rl_children_mark(struct courier *courier, struct cell *cell, enum mark mark)
 {
-    pthread_mutex_lock(&cell->lock);
+    rl_family_lock(&courier->system->cells, cell);
     for (struct cell *child = cell->first_child; child; child = child->next_sibling)
         child->marks |= (uint8_t)mark;
-    pthread_mutex_unlock(&cell->lock);
+    rl_family_unlock(&courier->system->cells, cell);
 }
 
 void rl_children_restart(struct courier *courier, struct cell *cell, struct failure *cause)
 {
-    pthread_mutex_lock(&cell->lock);
+    rl_family_lock(&courier->system->cells, cell);
     for (struct cell *child = cell->first_child; child; child = child->next_sibling)
         if (child->marks & MARK_SURVIVOR)
             rl_child_restart_locked(courier, child, rl_failure_hold(cause));
-    pthread_mutex_unlock(&cell->lock);
+    rl_family_unlock(&courier->system->cells, cell);
 }
 
 void rl_children_resume(struct courier *courier, struct cell *cell)
 {
-    pthread_mutex_lock(&cell->lock);
+    rl_family_lock(&courier->system->cells, cell);
     for (struct cell *child = cell->first_child; child; child = child->next_sibling) {
         if (child->marks & MARK_UNDECIDED) {
             child->marks &= (uint8_t)~MARK_UNDECIDED;
             rl_child_order_locked(courier, child, ORDER_RESUME);
         }
     }
-    pthread_mutex_unlock(&cell->lock);
+    rl_family_unlock(&courier->system->cells, cell);
 }
 
 void rl_children_update_hold(struct courier *courier, struct cell *cell)
@@ -210,23 +222,25 @@ void rl_children_update_hold(struct courier *courier, struct cell *cell)
                         cell->phase == PHASE_RESTARTING || cell->is_restart;
     pthread_mutex_lock(&cell->lock);
     bool hold = is_suspended || cell->held;
-    /* Children that are being stopped must not get to their mail on the way. */
-    if (hold != cell->holds_children && cell->phase < PHASE_STOPPING) {
-        cell->holds_children = hold;
-        for (struct cell *child = cell->first_child; child; child = child->next_sibling) {
-            pthread_mutex_lock(&child->lock);
-            child->held = hold;
-            rl_order_locked(courier, child, ORDER_LOOK);
-            pthread_mutex_unlock(&child->lock);
-        }
-    }
     pthread_mutex_unlock(&cell->lock);
+    /* Children that are being stopped must not get to their mail on the way. */
+    if (hold == cell->holds_children || cell->phase >= PHASE_STOPPING)
+        return;
+    rl_family_lock(&courier->system->cells, cell);
+    cell->holds_children = hold;
+    for (struct cell *child = cell->first_child; child; child = child->next_sibling) {
+        pthread_mutex_lock(&child->lock);
+        child->held = hold;
+        rl_order_locked(courier, child, ORDER_LOOK);
+        pthread_mutex_unlock(&child->lock);
+    }
+    rl_family_unlock(&courier->system->cells, cell);
 }
 
 void rl_family_leave(struct courier *courier, struct cell *cell)
 {
     struct cell *parent = cell->parent;
-    pthread_mutex_lock(&parent->lock);
+    rl_family_lock(&courier->system->cells, parent);
     if (cell->previous_sibling)
         cell->previous_sibling->next_sibling = cell->next_sibling;
     else
@@ -234,9 +248,12 @@ void rl_family_leave(struct courier *courier, struct cell *cell)
     if (cell->next_sibling)
         cell->next_sibling->previous_sibling = cell->previous_sibling;
     struct restart_record *restarts = cell->restarts;
-    if ((cell->marks & MARK_ASKED_TO_STOP) && --parent->children_stopping == 0 &&
-        (parent->holds_children || !parent->adopting))
-        rl_order_locked(courier, parent, ORDER_LOOK);
-    pthread_mutex_unlock(&parent->lock);
+    if ((cell->marks & MARK_ASKED_TO_STOP) && --parent->children_stopping == 0) {
+        pthread_mutex_lock(&parent->lock);
+        if (parent->holds_children || !parent->adopting)
+            rl_order_locked(courier, parent, ORDER_LOOK);
+        pthread_mutex_unlock(&parent->lock);
+    }
+    rl_family_unlock(&courier->system->cells, parent);
     rl_release(courier->system->host.allocator, restarts);
 }

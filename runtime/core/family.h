@@ -22,7 +22,7 @@ relive_status rl_family_add(relive_system *system, const struct birth *birth, st
 bool rl_family_may_stop(relive_system *system, relive_ref actor);
 /* From any thread. If its parent restarts, it first waits for this one to end. */
 void rl_family_stop(struct courier *courier, relive_ref actor);
-/* With the parent's lock held. */
+/* With the parent's family lock held. */
 void rl_child_stop_locked(struct courier *courier, struct cell *child);
 /* The same. Takes one hold on the cause. */
 void rl_child_restart_locked(struct courier *courier, struct cell *child, struct failure *cause);
@@ -32,7 +32,7 @@ void rl_child_order_locked(struct courier *courier, struct cell *child, enum ord
 
 /* Stops those that do not have one of the marks. */
 void rl_children_stop(struct courier *courier, struct cell *cell, unsigned spared_marks);
-void rl_children_mark(struct cell *cell, enum mark mark);
+void rl_children_mark(struct courier *courier, struct cell *cell, enum mark mark);
 /* Restarts the survivors. */
 void rl_children_restart(struct courier *courier, struct cell *cell, struct failure *cause);
 /* Resumes those whose failure became their parent's. */

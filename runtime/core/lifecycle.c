@@ -66,10 +66,8 @@ static void begin_stop(relive_turn *turn)
         return;
     pthread_mutex_lock(&cell->lock);
     cell->adopting = false;
-    bool has_children = cell->first_child != NULL;
     pthread_mutex_unlock(&cell->lock);
-    if (has_children)
-        rl_children_stop(turn->courier, cell, 0);
+    rl_children_stop(turn->courier, cell, 0);
 }
 
 static void resume(relive_turn *turn)
@@ -204,6 +202,7 @@ static enum pace start(relive_turn *turn)
 {
     struct cell *cell = turn->cell;
     const struct actor_extension *extension = cell->actor_class->extension;
+    cell->must_start = false;
     rl_turn_begin(turn, NULL);
     enum pace pace = extension ? extension->load(turn) : PACE_DONE;
     if (pace == PACE_NOT_NOW)
@@ -273,11 +272,11 @@ static void take_leave(relive_turn *turn)
     rl_turn_end(turn);
 }
 
-static bool has_children_stopping(struct cell *cell)
+static bool has_children_stopping(relive_system *system, struct cell *cell)
 {
-    pthread_mutex_lock(&cell->lock);
+    rl_family_lock(&system->cells, cell);
     bool has = cell->children_stopping != 0;
-    pthread_mutex_unlock(&cell->lock);
+    rl_family_unlock(&system->cells, cell);
     return has;
 }
 
@@ -289,7 +288,7 @@ static enum pace restart(relive_turn *turn)
         return PACE_PARK;
     if (cell->has_instance) {
         take_leave(turn);
-        rl_children_mark(cell, MARK_SURVIVOR);
+        rl_children_mark(turn->courier, cell, MARK_SURVIVOR);
         cell->is_restart = true;
         drop_instance(turn);
         return PACE_DONE;
@@ -301,10 +300,10 @@ static enum pace restart(relive_turn *turn)
     rl_timers_cancel(system, cell, true);
     rl_promises_break(turn->courier, cell);
     rl_courier_flush(turn->courier);
-    if (has_children_stopping(cell))
+    if (has_children_stopping(system, cell))
         return PACE_IDLE;
 
-    int64_t time = rl_supervision_restart_time(cell);
+    int64_t time = rl_supervision_restart_time(system, cell);
     if (time && time > rl_monotonic_ns(&system->host) && rl_timers_set_alarm(turn, time))
         return PACE_IDLE;
     rl_supervision_drop_reports(system, cell, "restart");
@@ -318,7 +317,7 @@ static enum pace stop(relive_turn *turn)
     struct cell *cell = turn->cell;
     if (!is_settled(cell))
         return PACE_PARK;
-    if (has_children_stopping(cell))
+    if (has_children_stopping(turn->system, cell))
         return PACE_IDLE;
     rl_supervision_drop_reports(turn->system, cell, "stop");
     if (cell->has_instance)

@@ -131,7 +131,7 @@ void rl_mailbox_close(struct courier *courier, struct cell *cell)
     for (struct envelope *envelope; (envelope = rl_queue_pop(&all));) {
         switch (envelope->kind) {
         case ENVELOPE_ANSWER:
-            rl_dead_answer(courier, envelope, why.message);
+            rl_dead_answer(courier, envelope, status, why.message);
             break;
         case ENVELOPE_TIMER: /* cancelled by the stop, as the watches are */
         case ENVELOPE_NOTICE:

@@ -78,6 +78,10 @@ relive_status rl_path_find(relive_system *system, const struct cell *from, const
     const char *rest = path;
     relive_ref at = nobody;
     *actor = nobody;
+    if (strcmp(path, "/user") == 0) {
+        *actor = system->guardians[0];
+        return RELIVE_OK;
+    }
     if (take_prefix(&rest, "/user/"))
         at = system->guardians[0];
     else if (from && path[0] != '/')
@@ -97,6 +101,8 @@ relive_status rl_path_find(relive_system *system, const struct cell *from, const
 relive_status relive_find(relive_system *system, const char *path, relive_ref *actor,
                           relive_error *error)
 {
+    if (actor)
+        *actor = nobody;
     relive_status status = rl_system_check_open(system, error);
     return status == RELIVE_OK ? rl_path_find(system, NULL, path, actor, error) : status;
 }

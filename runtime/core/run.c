@@ -28,7 +28,8 @@ static struct envelope *take(relive_turn *turn, struct envelope *envelope)
         break;
     case ENVELOPE_ANSWER:
         if (!rl_timers_end_ask(turn->system, cell, envelope->asking->actor.timer_id)) {
-            rl_dead_answer(turn->courier, envelope, "the answer came after its ask had timed out");
+            rl_dead_answer(turn->courier, envelope, RELIVE_TIMEOUT,
+                           "the answer came after its ask had timed out");
             return NULL;
         }
         envelope->kind = ENVELOPE_TAKEN_ANSWER;
@@ -77,7 +78,7 @@ static enum pace handle(relive_turn *turn, struct envelope *envelope)
     return PACE_DONE;
 }
 
-/* A shutdown waits for an actor that sits out a backoff with mail to handle. */
+/* A shutdown waits for an actor that has mail, and sits out its own backoff or an ancestor's. */
 static void note_backoff(relive_system *system, struct cell *cell, bool is_backing_off)
 {
     if (is_backing_off == cell->is_backing_off)
@@ -115,7 +116,7 @@ static enum pace step(struct worker *worker, struct cell *cell, struct share *sh
 {
     relive_turn *turn = &worker->turn;
     pthread_mutex_lock(&cell->lock);
-    if (cell->orders) {
+    if (cell->orders && !cell->must_start) {
         unsigned orders = cell->orders;
         struct failure *cause = cell->restart_cause;
         cell->orders = 0;
@@ -126,7 +127,7 @@ static enum pace step(struct worker *worker, struct cell *cell, struct share *sh
         return PACE_DONE;
     }
     if (!has_work(cell, share->is_waiting)) {
-        note_backoff(turn->system, cell, cell->phase == PHASE_RESTARTING && cell->mail_count);
+        note_backoff(turn->system, cell, cell->mail_count != 0);
         cell->scheduled = false;
         pthread_mutex_unlock(&cell->lock);
         return PACE_IDLE;

@@ -204,10 +204,16 @@ static relive_status stop_and_wait(struct courier *courier, struct envelope *sto
     notice->sender = stop->to;
     rl_watch_attach(courier, notice);
     rl_stop_deliver(courier, stop);
-    if (!wait_for_answer(&system->host, notice->asking, timeout_ms))
-        return rl_fail(error, RELIVE_TIMEOUT, "the actor has not stopped after %u ms", timeout_ms);
+    struct latch *stopped = &notice->asking->thread.answered;
+    relive_status status = RELIVE_OK;
+    if (!rl_wait(&system->host, stopped, rl_deadline_in(&system->host, timeout_ms)) &&
+        rl_watch_withdraw(system, notice))
+        status =
+            rl_fail(error, RELIVE_TIMEOUT, "the actor has not stopped after %u ms", timeout_ms);
+    else
+        rl_wait(&system->host, stopped, DEADLINE_NEVER);
     rl_envelope_free(notice);
-    return RELIVE_OK;
+    return status;
 }
 
 relive_status relive_stop(relive_system *system, relive_address actor, relive_stop_mode mode,

@@ -71,6 +71,7 @@ static void release_birth(struct courier *courier, struct envelope *envelope)
     struct cell *child = envelope->pointer;
     rl_envelope_free(envelope);
     if (courier->status != RELIVE_OK) {
+        child->must_start = false;
         rl_name_release(&courier->system->names, child);
         rl_family_stop(courier, rl_cell_ref(child));
     }

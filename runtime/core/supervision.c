@@ -28,6 +28,17 @@ void rl_supervision_report(struct courier *courier, struct cell *cell)
         return;
     }
     failure->child = rl_cell_ref(cell);
+
+    /* A restart can overtake a report. A resume that is meant for that one must not end this one.
+     */
+    rl_family_lock(&system->cells, parent);
+    failure->report_number = ++cell->report_count;
+    cell->marks &= (uint8_t)~MARK_UNDECIDED;
+    rl_family_unlock(&system->cells, parent);
+    pthread_mutex_lock(&cell->lock);
+    cell->orders &= (uint8_t)~ORDER_RESUME;
+    pthread_mutex_unlock(&cell->lock);
+
     pthread_mutex_lock(&parent->lock);
     failure->next = parent->reports ? parent->reports->next : failure;
     if (parent->reports)
@@ -57,15 +68,15 @@ void rl_supervision_drop_reports(relive_system *system, struct cell *cell, const
     }
 }
 
-int64_t rl_supervision_restart_time(struct cell *cell)
+int64_t rl_supervision_restart_time(relive_system *system, struct cell *cell)
 {
-    pthread_mutex_lock(&cell->parent->lock);
+    rl_family_lock(&system->cells, cell->parent);
     int64_t time = cell->restarts ? cell->restarts->restart_at_ns : 0;
-    pthread_mutex_unlock(&cell->parent->lock);
+    rl_family_unlock(&system->cells, cell->parent);
     return time;
 }
 
-/* With the parent's lock held: the child, unless it has stopped or is about to. */
+/* With the parent's family lock held: the child, unless it has stopped or is about to. */
 static struct cell *find_child_locked(relive_system *system, relive_ref ref)
 {
     struct cell *child = rl_cell_lock(&system->cells, ref);
@@ -127,29 +138,32 @@ static struct cell *next_concerned(struct cell *child, struct cell *after)
     return next;
 }
 
-static bool may_restart(relive_system *system, struct cell *parent, relive_ref ref)
+static bool may_restart(relive_system *system, struct cell *parent, relive_ref ref, bool alone)
 {
     const relive_supervision *rules = &parent->actor_class->supervision;
     int64_t now = rl_monotonic_ns(&system->host);
     bool may = true;
-    pthread_mutex_lock(&parent->lock);
+    rl_family_lock(&system->cells, parent);
     struct cell *child = find_child_locked(system, ref);
-    for (struct cell *each = NULL; child && (each = next_concerned(child, each));)
+    if (child && alone)
+        may = charge_locked(system, rules, child, now);
+    for (struct cell *each = NULL; child && !alone && (each = next_concerned(child, each));)
         may &= charge_locked(system, rules, each, now);
-    pthread_mutex_unlock(&parent->lock);
+    rl_family_unlock(&system->cells, parent);
     return may;
 }
 
 static void carry_out(struct courier *courier, struct cell *parent, relive_ref ref,
                       relive_directive directive, struct failure *failure)
 {
-    pthread_mutex_lock(&parent->lock);
+    rl_family_lock(&courier->system->cells, parent);
     struct cell *child = find_child_locked(courier->system, ref);
-    if (child && directive == RELIVE_RESUME) {
+    bool is_latest = child && child->report_count == failure->report_number;
+    if (is_latest && directive == RELIVE_RESUME) {
         rl_child_order_locked(courier, child, ORDER_RESUME);
-    } else if (child && directive == RELIVE_ESCALATE) {
+    } else if (is_latest && directive == RELIVE_ESCALATE) {
         child->marks |= MARK_UNDECIDED;
-    } else if (child) {
+    } else if (child && (directive == RELIVE_RESTART || directive == RELIVE_STOP)) {
         for (struct cell *each = NULL; (each = next_concerned(child, each));) {
             if (directive == RELIVE_RESTART)
                 rl_child_restart_locked(courier, each, rl_failure_hold(failure));
@@ -157,14 +171,14 @@ static void carry_out(struct courier *courier, struct cell *parent, relive_ref r
                 rl_child_stop_locked(courier, each);
         }
     }
-    pthread_mutex_unlock(&parent->lock);
+    rl_family_unlock(&courier->system->cells, parent);
 }
 
 /* The child's path, in the turn's arena; NULL if the child is past deciding on. */
 static const char *path_of_child(relive_turn *turn, relive_ref ref)
 {
     char *path = NULL;
-    pthread_mutex_lock(&turn->cell->lock);
+    rl_family_lock(&turn->system->cells, turn->cell);
     const struct cell *child = find_child_locked(turn->system, ref);
     if (child) {
         size_t size = rl_cell_write_path(child, NULL, 0) + 1;
@@ -172,7 +186,7 @@ static const char *path_of_child(relive_turn *turn, relive_ref ref)
         if (path)
             rl_cell_write_path(child, path, size);
     }
-    pthread_mutex_unlock(&turn->cell->lock);
+    rl_family_unlock(&turn->system->cells, turn->cell);
     return child && !path ? "a child" : path;
 }
 
@@ -184,7 +198,11 @@ static relive_directive decide(relive_turn *turn, relive_ref child, const relive
     if (turn->has_failed ||
         (directive != RELIVE_RESUME && directive != RELIVE_RESTART && directive != RELIVE_STOP))
         return RELIVE_ESCALATE;
-    if (directive == RELIVE_RESTART && !may_restart(turn->system, turn->cell, child))
+    /* To resume one that failed to start is to start it again, which the budget must bound too. */
+    bool starts_over =
+        directive == RELIVE_RESUME && failure->starting && failure->actor.id == child.id;
+    if ((directive == RELIVE_RESTART || starts_over) &&
+        !may_restart(turn->system, turn->cell, child, starts_over))
         return RELIVE_STOP;
     return directive;
 }

@@ -8,7 +8,7 @@
 /* In the failed actor's turn. A guardian's failure stops the system. */
 void rl_supervision_report(struct courier *courier, struct cell *cell);
 /* In the restarting actor's turn: when its backoff ends, or 0. */
-int64_t rl_supervision_restart_time(struct cell *cell);
+int64_t rl_supervision_restart_time(relive_system *system, struct cell *cell);
 
 /* In the parent's turn: decides on the oldest report. */
 enum pace rl_supervise(relive_turn *turn);

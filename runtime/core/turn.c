@@ -2,6 +2,7 @@
 #include "runtime/core/turn.h"
 
 #include "base/error.h"
+#include "runtime/core/behaviour.h"
 #include "runtime/core/core.h"
 #include "runtime/core/family.h"
 
@@ -22,7 +23,10 @@ void rl_turn_free(relive_turn *turn)
 
 bool rl_turn_is_live(const relive_turn *turn)
 {
-    return turn && rl_in_step(&turn->system->host) && turn->cell;
+    return turn &&
+           pthread_equal(atomic_load_explicit(&turn->thread, memory_order_relaxed),
+                         pthread_self()) &&
+           turn->is_open && turn->cell;
 }
 
 static const relive_message *lend(relive_turn *turn, const struct envelope *envelope)
@@ -48,11 +52,13 @@ static const relive_message *lend(relive_turn *turn, const struct envelope *enve
 
 const relive_message *rl_turn_begin(relive_turn *turn, struct envelope *envelope)
 {
+    turn->is_open = true;
     turn->envelope = envelope;
     turn->now = 0;
     turn->is_gated = turn->cell->actor_class->extension != NULL;
     turn->disposal = DISPOSAL_ANSWER;
     turn->stops_itself = false;
+    turn->unstashes = false;
     turn->has_reply = false;
     turn->is_duplicate = false;
     turn->seq = 0;
@@ -373,6 +379,9 @@ void rl_turn_end(relive_turn *turn)
     if (turn->envelope)
         dispose(turn, turn->envelope);
     turn->envelope = NULL;
+    turn->is_open = false;
+    if (turn->unstashes)
+        rl_unstash(turn->cell);
 
     if (extension)
         extension->emit(turn);

@@ -26,6 +26,8 @@ struct durable_wishes {
 struct relive_turn {
     relive_system *system;
     struct courier *courier;
+    _Atomic(pthread_t) thread; /* the worker's; all else is for that thread alone */
+    bool is_open;              /* from rl_turn_begin to rl_turn_end */
     struct cell *cell;         /* NULL between actors */
     struct envelope *envelope; /* NULL in a hook */
     relive_message message;
@@ -41,6 +43,7 @@ struct relive_turn {
     char *forward_name; /* its own allocation, or NULL */
     relive_promise promise;
     bool stops_itself;
+    bool unstashes; /* at its end, with the message that it stashed */
 
     bool has_reply;
     struct payload reply; /* encoded */
@@ -63,7 +66,7 @@ struct relive_turn {
 void rl_turn_init(relive_turn *turn, struct courier *courier);
 void rl_turn_free(relive_turn *turn);
 
-/* False for NULL, and for a turn that was kept and used outside a callback. */
+/* False for NULL, and for a turn that was kept and used outside its worker's callbacks. */
 bool rl_turn_is_live(const relive_turn *turn);
 
 /* A callback runs between these two. `envelope` is NULL for a hook. The turn takes it. */

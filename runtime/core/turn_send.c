@@ -126,6 +126,13 @@ static void release_stop(struct courier *courier, struct envelope *envelope)
     rl_release(courier->system->host.allocator, name);
 }
 
+static bool is_self(const struct cell *cell, relive_address address)
+{
+    if (address.ref.id)
+        return address.ref.id == rl_cell_ref(cell).id;
+    return cell->actor_class->extension && address.name && strcmp(address.name, cell->name) == 0;
+}
+
 relive_status relive_turn_stop(relive_turn *turn, relive_address actor, relive_stop_mode mode)
 {
     if (!rl_turn_is_live(turn))
@@ -133,11 +140,15 @@ relive_status relive_turn_stop(relive_turn *turn, relive_address actor, relive_s
     if (!rl_family_may_stop(turn->system, actor.ref))
         return rl_fail(&turn->error, RELIVE_MISUSE, "a guardian stops only with relive_shutdown");
     struct envelope *stop;
-    relive_status status = rl_stop_prepare(turn->system, mode, &stop, &turn->error);
+    relive_status status = turn->is_gated
+                               ? RELIVE_OK
+                               : rl_address_resolve(turn->courier, actor, &actor.ref, &turn->error);
+    if (status == RELIVE_OK)
+        status = rl_stop_prepare(turn->system, mode, &stop, &turn->error);
     if (status != RELIVE_OK)
-        return status;
+        return status == RELIVE_STOPPED ? RELIVE_OK : status;
     /* Its own stop is not seen outside before it is settled, and must come before its next mail. */
-    if (mode == RELIVE_STOP_NOW && actor.ref.id == rl_cell_ref(turn->cell).id) {
+    if (mode == RELIVE_STOP_NOW && is_self(turn->cell, actor)) {
         turn->stops_itself = true;
         rl_envelope_free(stop);
         return RELIVE_OK;
@@ -152,7 +163,7 @@ relive_status relive_stop_children(relive_turn *turn)
     struct cell *cell = turn->cell;
     struct envelope_queue stops = {0};
     relive_status status = RELIVE_OK;
-    pthread_mutex_lock(&cell->lock);
+    rl_family_lock(&turn->system->cells, cell);
     for (struct cell *child = cell->first_child; child && status == RELIVE_OK;
          child = child->next_sibling) {
         struct envelope *stop;
@@ -162,7 +173,7 @@ relive_status relive_stop_children(relive_turn *turn)
             rl_queue_push(&stops, stop);
         }
     }
-    pthread_mutex_unlock(&cell->lock);
+    rl_family_unlock(&turn->system->cells, cell);
 
     for (struct envelope *stop; (stop = rl_queue_pop(&stops));) {
         if (cell->phase == PHASE_RESTARTING)

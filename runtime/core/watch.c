@@ -47,13 +47,11 @@ static struct envelope *find(const struct cell *cell, relive_ref watched)
     return rl_table_match(&cell->extras->watches, &search);
 }
 
-/* A notice that is on its way already is dropped when it is not found in the table. */
-static void cancel(relive_system *system, struct cell *cell, struct envelope *notice)
+bool rl_watch_withdraw(relive_system *system, struct envelope *notice)
 {
-    rl_table_remove(&cell->extras->watches, notice->sender.id, notice);
     struct cell *watched = lock_watched(system, notice->sender);
     if (!watched)
-        return;
+        return false;
     if (notice->previous)
         notice->previous->next = notice->next;
     else
@@ -61,7 +59,15 @@ static void cancel(relive_system *system, struct cell *cell, struct envelope *no
     if (notice->next)
         notice->next->previous = notice->previous;
     pthread_mutex_unlock(&watched->lock);
-    rl_envelope_free(notice);
+    return true;
+}
+
+/* A notice that is on its way already is dropped when it is not found in the table. */
+static void cancel(relive_system *system, struct cell *cell, struct envelope *notice)
+{
+    rl_table_remove(&cell->extras->watches, notice->sender.id, notice);
+    if (rl_watch_withdraw(system, notice))
+        rl_envelope_free(notice);
 }
 
 void rl_watch_cancel(relive_system *system, struct cell *cell, relive_ref watched)
@@ -73,11 +79,11 @@ void rl_watch_cancel(relive_system *system, struct cell *cell, relive_ref watche
 
 void rl_watch_cancel_children(relive_system *system, struct cell *cell, unsigned spared_marks)
 {
-    pthread_mutex_lock(&cell->lock);
+    rl_family_lock(&system->cells, cell);
     for (const struct cell *child = cell->first_child; child; child = child->next_sibling)
         if (!(child->marks & spared_marks))
             rl_watch_cancel(system, cell, rl_cell_ref(child));
-    pthread_mutex_unlock(&cell->lock);
+    rl_family_unlock(&system->cells, cell);
 }
 
 void rl_watch_cancel_all(relive_system *system, struct cell *cell)

@@ -8,6 +8,8 @@
 /* Hangs the notice on `notice->sender`, or delivers it if that actor has stopped. One that was
  * asked goes to its asker, any other to `notice->to`. */
 void rl_watch_attach(struct courier *courier, struct envelope *notice);
+/* Takes it off again. False if it is on its way already. */
+bool rl_watch_withdraw(relive_system *system, struct envelope *notice);
 
 /* The rest is for an actor's own turns. */
 

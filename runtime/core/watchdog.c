@@ -22,8 +22,8 @@ static void report(relive_system *system, relive_ref actor, int64_t stuck_ns)
 
 static void inspect(relive_system *system, struct worker *worker, int64_t now)
 {
-    uint64_t progress = atomic_load(&worker->progress);
     relive_ref actor = {atomic_load(&worker->running)};
+    uint64_t progress = atomic_load(&worker->progress);
     if (progress != worker->seen_progress || !actor.id) {
         worker->seen_progress = progress;
         worker->seen_at_ns = now;
