@@ -5,7 +5,8 @@
 #include "journal/lmdb/generation.h"
 
 enum {
-    RECENT_KEYS = 256
+    RECENT_KEYS = 256,
+    BYTES_A_WEIGHT = 256,
 };
 
 void rl_index_init(struct index *index, const struct allocator *allocator)
@@ -38,6 +39,7 @@ void rl_index_adopt(struct index *index, struct manifest *manifest)
     if (memcmp(&old->covered, &manifest->covered, sizeof old->covered) != 0) {
         rl_memtable_free(&index->tail.memtable);
         index->tail.covered = manifest->covered;
+        index->tail.weight = 0;
     }
     rl_manifest_free(index->frozen.allocator, old);
     *old = *manifest;
@@ -74,6 +76,7 @@ relive_status rl_fold_block(const struct generation *generation, const struct bl
     /* Where in this block's entries a key was last put. A repeat that slips by does no harm. */
     uint16_t recent[RECENT_KEYS] = {0};
     struct records records = rl_block_records(block);
+    size_t weight = 0;
     for (struct record record; rl_records_next(&records, &record);) {
         if (!has_room_for_record(memtable))
             return fail_fold(fold, start, &records, error);
@@ -88,9 +91,11 @@ relive_status rl_fold_block(const struct generation *generation, const struct bl
             *seen = (uint16_t)(memtable->count - start);
         }
         rl_totals_add(&totals, &record, records.position);
+        weight += (count ? count : 1) + record.bytes.size / BYTES_A_WEIGHT;
     }
     if (records.reader.failed)
         return fail_fold(fold, start, &records, error);
+    fold->weight += weight;
     fold->covered.totals = totals;
     return RELIVE_OK;
 }
@@ -137,7 +142,7 @@ static relive_status fold_range(struct view *view, const struct piece *piece, st
                                 relive_error *error)
 {
     const struct allocator *allocator = fold->memtable.allocator;
-    struct fold range = {rl_memtable(allocator), fold->covered};
+    struct fold range = {rl_memtable(allocator), fold->covered, 0};
     relive_status status = RELIVE_OK;
     bool damaged = false;
     uint32_t chunks = rl_range_parse(&piece->block).chunks;
@@ -156,6 +161,7 @@ static relive_status fold_range(struct view *view, const struct piece *piece, st
     if (sorted && rl_memtable_reserve(&fold->memtable, count)) {
         memcpy(fold->memtable.entries + fold->memtable.count, sorted, count * sizeof *sorted);
         fold->memtable.count += count;
+        fold->weight += count;
         fold->covered = range.covered;
     } else if (status == RELIVE_OK) {
         status = rl_no_memory(error);
@@ -168,7 +174,7 @@ relive_status rl_index_fold(struct view *view, size_t limit, relive_error *error
 {
     struct fold *tail = &view->generation->index.tail;
     uint64_t end = atomic_load(&view->generation->queue.committed);
-    while (tail->covered.position < end && tail->memtable.count < limit) {
+    while (tail->covered.position < end && tail->weight < limit) {
         struct piece piece;
         relive_status status = rl_view_piece(view, tail->covered.position, &piece, error);
         if (status != RELIVE_OK || piece.kind == PIECE_END)

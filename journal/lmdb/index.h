@@ -11,6 +11,9 @@
 struct fold {
     struct memtable memtable;
     struct coverage covered;
+    /* What folding it again would cost, in entries. One busy actor has few entries in many records,
+     * so a block weighs at least its records, and more if they are large. */
+    size_t weight;
 };
 
 struct index {
@@ -32,7 +35,7 @@ relive_status rl_fold_block(const struct generation *generation, const struct bl
                             struct fold *fold, relive_error *error);
 relive_status rl_fold_chunk(struct view *view, uint64_t range_last, uint32_t chunk,
                             struct fold *fold, relive_error *error);
-/* Folds on until the log ends or the tail has `limit` entries. The caller holds the mutex. */
+/* Folds on until the log ends or the tail weighs `limit`. The caller holds the mutex. */
 relive_status rl_index_fold(struct view *view, size_t limit, relive_error *error);
 
 /* The fold of all that is committed. */

@@ -134,12 +134,13 @@ static relive_status start_flush_if_due(struct view *view, enum index_goal goal,
     pthread_mutex_lock(&index->mutex);
     relive_status status = rl_index_fold(view, indexer->flush_entries, error);
     struct coverage covered = index->tail.covered;
-    indexer->behind = index->tail.memtable.count >= indexer->flush_entries;
+    indexer->behind = index->tail.weight >= indexer->flush_entries;
     bool due = status == RELIVE_OK && covered.position > index->manifest.covered.position &&
                (indexer->behind || goal >= INDEX_CLOSABLE);
     if (due) {
         index->frozen = index->tail.memtable;
         index->tail.memtable = rl_memtable(generation->host->allocator);
+        index->tail.weight = 0;
     }
     pthread_mutex_unlock(&index->mutex);
     return due ? plan_flush(generation, &covered, error) : status;

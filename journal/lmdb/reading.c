@@ -7,7 +7,7 @@
 
 enum {
     ENTRIES_AT_ONCE = 256,
-    ENOUGH_BYTES = 1 << 20,
+    ENOUGH_BYTES = 256 << 10,
     FAR_BEHIND_EVENTS = 128, /* from here on, searching is cheaper than reading on */
 };
 
@@ -65,7 +65,9 @@ static relive_status visit(struct search *search, const struct entry *entry, uin
     if (status != RELIVE_OK)
         return status;
     size_t count_before = list ? list->count : 0;
-    for (struct record record; rl_records_next(&records, &record);) {
+    bool reached = false;
+    for (struct record record; !reached && rl_records_next(&records, &record);) {
+        reached = records.position == entry->position;
         if (records.position <= after || records.position > entry->position ||
             !rl_record_matches(&record, search->subject))
             continue;
@@ -77,18 +79,17 @@ static relive_status visit(struct search *search, const struct entry *entry, uin
         matches->last = record;
         matches->last_position = records.position;
         matches->last_recorded = records.recorded;
-        if (records.position == entry->position)
-            break;
     }
     /* A chunk's entry names its subject's last record there. Another subject's entry could lead to
      * the chunk out of turn. */
-    if (records.reader.failed || (entry->chunk && matches->last_position != entry->position)) {
+    if (!reached || (entry->chunk && matches->last_position != entry->position)) {
         *matches = (struct matches){0};
         if (list)
             list->count = count_before;
     }
-    return records.reader.failed ? rl_fail_damaged(entry->position, entry->position, error)
-                                 : RELIVE_OK;
+    /* Whoever's entry it is, it names a record. Intact bytes without that one are the wrong bytes,
+     * which a damaged key in LMDB can lead to. */
+    return reached ? RELIVE_OK : rl_fail_damaged(entry->position, entry->position, error);
 }
 
 /* Fails if records past `after` may be hidden where the index could not look. Widens the hole to

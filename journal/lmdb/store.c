@@ -22,11 +22,12 @@ static relive_status catch_up(struct store *store, struct view *view, relive_err
         if (!store->current)
             status = rl_generation_open(&store->site, &current, false, &store->current, error);
         *view = rl_view(store->current);
-        if (status == RELIVE_OK)
+        if (store->current) {
             status = rl_generation_follow(view, error);
-        /* A rewrite needs an owner, whose first commit says that it has not closed. */
-        if (status == RELIVE_OK && store->current->state.clean)
-            return RELIVE_OK;
+            /* A rewrite needs an owner, whose first commit says that it has not closed. */
+            if (status == RELIVE_OK && store->current->state.clean)
+                return RELIVE_OK;
+        }
         relive_status named = rl_folder_read_current(folder, &current, error);
         if (status == RELIVE_OK && named == RELIVE_OK && current.generation == tried)
             return RELIVE_OK;
