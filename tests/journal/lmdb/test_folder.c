@@ -1,0 +1,257 @@
+/* Opening: what is refused, what is left untouched, and who owns a store. */
+#include "tests/journal/lmdb/rig.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void assert_refused(struct rig *rig, relive_access access, relive_status status,
+                           const char *text)
+{
+    relive_error error;
+    uint64_t before = fingerprint(rig);
+    assert_status(try_open(rig, access, &error), status, &error);
+    assert_contains(error.message, rig->scratch.store);
+    assert_contains(error.message, text);
+    assert_int_equal(fingerprint(rig), before);
+}
+
+static void assert_refused_to_all(struct rig *rig, relive_status status, const char *text)
+{
+    for (relive_access access = RELIVE_READ; access <= RELIVE_CREATE; access++)
+        assert_refused(rig, access, status, text);
+}
+
+static void make_closed_store(struct rig *rig)
+{
+    open_store(rig, RELIVE_CREATE);
+    commit_turns(rig, 0, 10, 500);
+    close_store(rig);
+}
+
+static void only_create_makes_a_store_of_nothing_or_an_empty_folder(void **state)
+{
+    struct rig *rig = *state;
+    assert_refused(rig, RELIVE_READ, RELIVE_NOT_FOUND, "does not exist");
+    assert_refused(rig, RELIVE_WRITE, RELIVE_NOT_FOUND, "does not exist");
+    assert_int_equal(mkdir(rig->scratch.store, 0700), 0);
+    assert_refused(rig, RELIVE_READ, RELIVE_NOT_FOUND, "empty");
+    assert_refused(rig, RELIVE_WRITE, RELIVE_NOT_FOUND, "empty");
+    open_store(rig, RELIVE_CREATE);
+    assert_whole(rig);
+}
+
+static void a_file_or_a_folder_of_other_things_is_not_a_store(void **state)
+{
+    struct rig *rig = *state;
+    write_file(rig->scratch.store, "text");
+    assert_refused_to_all(rig, RELIVE_NOT_A_STORE, "this is a file");
+    assert_int_equal(unlink(rig->scratch.store), 0);
+    assert_int_equal(mkdir(rig->scratch.store, 0700), 0);
+    write_file(file_path(rig, "notes"), "text");
+    assert_refused_to_all(rig, RELIVE_NOT_A_STORE, "other files");
+    write_file(file_path(rig, "CURRENT"), "MANIFEST-000005\n");
+    assert_refused_to_all(rig, RELIVE_NOT_A_STORE, "other files");
+}
+
+static void a_newer_format_is_refused_by_name(void **state)
+{
+    struct rig *rig = *state;
+    make_closed_store(rig);
+    write_file(file_path(rig, "CURRENT"), "relive store\nformat 7\nanything at all\n");
+    assert_refused_to_all(rig, RELIVE_NEWER_FORMAT, "format 7");
+}
+
+static void a_store_that_lost_its_current_file_is_never_made_anew(void **state)
+{
+    struct rig *rig = *state;
+    make_closed_store(rig);
+    write_file(file_path(rig, "CURRENT"), "");
+    assert_refused_to_all(rig, RELIVE_DAMAGED, "CURRENT is damaged");
+    assert_int_equal(unlink(file_path(rig, "CURRENT")), 0);
+    assert_refused_to_all(rig, RELIVE_DAMAGED, "CURRENT is missing");
+}
+
+static void no_flip_in_the_current_file_opens_the_store_or_removes_a_generation(void **state)
+{
+    struct rig *rig = *state;
+    make_closed_store(rig);
+    size_t size = file_bytes(file_path(rig, "CURRENT"));
+    for (size_t offset = 0; offset < size; offset++) {
+        flip_byte(file_path(rig, "CURRENT"), offset);
+        assert_refused(rig, RELIVE_CREATE, RELIVE_DAMAGED, "CURRENT");
+        flip_byte(file_path(rig, "CURRENT"), offset);
+    }
+    open_store(rig, RELIVE_WRITE);
+    assert_whole(rig);
+}
+
+static void a_truncated_empty_or_missing_data_file_is_damage(void **state)
+{
+    struct rig *rig = *state;
+    make_closed_store(rig);
+    size_t size = file_bytes(file_path(rig, FIRST "/data.mdb"));
+    const size_t sizes[] = {size / 2 + 100, size / 4, 8192, 5000, 1};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        assert_int_equal(truncate(file_path(rig, FIRST "/data.mdb"), (off_t)sizes[i]), 0);
+        assert_refused_to_all(rig, RELIVE_DAMAGED, "truncated");
+    }
+    assert_int_equal(truncate(file_path(rig, FIRST "/data.mdb"), 0), 0);
+    assert_refused_to_all(rig, RELIVE_DAMAGED, "empty");
+    assert_int_equal(unlink(file_path(rig, FIRST "/data.mdb")), 0);
+    assert_refused_to_all(rig, RELIVE_DAMAGED, "missing");
+}
+
+static void a_file_that_lmdb_itself_left_short_is_whole(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    make_closed_store(rig);
+    open_store(rig, RELIVE_WRITE);
+    /* Pages that one transaction takes and frees are counted, but never written. */
+    static const uint8_t content[4 << 20];
+    struct snapshot_entry entry = {.name = rl_slice_of("actor/0"), .seq = 1};
+    struct snapshot_change changes[] = {{false, entry, rl_slice(content, sizeof content)},
+                                        {true, entry, rl_slice(NULL, 0)}};
+    assert_ok(rig->backend->table->change_snapshots(rig->backend, changes, 2, &error));
+
+    struct raw_table raw = raw_open(rig, FIRST, "log");
+    MDB_envinfo info;
+    mdb_env_info(raw.environment, &info);
+    raw_commit(&raw);
+    assert_true(file_bytes(file_path(rig, FIRST "/data.mdb")) <= info.me_last_pgno * 4096);
+    open_store(rig, RELIVE_READ);
+    assert_whole(rig);
+    open_store(rig, RELIVE_WRITE);
+    assert_whole(rig);
+}
+
+static void own_until_killed(struct rig *rig)
+{
+    open_store(rig, RELIVE_WRITE);
+    rig->acknowledged->finished = true;
+    for (;;)
+        pause();
+}
+
+static void a_second_owner_is_refused_and_a_reader_names_the_first(void **state)
+{
+    struct rig *rig = *state;
+    make_closed_store(rig);
+    pid_t owner = start_child(rig, own_until_killed);
+    while (!rig->acknowledged->finished)
+        sched_yield();
+    char text[32];
+    snprintf(text, sizeof text, "process %d", (int)owner);
+    assert_refused(rig, RELIVE_WRITE, RELIVE_OWNED, text);
+    assert_refused(rig, RELIVE_CREATE, RELIVE_OWNED, text);
+    open_store(rig, RELIVE_READ);
+    assert_int_equal(describe_store(rig).owner, owner);
+    assert_false(describe_store(rig).unclean);
+
+    kill(owner, SIGKILL);
+    await_child(owner);
+    assert_int_equal(describe_store(rig).owner, 0);
+    open_store(rig, RELIVE_READ);
+    assert_true(describe_store(rig).unclean);
+    open_store(rig, RELIVE_WRITE);
+    assert_int_equal(describe_store(rig).owner, getpid());
+}
+
+static void a_second_open_in_one_process_is_refused_under_any_name(void **state)
+{
+    struct rig *rig = *state;
+    make_closed_store(rig);
+    char alias[sizeof rig->scratch.store];
+    snprintf(alias, sizeof alias, "%s/alias", rig->scratch.folder);
+    assert_int_equal(symlink(rig->scratch.store, alias), 0);
+    for (relive_access first = RELIVE_READ; first <= RELIVE_WRITE; first++) {
+        open_store(rig, first);
+        for (relive_access second = RELIVE_READ; second <= RELIVE_CREATE; second++) {
+            relive_error error;
+            struct backend *backend;
+            assert_status(rl_lmdb_open(&rig->host, alias, second, NULL, &backend, &error),
+                          RELIVE_OWNED, &error);
+            assert_contains(error.message, "this process");
+        }
+        assert_whole(rig);
+    }
+}
+
+static void reading_changes_nothing(void **state)
+{
+    struct rig *rig = *state;
+    make_closed_store(rig);
+    uint64_t before = fingerprint(rig);
+    open_store(rig, RELIVE_READ);
+    assert_whole(rig);
+    assert_status(try_commit(rig, 0, 1, 1, NULL), RELIVE_NOT_STORED, NULL);
+    assert_status(try_compact(rig, 100, NULL), RELIVE_MISUSE, NULL);
+    assert_status(try_snapshot(rig, 0, 1, 10, NULL), RELIVE_MISUSE, NULL);
+    close_store(rig);
+    assert_int_equal(fingerprint(rig), before);
+}
+
+static void the_files_are_private_and_no_descriptor_survives_exec(void **state)
+{
+    struct rig *rig = *state;
+    bool was_open[256];
+    for (int descriptor = 0; descriptor < 256; descriptor++)
+        was_open[descriptor] = fcntl(descriptor, F_GETFD) >= 0;
+    mode_t mask = umask(0);
+    open_store(rig, RELIVE_CREATE);
+    umask(mask);
+    size_t opened = 0;
+    for (int descriptor = 0; descriptor < 256; descriptor++) {
+        int flags = fcntl(descriptor, F_GETFD);
+        if (flags >= 0 && !was_open[descriptor]) {
+            assert_true(flags & FD_CLOEXEC);
+            opened++;
+        }
+    }
+    assert_true(opened >= 4);
+    const char *names[] = {"",           "CURRENT", FIRST, FIRST "/data.mdb", FIRST "/lock.mdb",
+                           FIRST "/ring"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct stat file;
+        assert_int_equal(stat(file_path(rig, names[i]), &file), 0);
+        assert_int_equal(file.st_mode & 0777, S_ISDIR(file.st_mode) ? 0700 : 0600);
+    }
+    close_store(rig);
+    for (int descriptor = 0; descriptor < 256; descriptor++)
+        assert_int_equal(fcntl(descriptor, F_GETFD) >= 0, was_open[descriptor]);
+}
+
+static void settings_out_of_bounds_are_refused_before_anything_is_made(void **state)
+{
+    struct rig *rig = *state;
+    const struct lmdb_settings bad[] = {
+        {.ring_bytes = 4096}, {.ring_bytes = SIZE_MAX}, {.index_run_entries = SIZE_MAX}};
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        rig->settings = bad[i];
+        assert_status(try_open(rig, RELIVE_CREATE, NULL), RELIVE_INVALID, NULL);
+        assert_int_equal(count_entries(rig->scratch.folder), 0);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        rig_test(only_create_makes_a_store_of_nothing_or_an_empty_folder),
+        rig_test(a_file_or_a_folder_of_other_things_is_not_a_store),
+        rig_test(a_newer_format_is_refused_by_name),
+        rig_test(a_store_that_lost_its_current_file_is_never_made_anew),
+        rig_test(no_flip_in_the_current_file_opens_the_store_or_removes_a_generation),
+        rig_test(a_truncated_empty_or_missing_data_file_is_damage),
+        rig_test(a_file_that_lmdb_itself_left_short_is_whole),
+        rig_test(a_second_owner_is_refused_and_a_reader_names_the_first),
+        rig_test(a_second_open_in_one_process_is_refused_under_any_name),
+        rig_test(reading_changes_nothing),
+        rig_test(the_files_are_private_and_no_descriptor_survives_exec),
+        rig_test(settings_out_of_bounds_are_refused_before_anything_is_made),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
