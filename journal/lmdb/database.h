@@ -75,6 +75,7 @@ static inline relive_status rl_database_status(int code)
     case MDB_KEYEXIST:
     case MDB_NOTFOUND:
     case MDB_BAD_TXN:
+    case MDB_BAD_VALSIZE: /* our keys have fixed sizes, so a page must have given this one */
         return RELIVE_DAMAGED;
     default:
         return RELIVE_IO;
