@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* A size of 0 is rounded up, so that NULL always means failure. */
 static void *system_allocate(void *context, size_t size)
@@ -36,7 +37,16 @@ void *rl_allocate_zeroed(const struct allocator *allocator, size_t count, size_t
     if (__builtin_mul_overflow(count, size, &bytes))
         return NULL;
     void *memory = rl_allocate(allocator, bytes);
+    rl_advise_random_access(memory, bytes);
     return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+void rl_advise_random_access(void *memory, size_t size)
+{
+    const size_t huge = (size_t)2 << 20;
+    size_t skipped = -(uintptr_t)memory & (huge - 1);
+    if (memory && size >= skipped + huge)
+        madvise((uint8_t *)memory + skipped, (size - skipped) & ~(huge - 1), MADV_HUGEPAGE);
 }
 
 char *rl_copy_text(const struct allocator *allocator, const void *text, size_t size)

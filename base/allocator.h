@@ -33,8 +33,12 @@ static inline void rl_release(const struct allocator *allocator, void *memory)
         allocator->release(allocator->context, memory);
 }
 
-/* NULL also if count * size overflows. */
+/* NULL also if count * size overflows. A large one is taken to be a table: see below. */
 RELIVE_TOOL void *rl_allocate_zeroed(const struct allocator *allocator, size_t count, size_t size);
+
+/* Asks for huge pages under a large table that is read at random, where most of a look-up's time
+ * goes to address translation. It is only advice, and comes before the memory is first written. */
+void rl_advise_random_access(void *memory, size_t size);
 
 /* A copy with a NUL after it. */
 RELIVE_TOOL char *rl_copy_text(const struct allocator *allocator, const void *text, size_t size);

@@ -15,4 +15,15 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+enum {
+    CACHE_LINE_BYTES = 64
+};
+
+/* Starts fetching memory that is about to be written. Any address will do, even a stale one. */
+static inline void rl_prefetch(const void *memory, size_t size)
+{
+    for (size_t offset = 0; memory && offset < size; offset += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)memory + offset, 1);
+}
+
 #endif

@@ -11,7 +11,6 @@ enum {
     STREAM_SHARD_BITS = 6,
     STREAM_SHARDS = 1 << STREAM_SHARD_BITS,
     NOTED_TYPE_BUCKETS = 256,
-    CACHE_LINE_BYTES = 64,
 };
 
 /* No failure count ever reaches it. */

@@ -3,13 +3,11 @@
 
 #include "base/error.h"
 
-static size_t page_count(const struct cells *cells)
-{
-    return ((size_t)cells->capacity + CELLS_PER_PAGE - 1) / CELLS_PER_PAGE;
-}
+enum {
+    READIED_AT_ONCE = 1 << FIRST_PAGE_BITS
+};
 
-relive_status rl_cells_init(struct cells *cells, const struct host *host, uint32_t capacity,
-                            relive_error *error)
+void rl_cells_init(struct cells *cells, const struct host *host, uint32_t capacity)
 {
     *cells = (struct cells){
         .allocator = host->allocator, .capacity = capacity, .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -18,17 +16,12 @@ relive_status rl_cells_init(struct cells *cells, const struct host *host, uint32
     rl_random(host, &cells->first_generation, sizeof cells->first_generation);
     /* Never 0, and with at least three quarters of the generations still ahead. */
     cells->first_generation = cells->first_generation / 4 + 1;
-    cells->pages = rl_allocate_zeroed(host->allocator, page_count(cells), sizeof *cells->pages);
-    return cells->pages ? RELIVE_OK : rl_no_memory(error);
 }
 
 void rl_cells_free(struct cells *cells)
 {
-    if (!cells->pages)
-        return;
-    for (size_t i = 0; i < page_count(cells); i++)
-        rl_release(cells->allocator, atomic_load(&cells->pages[i]));
-    rl_release(cells->allocator, cells->pages);
+    for (size_t i = 0; i < CELL_PAGES; i++)
+        rl_release(cells->allocator, cells->allocations[i]);
 }
 
 uint32_t rl_cells_live(struct cells *cells)
@@ -39,19 +32,32 @@ uint32_t rl_cells_live(struct cells *cells)
     return live;
 }
 
-static bool add_page(struct cells *cells)
+static bool add_page(struct cells *cells, unsigned page)
 {
-    struct cell *page = rl_allocate(cells->allocator, CELLS_PER_PAGE * sizeof *page);
-    if (!page)
+    size_t size = sizeof(struct cell) << (page + FIRST_PAGE_BITS);
+    uint8_t *memory = rl_allocate(cells->allocator, size + CACHE_LINE_BYTES);
+    if (!memory)
         return false;
-    for (uint32_t i = 0; i < CELLS_PER_PAGE; i++)
-        page[i] = (struct cell){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                .generation = cells->first_generation,
-                                .index = cells->used + i,
-                                .scheduled = true,
-                                .closed = true};
+    rl_advise_random_access(memory, size);
+    cells->allocations[page] = memory;
+    cells->pages[page] = (void *)(memory + (-(uintptr_t)memory & (CACHE_LINE_BYTES - 1)));
+    return true;
+}
+
+static bool ready_more(struct cells *cells)
+{
+    unsigned page = rl_cell_page(cells->used);
+    if (!cells->pages[page] && !add_page(cells, page))
+        return false;
+    struct cell *first = &cells->pages[page][cells->used - rl_cell_page_start(page)];
+    for (uint32_t i = 0; i < READIED_AT_ONCE; i++)
+        first[i] = (struct cell){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .generation = cells->first_generation,
+                                 .index = cells->used + i,
+                                 .scheduled = true,
+                                 .closed = true};
     /* Pairs with the acquire in rl_cell_at. */
-    atomic_store_explicit(&cells->pages[cells->used / CELLS_PER_PAGE], page, memory_order_release);
+    atomic_store_explicit(&cells->ready, cells->used + READIED_AT_ONCE, memory_order_release);
     return true;
 }
 
@@ -65,10 +71,10 @@ static relive_status take_locked(struct cells *cells, struct cell **cell, relive
     if (cells->used == cells->capacity)
         return rl_fail(error, RELIVE_OVERLOADED,
                        "as many actors are alive as max_actors allows; stop some, or raise it");
-    if (cells->used % CELLS_PER_PAGE == 0 && !add_page(cells))
+    if (cells->used % READIED_AT_ONCE == 0 && !ready_more(cells))
         return rl_no_memory(error);
-    *cell = &atomic_load(&cells->pages[cells->used / CELLS_PER_PAGE])[cells->used % CELLS_PER_PAGE];
-    cells->used++;
+    *cell =
+        rl_cell_at(cells, (relive_ref){(uint64_t)cells->first_generation << 32 | cells->used++});
     return RELIVE_OK;
 }
 

@@ -98,6 +98,7 @@ struct cell {
 
     const struct actor_class *actor_class; /* fixed */
     struct cell *next_ready;               /* for whoever has it queued */
+    const void *woken_by;                  /* the same; only a hint, for prefetching */
     char *name;                            /* fixed */
     char short_name[SHORT_NAME_BYTES];
     void *context;
@@ -124,15 +125,19 @@ struct cell {
 };
 
 enum {
-    CELLS_PER_PAGE = 512,
+    FIRST_PAGE_BITS = 6,
+    CELL_PAGES = 32 - FIRST_PAGE_BITS + 1,
     FAMILY_LOCKS = 64,
 };
 
+/* Each page is twice the size of the one before, and is touched only as far as it is used. */
 struct cells {
     const struct allocator *allocator;
-    _Atomic(struct cell *) *pages;
+    struct cell *pages[CELL_PAGES];
+    void *allocations[CELL_PAGES]; /* a page starts on a cache line within its allocation */
     uint32_t capacity;
     uint32_t first_generation; /* random, so that another system's references miss */
+    _Atomic(uint32_t) ready;   /* cells that have a lock and a generation */
 
     pthread_mutex_t lock;
     struct cell *first_free;
@@ -142,8 +147,7 @@ struct cells {
     pthread_mutex_t family_locks[FAMILY_LOCKS]; /* shared, so that they cost an actor no memory */
 };
 
-relive_status rl_cells_init(struct cells *cells, const struct host *host, uint32_t capacity,
-                            relive_error *error);
+void rl_cells_init(struct cells *cells, const struct host *host, uint32_t capacity);
 void rl_cells_free(struct cells *cells);
 uint32_t rl_cells_live(struct cells *cells);
 
@@ -152,16 +156,31 @@ relive_status rl_cell_take(struct cells *cells, struct cell **cell, relive_error
 /* Frees its name and argument too. Every reference to it is stale from here on. */
 void rl_cell_give_back(struct cells *cells, struct cell *cell);
 
+static inline unsigned rl_cell_page(uint32_t index)
+{
+    return 31 - (unsigned)__builtin_clz((index >> FIRST_PAGE_BITS) + 1);
+}
+
+static inline uint32_t rl_cell_page_start(unsigned page)
+{
+    return ((UINT32_C(1) << page) - 1) << FIRST_PAGE_BITS;
+}
+
 /* The cell that a reference points at, which may be another actor's by now; or NULL. */
 static inline struct cell *rl_cell_at(const struct cells *cells, relive_ref ref)
 {
     uint32_t index = (uint32_t)ref.id;
-    if (index >= cells->capacity || ref.id == 0)
+    /* Pairs with the release in ready_more. */
+    if (ref.id == 0 || index >= atomic_load_explicit(&cells->ready, memory_order_acquire))
         return NULL;
-    /* Pairs with the release in add_page. */
-    struct cell *page =
-        atomic_load_explicit(&cells->pages[index / CELLS_PER_PAGE], memory_order_acquire);
-    return page ? &page[index % CELLS_PER_PAGE] : NULL;
+    unsigned page = rl_cell_page(index);
+    return &cells->pages[page][index - rl_cell_page_start(page)];
+}
+
+/* Among a million actors a cell is never in the cache, and its lines are best fetched at once. */
+static inline void rl_cell_prefetch(const struct cell *cell)
+{
+    rl_prefetch(cell, sizeof *cell);
 }
 
 /* The actor's cell, locked; or NULL if the reference is stale. */

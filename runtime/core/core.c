@@ -28,10 +28,8 @@ relive_status rl_core_init(relive_system *system, const struct host *host,
         return rl_no_memory(error);
 
     uint64_t capacity = (uint64_t)options->max_actors + max_guardians;
-    relive_status status = rl_cells_init(
-        &system->cells, host, capacity < UINT32_MAX ? (uint32_t)capacity : UINT32_MAX, error);
-    if (status == RELIVE_OK)
-        status = rl_timer_queue_start(system, error);
+    rl_cells_init(&system->cells, host, capacity < INT32_MAX ? (uint32_t)capacity : INT32_MAX);
+    relive_status status = rl_timer_queue_start(system, error);
     if (status == RELIVE_OK)
         status = rl_watchdog_start(system, error);
     if (status == RELIVE_OK)

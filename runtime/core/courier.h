@@ -13,10 +13,6 @@ enum count {
     COUNT_KINDS
 };
 
-enum {
-    CACHE_LINE_BYTES = 64
-};
-
 /* A line each, since the host counts what is sent while the writer counts what is handled. */
 struct tally {
     struct {

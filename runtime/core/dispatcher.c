@@ -72,6 +72,16 @@ void rl_worker_share_next(struct worker *worker)
         share(worker->dispatcher, cell);
 }
 
+/* While one actor runs, the memory of the next is on its way, and the cell of the one after. */
+static void prefetch_locked(const struct cell *next)
+{
+    if (!next)
+        return;
+    rl_prefetch(next->woken_by, sizeof(struct envelope) + sizeof(struct asking));
+    rl_prefetch(next->durable, 4 * (size_t)CACHE_LINE_BYTES);
+    rl_cell_prefetch(next->next_ready);
+}
+
 /* Queues `unfinished`, which may be NULL, and takes the first that is ready. With none, the worker
  * counts as asleep. */
 static struct cell *exchange(struct worker *worker, struct cell *unfinished)
@@ -90,6 +100,7 @@ static struct cell *exchange(struct worker *worker, struct cell *unfinished)
     struct cell *cell = dispatcher->first_ready;
     if (cell) {
         dispatcher->first_ready = cell->next_ready;
+        prefetch_locked(cell->next_ready);
     } else {
         worker->is_asleep = true;
         worker->next_asleep = dispatcher->first_asleep;

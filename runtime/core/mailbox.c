@@ -55,8 +55,10 @@ relive_status rl_mailbox_offer(struct courier *courier, struct envelope *envelop
         cell->scheduled = true;
     }
     pthread_mutex_unlock(&cell->lock);
-    if (wakes)
+    if (wakes) {
+        cell->woken_by = envelope;
         rl_schedule(system, courier->worker, cell);
+    }
     return status;
 }
 

@@ -27,10 +27,12 @@ struct name_place rl_name_lock(struct names *names, const struct cell *parent, s
     place.shard = &names->shards[(place.hash >> 32) % NAME_SHARDS];
     pthread_mutex_lock(&place.shard->lock);
     struct table_search search = rl_table_search(&place.shard->table, place.hash);
-    while ((place.cell = rl_table_match(&place.shard->table, &search)))
+    while ((place.cell = rl_table_match(&place.shard->table, &search))) {
+        rl_cell_prefetch(place.cell);
         if (rl_slice_equal(rl_slice(place.cell->name, place.cell->name_size), name) &&
             (parent ? place.cell->parent == parent : place.cell->actor_class->extension != NULL))
             break;
+    }
     return place;
 }
 

@@ -5,6 +5,8 @@ static enum pace admit(struct cell *cell, const struct envelope *envelope)
 {
     const struct durable *durable = cell->durable;
     struct writer *writer = rl_kind_of_cell(cell)->durables->writer;
+    __builtin_prefetch(durable->state.value, 1);
+    __builtin_prefetch(durable->stream, 1);
     /* In this order: a turn that fails raises the count before it settles. */
     bool is_settled = rl_durable_is_settled(cell);
     if (!durable->state.value || rl_durable_is_stale(cell))
