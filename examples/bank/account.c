@@ -67,7 +67,13 @@ static const ProtobufCMessageDescriptor *const events[] = {&bank__deposited__des
                                                            &bank__withdrawn__descriptor, NULL};
 
 const relive_kind bank_account = {
-    RELIVE_KIND_INIT,     .name = "account",     .state = &bank__account__descriptor,
-    .commands = commands, .events = events,      .decide = decide,
-    .apply = apply,       .snapshot_every = 100, .snapshots_kept = 2,
+    RELIVE_KIND_INIT,
+    .name = "account",
+    .state = &bank__account__descriptor, /* or a struct of your own */
+    .commands = commands,
+    .events = events,
+    .decide = decide,
+    .apply = apply,
+    .snapshot_every = 100,
+    .snapshots_kept = 2,
 };

@@ -15,8 +15,9 @@
 #define RELIVE_MAX_BEHAVIOURS 100                   /* on one actor's stack */
 
 /* Past these, RELIVE_OVERLOADED. */
-#define RELIVE_MAX_PENDING 1000000 /* of each of an actor's timers and asks, and deferred replies \
-                                    */
-#define RELIVE_MAX_SUBSCRIBERS 16  /* to dead letters */
+#define RELIVE_MAX_PENDING                                                                       \
+    1000000                       /* of each of an actor's timers and asks, and deferred replies \
+                                   */
+#define RELIVE_MAX_SUBSCRIBERS 16 /* to dead letters */
 
 #endif

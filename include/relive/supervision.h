@@ -10,11 +10,9 @@
 RELIVE_BEGIN_DECLARATIONS
 
 /* Causes of your own are not negative. A failure that names none has 0. */
-#define RELIVE_CAUSE_FATAL (-1)  /* for relive_fail: escalate by default */
-#define RELIVE_CAUSE_KILLED (-2) /* by RELIVE_KILL */
-#define RELIVE_CAUSE_DEATH_PACT                                      \
-    (-3) /* it did not handle the notice of an actor that it watched \
-          */
+#define RELIVE_CAUSE_FATAL (-1)      /* for relive_fail: escalate by default */
+#define RELIVE_CAUSE_KILLED (-2)     /* by RELIVE_KILL */
+#define RELIVE_CAUSE_DEATH_PACT (-3) /* it did not handle a death notice */
 
 struct relive_failure {
     int cause;
