@@ -89,8 +89,10 @@ struct cell {
     bool is_restart : 1;   /* the start under way follows pre_restart */
     bool is_forgotten : 1; /* its name is free, or is to be as soon as it has ended */
     bool owns_argument : 1;
-    bool is_backing_off : 1; /* and has mail, so a shutdown waits for it */
-    bool must_start : 1;     /* it takes no order before its first start */
+    bool is_backing_off : 1;  /* and has mail, so a shutdown waits for it */
+    bool must_start : 1;      /* it takes no order before its first start */
+    bool awaits_own_stop : 1; /* which is behind the gate: it takes no mail meanwhile */
+    bool has_stopped_children : 1;
 
     /* Under its parent's family lock. */
     uint8_t marks;

@@ -68,7 +68,7 @@ void rl_classes_free(struct classes *classes);
 relive_status rl_class_from_props(struct actor_class *actor_class, const relive_props *props,
                                   relive_error *error);
 /* Finds or makes the class of the props. It lives as long as the system. */
-relive_status rl_class_for_props(relive_system *system, const relive_props *props,
+relive_status rl_class_for_props(relive_system *system, const relive_props *given,
                                  const struct actor_class **actor_class, relive_error *error);
 
 #endif

@@ -46,7 +46,7 @@ struct dispatcher {
 };
 
 relive_status rl_dispatcher_open(relive_system *system, size_t worker_count,
-                                 struct dispatcher **dispatcher, relive_error *error);
+                                 struct dispatcher **opened, relive_error *error);
 /* In this order, and each takes NULL. Between the first two, whoever else wakes workers must end.
  */
 void rl_dispatcher_await_idle(struct dispatcher *dispatcher);

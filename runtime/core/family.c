@@ -38,7 +38,7 @@ static void open_cell(struct cell *cell, const struct cell *parent)
     pthread_mutex_unlock(&cell->lock);
 }
 
-/* A parent that stops adopting takes its family lock next, and so finds every child it got. */
+/* A parent that stops adopting takes its family lock later, and so finds every child it got. */
 static bool is_adopting(relive_system *system, relive_ref actor)
 {
     struct cell *cell = rl_cell_lock(&system->cells, actor);

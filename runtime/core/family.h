@@ -15,7 +15,7 @@ struct birth {
 
 /* The new actor takes mail at once, and first runs when the caller passes its cell to rl_schedule.
  * With RELIVE_EXISTS, `actor` is whoever has the name. */
-relive_status rl_family_add(relive_system *system, const struct birth *birth, struct cell **cell,
+relive_status rl_family_add(relive_system *system, const struct birth *birth, struct cell **born,
                             relive_ref *actor, relive_error *error);
 
 /* False for a guardian. */

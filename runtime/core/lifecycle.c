@@ -67,7 +67,6 @@ static void begin_stop(relive_turn *turn)
     pthread_mutex_lock(&cell->lock);
     cell->adopting = false;
     pthread_mutex_unlock(&cell->lock);
-    rl_children_stop(turn->courier, cell, 0);
 }
 
 static void resume(relive_turn *turn)
@@ -317,6 +316,10 @@ static enum pace stop(relive_turn *turn)
     struct cell *cell = turn->cell;
     if (!is_settled(cell))
         return PACE_PARK;
+    /* Only now, so that it follows all that the actor has sent them and stored. */
+    if (!cell->has_stopped_children)
+        rl_children_stop(turn->courier, cell, 0);
+    cell->has_stopped_children = true;
     if (has_children_stopping(turn->system, cell))
         return PACE_IDLE;
     rl_supervision_drop_reports(turn->system, cell, "stop");

@@ -52,11 +52,24 @@ static struct envelope *take(relive_turn *turn, struct envelope *envelope)
     return envelope;
 }
 
+/* For an actor with an extension. */
+static enum pace admit(struct cell *cell, const struct envelope *envelope)
+{
+    const struct actor_extension *extension = cell->actor_class->extension;
+    if (!cell->awaits_own_stop)
+        return extension->admit(cell, envelope);
+    if (!extension->is_settled(cell))
+        return PACE_PARK;
+    /* The stop is among its orders now, unless its turn was dropped. */
+    cell->awaits_own_stop = false;
+    return PACE_YIELD;
+}
+
 static enum pace handle(relive_turn *turn, struct envelope *envelope)
 {
     struct cell *cell = turn->cell;
     const struct actor_extension *extension = cell->actor_class->extension;
-    enum pace pace = extension ? extension->admit(cell, envelope) : PACE_DONE;
+    enum pace pace = extension ? admit(cell, envelope) : PACE_DONE;
     if (pace != PACE_DONE) {
         struct envelope_queue one = {0};
         rl_queue_push(&one, envelope);

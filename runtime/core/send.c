@@ -13,16 +13,16 @@ enum {
 };
 
 relive_status rl_sending_prepare(struct sending *sending, relive_system *system,
-                                 const ProtobufCMessage *message, const relive_send_options *given,
-                                 relive_error *error)
+                                 const ProtobufCMessage *message,
+                                 const relive_send_options *options, relive_error *error)
 {
-    relive_send_options options = {0};
+    relive_send_options ours = {0};
     relive_status status = RELIVE_OK;
     struct slice id;
-    if (given)
-        status = rl_options_read(&options, sizeof options, given, "relive_send_options", error);
-    if (status == RELIVE_OK && options.id)
-        status = rl_name_check(options.id, RELIVE_MAX_ID_BYTES, "the command id", &id, error);
+    if (options)
+        status = rl_options_read(&ours, sizeof ours, options, "relive_send_options", error);
+    if (status == RELIVE_OK && ours.id)
+        status = rl_name_check(ours.id, RELIVE_MAX_ID_BYTES, "the command id", &id, error);
     struct payload payload;
     if (status == RELIVE_OK)
         status = rl_payload_check(&payload, message, RELIVE_MAX_PAYLOAD_BYTES,
@@ -30,11 +30,11 @@ relive_status rl_sending_prepare(struct sending *sending, relive_system *system,
     if (status != RELIVE_OK)
         return status;
 
-    sending->envelope = rl_envelope_create(system, &payload, options.id, sending->asked);
+    sending->envelope = rl_envelope_create(system, &payload, ours.id, sending->asked);
     if (!sending->envelope)
         return rl_no_memory(error);
-    sending->envelope->sender = options.sender;
-    sending->timeout_ms = options.timeout_ms ? options.timeout_ms : DEFAULT_TIMEOUT_MS;
+    sending->envelope->sender = ours.sender;
+    sending->timeout_ms = ours.timeout_ms ? ours.timeout_ms : DEFAULT_TIMEOUT_MS;
     return RELIVE_OK;
 }
 

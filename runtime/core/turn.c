@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "runtime/core/behaviour.h"
 #include "runtime/core/core.h"
-#include "runtime/core/family.h"
 
 void rl_turn_init(relive_turn *turn, struct courier *courier)
 {
@@ -57,7 +56,6 @@ const relive_message *rl_turn_begin(relive_turn *turn, struct envelope *envelope
     turn->now = 0;
     turn->is_gated = turn->cell->actor_class->extension != NULL;
     turn->disposal = DISPOSAL_ANSWER;
-    turn->stops_itself = false;
     turn->unstashes = false;
     turn->has_reply = false;
     turn->is_duplicate = false;
@@ -361,7 +359,6 @@ static void drop_outputs(relive_turn *turn)
     struct courier *courier = turn->courier;
     struct envelope *first = turn->outputs.first;
     turn->outputs.first = NULL;
-    turn->stops_itself = false;
     courier->status = RELIVE_NOT_STORED;
     courier->cause = "the turn that sent it did not end well";
     rl_courier_release(courier, first);
@@ -388,8 +385,6 @@ void rl_turn_end(relive_turn *turn)
     if (turn->outputs.first)
         rl_courier_release(turn->courier, turn->outputs.first);
     turn->outputs.first = NULL;
-    if (turn->stops_itself)
-        rl_family_stop(turn->courier, rl_cell_ref(turn->cell));
     rl_courier_flush(turn->courier);
     if (turn->arena.used)
         rl_arena_reset(&turn->arena);

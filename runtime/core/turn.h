@@ -42,7 +42,6 @@ struct relive_turn {
     relive_ref forward_ref;
     char *forward_name; /* its own allocation, or NULL */
     relive_promise promise;
-    bool stops_itself;
     bool unstashes; /* at its end, with the message that it stashed */
 
     bool has_reply;

@@ -130,7 +130,7 @@ static bool is_self(const struct cell *cell, relive_address address)
 {
     if (address.ref.id)
         return address.ref.id == rl_cell_ref(cell).id;
-    return cell->actor_class->extension && address.name && strcmp(address.name, cell->name) == 0;
+    return address.name && strcmp(address.name, cell->name) == 0;
 }
 
 relive_status relive_turn_stop(relive_turn *turn, relive_address actor, relive_stop_mode mode)
@@ -147,12 +147,8 @@ relive_status relive_turn_stop(relive_turn *turn, relive_address actor, relive_s
         status = rl_stop_prepare(turn->system, mode, &stop, &turn->error);
     if (status != RELIVE_OK)
         return status == RELIVE_STOPPED ? RELIVE_OK : status;
-    /* Its own stop is not seen outside before it is settled, and must come before its next mail. */
-    if (mode == RELIVE_STOP_NOW && is_self(turn->cell, actor)) {
-        turn->stops_itself = true;
-        rl_envelope_free(stop);
-        return RELIVE_OK;
-    }
+    if (mode == RELIVE_STOP_NOW && turn->cell->actor_class->extension && is_self(turn->cell, actor))
+        turn->cell->awaits_own_stop = true;
     return output_to(turn, actor, stop, release_stop);
 }
 

@@ -90,6 +90,8 @@ static void meddle(relive_turn *turn, struct life *life)
         atomic_fetch_add_explicit(&life->open_asks, 1, memory_order_relaxed);
     else if (deed < 60)
         crowd_spawn(crowd, turn, seed);
+    else if (deed < 61 && random_below(seed, 2))
+        relive_turn_stop(turn, relive_to(relive_self(turn)), RELIVE_STOP_NOW);
     else if (deed < 62)
         relive_turn_stop(turn, crowd_pick(crowd, seed),
                          (relive_stop_mode)(1 + random_below(seed, 3)));

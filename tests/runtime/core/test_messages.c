@@ -185,6 +185,31 @@ static void an_actor_that_stops_itself_answers_first_and_takes_no_more(void)
     expect("a:stop");
 }
 
+static void a_durable_actor_whose_turn_is_not_stored_does_not_stop_itself(void)
+{
+    begin_with("a");
+    rl_memory_store_fail_commit(play.rig.store, COMMIT_REFUSED, 0);
+    request("a", "add; stop a");
+    tell("a", "count");
+    expect_answer(RELIVE_NOT_STORED, "");
+    advance(1000);
+    expect("a:0");
+}
+
+static void a_durable_actors_children_are_stopped_behind_its_last_write(void)
+{
+    begin_with("a");
+    tell("a", "spawn kid");
+    forget_notes();
+    play.rig.manual.paused = RIG_WRITER;
+    tell("a", "add");
+    expect("");
+    stop("a", RELIVE_STOP_NOW);
+    expect("");
+    play.rig.manual.paused = NULL;
+    expect("kid:stop a:stop");
+}
+
 static void a_stop_that_runs_out_of_time_says_so_and_keeps_nothing(void)
 {
     relive_error error;
@@ -274,6 +299,8 @@ int main(void)
         SCENE(a_full_mailbox_refuses_at_once, ALL),
         SCENE(a_graceful_stop_comes_after_the_queued_mail, ALL),
         SCENE(an_actor_that_stops_itself_answers_first_and_takes_no_more, ALL),
+        SCENE(a_durable_actor_whose_turn_is_not_stored_does_not_stop_itself, DURABLE),
+        SCENE(a_durable_actors_children_are_stopped_behind_its_last_write, DURABLE),
         SCENE(a_stop_that_runs_out_of_time_says_so_and_keeps_nothing, ALL),
         SCENE(an_actor_gives_way_after_its_throughput, ALL),
         SCENE(an_actor_gives_way_at_its_deadline, ALL),

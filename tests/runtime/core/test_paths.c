@@ -34,7 +34,9 @@ static void an_actor_is_found_at_its_path_while_it_lives(void)
     play.call = check_paths;
     begin_with("a");
     tell("a", "spawn kid; tell kid call");
-    expect_of("kid", strcat(strcpy(play.failed_on, "start "), path));
+    char notes[TEXT_BYTES];
+    snprintf(notes, sizeof notes, "start %s", path);
+    expect_of("kid", notes);
     assert_int_equal(found_at(path), role("kid")->ref.id);
     stop("a", RELIVE_STOP_NOW);
     forget_notes();
