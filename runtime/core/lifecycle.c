@@ -118,6 +118,8 @@ void rl_lifecycle_end_turn(relive_turn *turn)
         struct failure *failure = rl_failure_create(turn);
         if (failure) {
             rl_lifecycle_fail_with(turn, failure);
+        } else if (turn->cell->phase == PHASE_FAILING) {
+            rl_failure_log_turn(turn, "escalate");
         } else {
             /* With no memory to tell its parent, the one safe decision is taken here. */
             rl_failure_log_turn(turn, "stop");

@@ -228,7 +228,9 @@ enum pace rl_supervise(relive_turn *turn)
     rl_failure_log(turn->system, &failure->seen, path ? path : failure->seen.path,
                    names[directive]);
     carry_out(turn->courier, cell, child, directive, failure);
-    if (directive == RELIVE_ESCALATE && !turn->has_failed)
+    /* If the decider failed, that failure takes this one's place, provided there is memory for it.
+     */
+    if (directive == RELIVE_ESCALATE)
         rl_lifecycle_fail_with(turn, failure);
     else
         rl_failure_release(turn->system, failure);

@@ -365,6 +365,23 @@ static void an_escalation_past_the_guardian_stops_the_system_and_tells_the_host(
     assert_contains(error.message, "/a/kid failed");
 }
 
+static void run_out_of_memory(relive_turn *turn)
+{
+    (void)turn;
+    atomic_store(&play.rig.memory.countdown, 1);
+}
+
+static void a_guardians_decider_that_fails_with_no_memory_left_still_tells_the_host(void)
+{
+    relive_error error;
+    always("p", RELIVE_RESUME);
+    role("p")->deciding = "call; fail";
+    play.call = run_out_of_memory;
+    begin_with("a");
+    ask("a", "fail", RELIVE_FAILED, "as told");
+    assert_status(relive_shutdown(play.rig.system, 10, &error), RELIVE_FAILED, &error);
+}
+
 static void the_guardian_has_the_hosts_strategy(void)
 {
     const relive_supervision once = {RELIVE_SUPERVISION_INIT, .max_restarts = 1};
@@ -424,6 +441,7 @@ int main(void)
         SCENE(a_failure_of_an_earlier_child_of_the_name_is_ignored, PLAIN),
         SCENE(a_resume_that_a_restart_overtook_does_not_end_a_later_failure, PLAIN),
         SCENE(an_escalation_past_the_guardian_stops_the_system_and_tells_the_host, ALL),
+        SCENE(a_guardians_decider_that_fails_with_no_memory_left_still_tells_the_host, WOKEN),
         SCENE(the_guardian_has_the_hosts_strategy, PLAIN),
         SCENE(the_log_gets_each_failure_with_its_path_cause_type_and_decision, PLAIN),
     };
