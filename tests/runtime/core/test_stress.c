@@ -1,7 +1,8 @@
 /* Several drivers stir a crowd of actors, on real threads and on one. By its seed, a run may also
  * have commits and allocations fail, or be shut down in full swing.
  *
- * RELIVE_STRESS_SEEDS sets how many seeds are run. */
+ * RELIVE_STRESS_SEEDS sets how many seeds are run, and an argument such as '*threads' which tests.
+ */
 #include "base/manual_host.h"
 #include "journal/memory.h"
 #include "runtime/system.h"
@@ -236,8 +237,10 @@ static void the_rules_hold_on_real_threads(void **state)
     }
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
+    if (count > 1)
+        cmocka_set_test_filter(arguments[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_rules_hold_on_one_thread),
         cmocka_unit_test(the_rules_hold_on_real_threads),
