@@ -248,7 +248,10 @@ void rl_family_leave(struct courier *courier, struct cell *cell)
     if (cell->next_sibling)
         cell->next_sibling->previous_sibling = cell->previous_sibling;
     struct restart_record *restarts = cell->restarts;
-    if ((cell->marks & MARK_ASKED_TO_STOP) && --parent->children_stopping == 0) {
+    bool was_awaited = cell->marks & MARK_ASKED_TO_STOP;
+    /* Before its parent can go on, so that no actor is counted once a shutdown has returned. */
+    rl_cell_give_back(&courier->system->cells, cell);
+    if (was_awaited && --parent->children_stopping == 0) {
         pthread_mutex_lock(&parent->lock);
         if (parent->holds_children || !parent->adopting)
             rl_order_locked(courier, parent, ORDER_LOOK);

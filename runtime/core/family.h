@@ -40,7 +40,7 @@ void rl_children_resume(struct courier *courier, struct cell *cell);
 /* Holds or frees the children, as the actor's phase and its own hold require. */
 void rl_children_update_hold(struct courier *courier, struct cell *cell);
 
-/* In the child's last turn. */
+/* In the child's last turn. It gives the cell back. */
 void rl_family_leave(struct courier *courier, struct cell *cell);
 
 #endif

@@ -397,10 +397,11 @@ static enum pace vanish(relive_turn *turn)
 
     struct envelope *notices = rl_watch_detach(cell);
     bool is_guardian = !cell->parent;
-    if (!is_guardian)
-        rl_family_leave(turn->courier, cell);
     turn->cell = NULL;
-    rl_cell_give_back(&system->cells, cell);
+    if (is_guardian)
+        rl_cell_give_back(&system->cells, cell);
+    else
+        rl_family_leave(turn->courier, cell);
     rl_watch_notify(turn->courier, notices);
     if (is_guardian)
         rl_core_guardian_ended(system);
