@@ -48,6 +48,18 @@ static relive_status check_file(const char *folder, relive_error *error)
     return RELIVE_OK;
 }
 
+/* An owner can die between making a transaction durable and naming it in the lock file. If a reader
+ * keeps that file in use, reads go on seeing the transaction before, until the next write finds the
+ * dead owner's lock. A new owner must not read one state and then write on top of another. */
+static int recover_write_lock(MDB_env *environment)
+{
+    MDB_txn *transaction;
+    int code = mdb_txn_begin(environment, NULL, 0, &transaction);
+    if (code == 0)
+        mdb_txn_abort(transaction);
+    return code;
+}
+
 relive_status rl_database_open(struct database *database, const char *path, enum database_mode mode,
                                size_t map_bytes, relive_error *error)
 {
@@ -71,6 +83,8 @@ relive_status rl_database_open(struct database *database, const char *path, enum
         code = mdb_env_get_fd(environment, &descriptor);
     if (code == 0 && fcntl(descriptor, F_SETFD, FD_CLOEXEC) != 0)
         code = errno;
+    if (code == 0 && mode == DATABASE_WRITE)
+        code = recover_write_lock(environment);
     return code == 0 ? RELIVE_OK : rl_database_fail(code, "open", error);
 }
 

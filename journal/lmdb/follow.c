@@ -124,6 +124,9 @@ relive_status rl_generation_check_ring(struct view *view, relive_error *error)
     struct generation *generation = view->generation;
     uint64_t reached = generation->head.position, later;
     relive_status status = rl_ring_find_later(&generation->ring, &generation->head, &later, error);
+    /* An owner that reopens needs no later batch to know that its last one was acknowledged. */
+    if (!later && generation->site->acknowledged > reached)
+        later = generation->site->acknowledged + 1;
     if (status != RELIVE_OK || !later)
         return status;
     /* An owner may have started meanwhile. */

@@ -18,6 +18,9 @@ struct site {
     struct host host;
     struct folder folder;
     struct lmdb_settings settings; /* with the defaults filled in */
+    /* How far this handle had committed when it last gave a generation up, or 0. It changes with
+     * the gate closed. */
+    uint64_t acknowledged;
 };
 
 struct generation {

@@ -93,9 +93,9 @@ static relive_status close_store(struct backend *backend, relive_error *error)
     struct store *store = rl_store_of(backend);
     relive_status status = store->owning ? leave_clean(store, error) : RELIVE_OK;
     if (status != RELIVE_OK)
-        rl_error_prefix(error, status,
-                        "store " QUOTED " was not closed cleanly, but no acknowledged turn is lost",
-                        store->site.folder.path);
+        rl_error_prefix(error, status, "store " QUOTED " was not closed cleanly%s",
+                        store->site.folder.path,
+                        status == RELIVE_DAMAGED ? "" : ", but no acknowledged turn is lost");
     free_store(store);
     return status;
 }

@@ -127,6 +127,8 @@ relive_status rl_store_take_up(struct store *store, bool drop_index, relive_erro
     /* LMDB cannot have the same files open twice, so reads wait. If this fails they follow the
      * files, as another process would. */
     pthread_rwlock_wrlock(&store->gate);
+    if (store->owned)
+        store->site.acknowledged = store->owned->head.position;
     drop_current(store);
     store->owned = NULL;
     relive_status status = rl_folder_read_current(&store->site.folder, &current, error);

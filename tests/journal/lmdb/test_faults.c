@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -12,6 +13,7 @@
 static struct {
     long countdown; /* the call that brings it to 0 is struck */
     bool kills;
+    bool kills_after_commit; /* once LMDB's last write of a transaction is done */
     bool refuses_direct_writes;
     long syncs;
 } fault;
@@ -56,7 +58,10 @@ ssize_t faulty_pwrite(int descriptor, const void *bytes, size_t size, off_t at)
         errno = EINVAL;
         return -1;
     }
-    return strikes() ? -1 : syscall(SYS_pwrite64, descriptor, bytes, size, at);
+    ssize_t written = strikes() ? -1 : syscall(SYS_pwrite64, descriptor, bytes, size, at);
+    if (fault.kills_after_commit && fcntl(descriptor, F_GETFL) & O_DSYNC)
+        raise(SIGKILL);
+    return written;
 }
 
 ssize_t faulty_pwrite64(int descriptor, const void *bytes, size_t size, off_t at)
@@ -190,6 +195,63 @@ static void taking_over_rebuilding_and_closing_survive_a_kill_at_every_step(void
 {
     kill_at_every_step(*state, fill_store_and_ring, recover_and_die,
                        check_nothing_is_lost_or_left_over);
+}
+
+static void read_until_killed(struct rig *rig)
+{
+    open_store(rig, RELIVE_READ);
+    rig->acknowledged->finished = true;
+    for (;;)
+        pause();
+}
+
+/* With a reader there, LMDB's lock file outlives the owner, and names the transaction before. */
+static void kill_beside_a_reader_and_take_over(struct rig *rig, void (*work)(struct rig *rig),
+                                               uint64_t unacknowledged)
+{
+    fill_store(rig);
+    close_store(rig);
+    pid_t reader = start_child(rig, read_until_killed);
+    while (!rig->acknowledged->finished)
+        sched_yield();
+    run_and_kill(rig, work);
+    relive_error error;
+    relive_status status = try_open(rig, RELIVE_WRITE, &error);
+    kill(reader, SIGKILL);
+    await_child(reader);
+    assert_status(status, RELIVE_OK, &error);
+    for (size_t actor = 0; actor < 10; actor++)
+        rig->acknowledged->heads[actor] += unacknowledged / 10;
+    commit_turns(rig, 0, 10, 30);
+    check_nothing_is_lost_or_left_over(rig);
+}
+
+static void die_having_emptied_the_ring(struct rig *rig)
+{
+    commit_without_closing(rig);
+    fault.kills_after_commit = true;
+    let_move(rig);
+    fail();
+}
+
+static void a_kill_at_the_end_of_a_move_beside_a_reader_leaves_a_store_that_opens(void **state)
+{
+    kill_beside_a_reader_and_take_over(*state, die_having_emptied_the_ring, 0);
+}
+
+static void die_having_bypassed_the_ring(struct rig *rig)
+{
+    open_store(rig, RELIVE_WRITE);
+    let_move(rig);
+    /* The commit is never acknowledged, but it is on disk. */
+    fault.kills_after_commit = true;
+    (void)try_commit(rig, 0, 10, 1000, NULL);
+    fail();
+}
+
+static void a_kill_at_the_end_of_a_large_commit_beside_a_reader_reuses_no_position(void **state)
+{
+    kill_beside_a_reader_and_take_over(*state, die_having_bypassed_the_ring, 1000);
 }
 
 /* Commits as the writer does, and then learns what became of a commit that was in doubt. */
@@ -327,6 +389,22 @@ static void a_batch_whose_sync_failed_is_not_seen_until_the_store_has_reopened(v
     assert_whole(rig);
 }
 
+static void reopening_refuses_a_ring_that_has_lost_what_this_owner_acknowledged(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    open_store(rig, RELIVE_CREATE);
+    commit_turns(rig, 0, 1, 1);
+    flip_byte(file_path(rig, FIRST "/ring"), 80);
+    assert_status(rig->backend->table->reopen(rig->backend, &error), RELIVE_DAMAGED, &error);
+    assert_contains(error.message, "positions 2 to 2 were acknowledged");
+    assert_int_equal(head_of(rig, 0, &error), REFUSED);
+
+    flip_byte(file_path(rig, FIRST "/ring"), 80);
+    assert_ok(rig->backend->table->reopen(rig->backend, &error));
+    assert_whole(rig);
+}
+
 static void fill_the_disk_and_free_it(struct rig *rig)
 {
     relive_error error;
@@ -371,11 +449,14 @@ int main(void)
         rig_test(creation_survives_a_kill_at_every_step),
         rig_test(compaction_survives_a_kill_at_every_step),
         rig_test(taking_over_rebuilding_and_closing_survive_a_kill_at_every_step),
+        rig_test(a_kill_at_the_end_of_a_move_beside_a_reader_leaves_a_store_that_opens),
+        rig_test(a_kill_at_the_end_of_a_large_commit_beside_a_reader_reuses_no_position),
         rig_test(nothing_acknowledged_is_lost_whichever_system_call_fails),
         rig_test(nothing_is_lost_or_leaked_whichever_allocation_fails),
         rig_test(a_reader_that_runs_out_of_memory_says_so_and_never_calls_it_damage),
         rig_test(a_commit_is_one_sync_and_a_reader_syncs_before_it_trusts_the_ring),
         rig_test(a_batch_whose_sync_failed_is_not_seen_until_the_store_has_reopened),
+        rig_test(reopening_refuses_a_ring_that_has_lost_what_this_owner_acknowledged),
         rig_test(a_full_disk_refuses_commits_and_still_serves_reads),
         rig_test(a_file_system_without_direct_writes_does_as_well),
     };
