@@ -41,7 +41,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     add("--json", action="store_true", help="one JSON object a row")
     add("--rounds", type=int, help=f"runs of each candidate; {FULL[0]}, at least {MIN_ROUNDS}")
     add("--seconds", type=positive, help=f"the length of a run; {FULL[1]}")
-    add("--scale", type=positive, default=1, help="multiplies the actors and preloaded events")
+    add("--scale", type=positive, default=1, help="multiplies the actors, messages and preload")
     add("--folder", type=Path, help="where the stores go, on a real disk; .build/bench")
     add("--only", metavar="CANDIDATE", help="run one candidate alone, such as relive")
     add("--attach", metavar="COMMAND",
@@ -129,8 +129,10 @@ def report(row: Row, runs: Runs, options: argparse.Namespace) -> str:
     candidates = {name: summarise(figures) for name, figures in runs.items()}
     peer = ratio = None
     if not options.only:
-        peer = max(row.peers, key=lambda name: candidates[name]["median"])
-        ratio = candidates[next(iter(row.commands))]["median"] / candidates[peer]["median"]
+        best = min if row.lower_is_better else max
+        peer = best(row.peers, key=lambda name: candidates[name]["median"])
+        ours, theirs = candidates[next(iter(row.commands))]["median"], candidates[peer]["median"]
+        ratio = theirs / ours if row.lower_is_better else ours / theirs
     if options.json:
         return json.dumps({
             "row": row.name, "ratio": ratio and round(ratio, 3), "target": row.target, "to": peer,

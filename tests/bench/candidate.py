@@ -47,10 +47,20 @@ class Process:
         fields = Path(f"/proc/{self.child.pid}/stat").read_text().rpartition(")")[2].split()
         return int(fields[11]) + int(fields[12])
 
+    def resident_bytes(self) -> int:
+        """Counted from the page tables: the kernel's running total lags behind."""
+        summary = Path(f"/proc/{self.child.pid}/smaps_rollup").read_text()
+        return int(summary.partition("Rss:")[2].split()[0]) * 1024
+
     def wait_until_ready(self) -> None:
         """Also waits for its threads to go quiet, so that no run pays for the preparation."""
         if (line := self.read_line()) != "ready\n":
             raise Failure(f"{self.name} printed {line!r}, not 'ready'")
+        self.settle()
+
+    def settle(self) -> None:
+        """Lets it run until it is quiet, and holds it."""
+        self.child.send_signal(signal.SIGCONT)
         for _ in range(SETTLE_STEPS):
             before = self.processor_ticks()
             time.sleep(SETTLE_STEP_SECONDS)

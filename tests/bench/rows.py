@@ -1,12 +1,14 @@
 """The rows of the benchmark. To add one, write its programs (see candidate.py) and list it here."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 
 @dataclass(frozen=True)
 class Row:
-    """The ratio is the first candidate's median to that of the best of `peers`.
+    """The ratio is the first candidate's median to that of the best of `peers`, or if lower is
+    better, its inverse.
 
     Each command runs in an empty folder of its own. Other candidates are only shown."""
     name: str
@@ -16,15 +18,20 @@ class Row:
     commands: dict[str, list[str]]
     peers: tuple[str, ...]
     setting: str = ""  # handed to each run
+    lower_is_better: bool = False
 
 
 def all_rows(build: Path, scale: float) -> list[Row]:
     programs = build / "tests" / "bench"
+    return durable_rows(programs / "durable", scale) + actor_rows(programs / "actors", scale)
+
+
+def durable_rows(programs: Path, scale: float) -> list[Row]:
     many = max(1, round(1_000_000 * scale))
     preload = max(1, round(2_000_000 * scale))
 
     def durable(program: str, actors: int) -> list[str]:
-        return [f"{programs}/durable/{program}", "store", str(actors), str(preload)]
+        return [f"{programs}/{program}", "store", str(actors), str(preload)]
 
     def beside_peers(name: str, actors: int, in_flight: int, target: float) -> Row:
         commands = {program: durable(program, actors)
@@ -40,4 +47,37 @@ def all_rows(build: Path, scale: float) -> list[Row]:
         beside_peers("durable-hot", 1, 1024, target=2.5),
         Row("durable-ids", f"{many:,} actors, 1,024 in flight, an id on each command", "events/s",
             0.6, {"relive-ids": plain + ["ids"], "relive": plain}, ("relive",), "1024"),
+    ]
+
+
+def actor_rows(programs: Path, scale: float) -> list[Row]:
+    many = max(1, round(1_000_000 * scale))
+
+    def candidates(row: str, count: int) -> dict[str, list[str]]:
+        """Each peer runs on all processors and on one: which is faster depends on the machine."""
+        work = [row, str(count)]
+        caf = [f"{programs}/caf", *work]
+        erlang = ["erl", "-noshell", "+P", str(2 * count + 1024), "-pa", str(programs),
+                  "-run", "actors", "main", *work]
+        policy = "stealing" if row == "ping-pong" else "sharing"
+        policy_alone = "sharing" if row == "spawn" else "stealing"
+        return {"relive": [f"{programs}/relive", *work],
+                "caf": caf + [f"--scheduler.policy={policy}"],
+                "caf-1": caf + [f"--scheduler.policy={policy_alone}", "--scheduler.max-threads=1"],
+                "erlang": erlang, "erlang-1": erlang + ["+S", "1"]}
+
+    def speed(name: str, title: str, unit: str, count: int, target: float) -> Row:
+        commands = candidates(name, count)
+        return Row(name, title, unit, target, commands, tuple(commands)[1:])
+
+    crowd = max(many, 10_000)  # fewer would be lost in a runtime's own changes of size
+    resident = [sys.executable, str(Path(__file__).resolve().parent / "resident.py"), str(crowd)]
+    idle = candidates("idle-memory", crowd)
+    return [
+        speed("ping-pong", "one message between two actors", "messages/s", max(1, many // 20), 2),
+        speed("flood", f"{many:,} messages from 100 actors to one", "messages/s", many, 1.5),
+        speed("spawn", f"{many:,} actors that answer a message and end", "actors/s", many, 2),
+        Row("idle-memory", f"{crowd:,} idle actors", "bytes each", 3,
+            {name: resident + idle[name] for name in ("relive", "caf", "erlang")}, ("caf",),
+            lower_is_better=True),
     ]

@@ -1,5 +1,6 @@
 """The benchmark works, at a tiny scale. No figure is judged here."""
 
+import functools
 import json
 import subprocess
 import sys
@@ -13,18 +14,48 @@ from bench import is_in_memory  # noqa: E402 (it needs the path above)
 
 BENCH = [sys.executable, str(ROOT / "tests/bench/bench.py"), "--build", str(BUILD),
          "--scale=0.001", "--seconds=0.02", "--quick"]
+on_disk = unittest.skipIf(is_in_memory(BUILD), "the build folder is not on a real disk")
+
+
+@functools.cache
+def every_row() -> dict[str, dict]:
+    return {row["row"]: row for row in map(json.loads, run(*BENCH, "--json").splitlines())}
 
 
 class Bench(unittest.TestCase):
-    @unittest.skipIf(is_in_memory(BUILD), "the build folder is not on a real disk")
+    @on_disk
     def test_every_row_gives_the_ratio_to_its_better_peer(self) -> None:
-        rows = {row["row"]: row for row in map(json.loads, run(*BENCH, "--json").splitlines())}
+        rows = every_row()
         self.assertLessEqual({f"durable-{name}" for name in ["1024", "64", "1", "hot", "ids"]},
                              set(rows))
         single = rows["durable-1"]["candidates"]
         best = max(single["sqlite"]["median"], single["rocksdb"]["median"])
         self.assertAlmostEqual(rows["durable-1"]["ratio"], single["relive"]["median"] / best, 2)
         self.assertLessEqual(single["relive"]["p50_us"], single["relive"]["p99_us"])
+
+    @on_disk
+    def test_plain_actors_are_set_against_the_fastest_setting_of_either_peer(self) -> None:
+        for row in map(every_row().get, ["ping-pong", "flood", "spawn"]):
+            rates = {name: figures["median"] for name, figures in row["candidates"].items()}
+            ours = rates.pop("relive")
+            self.assertEqual(set(rates), {"caf", "caf-1", "erlang", "erlang-1"})
+            self.assertAlmostEqual(row["ratio"], ours / max(rates.values()), 2)
+
+    @on_disk
+    def test_less_memory_gives_a_higher_ratio(self) -> None:
+        row = every_row()["idle-memory"]
+        sizes = {name: figures["median"] for name, figures in row["candidates"].items()}
+        self.assertAlmostEqual(row["ratio"], sizes["caf"] / sizes["relive"], 2)
+
+    def test_memory_is_what_a_run_adds_and_a_failed_check_gives_no_figure(self) -> None:
+        grower = ("import sys; print('ready', flush=True); input(); kept = b'x' * 50_000_000; "
+                  "print('{}', flush=True); sys.stdin.read(); sys.exit(int(sys.argv[1]))")
+        command = [sys.executable, ROOT / "tests/bench/resident.py", "1000",
+                   sys.executable, "-c", grower]
+        figure = json.loads(run(*command, "0", text="1\n").splitlines()[1])
+        self.assertAlmostEqual(figure["value"], 50_000, delta=5_000)
+        with self.assertRaisesRegex(AssertionError, "failed its check"):
+            run(*command, "1", text="1\n")
 
     @unittest.skipUnless(Path("/dev/shm").is_dir() and is_in_memory(Path("/dev/shm")), "no tmpfs")
     def test_a_folder_in_memory_is_refused(self) -> None:

@@ -1,8 +1,8 @@
-/* What each program of a durable row defines, and what main.c gives it. A failure ends the program.
- */
+/* What each program of a durable row defines for main.c. A failure ends the program. */
 #ifndef BENCH_DURABLE_CANDIDATE_H
 #define BENCH_DURABLE_CANDIDATE_H
 
+#include "program.h"
 #include "work.h"
 
 #ifdef __cplusplus
@@ -32,11 +32,6 @@ void candidate_drain(struct candidate *candidate);
  * of `actor` into `history`. Frees the candidate. Returns false if it keeps no events. */
 bool candidate_read_back(struct candidate *candidate, const char *actor, struct digest *all,
                          struct digest *history);
-
-__attribute__((noreturn, format(printf, 1, 2))) void die(const char *format, ...);
-
-/* Zeroed memory, to free. */
-void *allocate(size_t count, size_t size);
 
 #ifdef __cplusplus
 }

@@ -2,44 +2,15 @@
  * times a run for each line of input, and at its end checks the store against the work. */
 #include "candidate.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum {
     PRELOAD_IN_FLIGHT = 8192, /* below the default capacity of one actor's mailbox */
     MAX_TIMED_STEPS = 1 << 22,
 };
-
-void die(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    fprintf(stderr, "%s: ", program_invocation_short_name);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
-    va_end(arguments);
-    _Exit(1); /* not exit: the store's threads are still running */
-}
-
-void *allocate(size_t count, size_t size)
-{
-    void *memory = calloc(count, size);
-    if (!memory)
-        die("out of memory");
-    return memory;
-}
-
-static double now_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
 
 static int compare_doubles(const void *left, const void *right)
 {
@@ -103,15 +74,6 @@ static void check(struct candidate *candidate, uint64_t actors, uint64_t events)
     work_close(&work);
     require_equal("the store", all, expected_all);
     require_equal(actor, history, expected_history);
-}
-
-static uint64_t parse_count(const char *text)
-{
-    char *end;
-    long long count = strtoll(text, &end, 10);
-    if (*end || count < 1)
-        die("'%s' is not a number above 0", text);
-    return (uint64_t)count;
 }
 
 int main(int argc, char **argv)

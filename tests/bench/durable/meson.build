@@ -7,13 +7,13 @@ ledger_proto = custom_target('ledger',
 
 durable_driver = declare_dependency(
   link_with: static_library('durable_driver', 'main.c', 'work.c', ledger_proto,
-    dependencies: [protobuf_c, xxhash],
+    dependencies: [bench_shared, protobuf_c, xxhash],
   ),
   sources: ledger_proto[1],
-  dependencies: [protobuf_c, xxhash],
+  dependencies: [bench_shared, protobuf_c, xxhash],
 )
 
-bench_programs = [
+bench_programs += [
   executable('relive', 'relive.c', dependencies: [durable_driver, relive]),
   executable('sqlite', 'sqlite.c', dependencies: [durable_driver, dependency('sqlite3')]),
   executable('rocksdb', 'rocksdb.cc',

@@ -1,7 +1,7 @@
 /* Generates the events. It runs inside the timed loops, so it stays clear of printf. */
 #include "work.h"
 
-#include "candidate.h"
+#include "program.h"
 
 #include <stdlib.h>
 #include <string.h>
