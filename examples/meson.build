@@ -1,2 +1,3 @@
 subdir('counter')
 subdir('bank')
+subdir('kernel')

@@ -10,6 +10,7 @@ project_tests = {
   'headers': {},
   'tally': {},
   'demo': {'depends': [relive_command, bank_plugin, bank_program]},
+  'kernel': {'depends': [relive_command, kernel_program]},
   # These two share one plain build, and make it on all cores.
   'install': {'parallel': false},
   'docs': {'parallel': false},
