@@ -87,7 +87,8 @@ struct backend_table {
     relive_status (*reopen)(struct backend *backend, relive_error *error);
 
     /* Adds the subject's newest record to the list, or nothing if it has none. RELIVE_DAMAGED if
-     * that record, or a newer one for all that is known, cannot be read. */
+     * that record, or a newer one for all that is known, cannot be read. For deletions, damage
+     * counts only where it is known to hold one of the actor's. */
     relive_status (*find_last)(struct backend *backend, const struct subject *subject,
                                struct record_list *list, relive_error *error);
     /* Adds a bounded number of the subject's records. For a history, it may leave out records whose

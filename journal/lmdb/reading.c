@@ -127,7 +127,8 @@ relive_status rl_store_find_last(struct backend *backend, const struct subject *
         if (status == RELIVE_OK && entry.position)
             status = visit(&search, &entry, 0, NULL, &matches, error);
     }
-    if (status == RELIVE_OK)
+    /* A hole may hide a deletion too, but that changes no state: its events are only seen again. */
+    if (status == RELIVE_OK && subject->kind != SUBJECT_DELETION)
         status = check_hole(search.view.generation, &hole, matches.last_position, error);
     if (status == RELIVE_OK && matches.last_position &&
         !rl_record_list_add(list, matches.last.bytes, matches.last_position, matches.last_recorded))

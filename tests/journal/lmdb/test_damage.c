@@ -1,6 +1,8 @@
 /* Damage to stored bytes gives a refusal, never a wrong answer, and stops only what it touches. */
 #include "tests/journal/lmdb/rig.h"
 
+#include "journal/journal.h"
+
 enum {
     GROUPS = 10,
     GROUP_ACTORS = 4,
@@ -91,6 +93,54 @@ static void damage_that_no_index_covers_stops_all_who_have_nothing_after_it(void
     assert_int_equal(verify_store(rig).derived, 1);
     assert_ok(rig->backend->table->rebuild(rig->backend, &error));
     assert_whole(rig);
+}
+
+static void delete_and_commit_on(struct rig *rig)
+{
+    relive_error error;
+    relive_journal *journal;
+    relive_raw note = relive_json("note", "{}");
+    relive_new_event events[5];
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        events[i] = (relive_new_event){RELIVE_NEW_EVENT_INIT, .payload = &note.base};
+    relive_append turn = {RELIVE_APPEND_INIT, .actor = "actor/0", .events = events,
+                          .event_count = COUNT_OF(events)};
+    open_store(rig, RELIVE_CREATE);
+    assert_ok(rl_journal_adopt(&rig->host, rig->backend, RELIVE_WRITE, NULL, &journal, &error));
+    assert_ok(relive_journal_append(journal, &turn, 1, &error));
+    rig->acknowledged->heads[0] = turn.seq;
+    assert_ok(relive_journal_delete(journal, "actor/0", 3, &error));
+    commit_turns(rig, 2, 1, 5);
+    commit_turns(rig, 0, 2, 10);
+    let_move(rig);
+}
+
+static void
+damage_that_no_index_covers_neither_stops_later_actors_nor_undoes_deletions(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    relive_journal *journal;
+    run_and_kill(rig, delete_and_commit_on);
+    flip_in_item(rig, FIRST, "log", 3, 100);
+    assert_ok(
+        rl_journal_open_on(&rig->host, rig->scratch.store, RELIVE_READ, NULL, &journal, &error));
+
+    relive_cursor *feed;
+    const relive_event *event;
+    assert_ok(relive_journal_feed(journal, NULL, &feed, &error));
+    assert_ok(relive_cursor_next(feed, &event, &error));
+    assert_int_equal(event->seq, 4);
+    relive_cursor_close(feed);
+
+    relive_head head;
+    assert_ok(relive_journal_head(journal, "actor/0", &head, &error));
+    assert_int_equal(head.seq, 10);
+    assert_int_equal(head.deleted_to, 3);
+    assert_ok(relive_journal_head(journal, "actor/1", &head, &error));
+    assert_int_equal(head.seq, 5);
+    assert_status(relive_journal_head(journal, "actor/2", &head, &error), RELIVE_DAMAGED, &error);
+    assert_ok(relive_journal_close(journal, &error));
 }
 
 static void commit_the_same_a_moment_later(struct rig *rig)
@@ -327,6 +377,7 @@ int main(void)
         rig_test(a_damaged_last_block_hides_its_actors_heads_and_stops_no_commit),
         rig_test(a_damaged_log_is_neither_compacted_nor_indexed_again),
         rig_test(damage_that_no_index_covers_stops_all_who_have_nothing_after_it),
+        rig_test(damage_that_no_index_covers_neither_stops_later_actors_nor_undoes_deletions),
         rig_test(a_block_from_another_history_of_the_store_breaks_the_chain),
         rig_test(a_damaged_or_missing_index_page_stops_its_keys_until_a_rebuild),
         rig_test(a_damaged_filter_stops_nobody),
