@@ -14,6 +14,7 @@ void rl_error_set_list(relive_error *error, relive_status status, const char *fo
     if (vsnprintf(text, sizeof text, format, arguments) < 0)
         text[0] = '\0';
     error->status = status;
+    error->retry_after_ms = 0;
     memcpy(error->message, text, strlen(text) + 1);
 }
 
@@ -46,7 +47,15 @@ void rl_error_prefix(relive_error *error, relive_status status, const char *form
     va_start(arguments, format);
     rl_error_set_list(&context, status, format, arguments);
     va_end(arguments);
+    uint32_t retry_after_ms = error->retry_after_ms;
     rl_error_set(error, status, "%s: %s", context.message, error->message);
+    error->retry_after_ms = retry_after_ms;
+}
+
+void rl_error_copy(relive_error *error, const relive_error *from)
+{
+    if (error)
+        memcpy(error, from, offsetof(relive_error, message) + strlen(from->message) + 1);
 }
 
 const char *relive_status_name(relive_status status)

@@ -24,6 +24,8 @@ RELIVE_TOOL void rl_error_set_errno(relive_error *error, int number, const char 
 RELIVE_TOOL void rl_error_prefix(relive_error *error, relive_status status, const char *format, ...)
     RELIVE_PRINTF(3, 4);
 
+void rl_error_copy(relive_error *error, const relive_error *from);
+
 static inline relive_status rl_status(relive_status status)
 {
     return status;

@@ -137,6 +137,18 @@ static void wake_thread(struct task *handle)
         futex_wake(&task->state);
 }
 
+static relive_status pin_thread(struct task *handle, uint32_t cpu, relive_error *error)
+{
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    if (cpu < CPU_SETSIZE)
+        CPU_SET(cpu, &set);
+    if (pthread_setaffinity_np(CONTAINER_OF(handle, struct thread_task, task)->thread, sizeof set,
+                               &set) != 0)
+        return rl_fail(error, RELIVE_INVALID, "`cpu` is %u, which this process cannot run on", cpu);
+    return RELIVE_OK;
+}
+
 static void stop_thread(struct task *handle)
 {
     struct thread_task *task = CONTAINER_OF(handle, struct thread_task, task);
@@ -160,7 +172,7 @@ static bool thread_in_step(const struct executor *executor)
 
 const struct executor *rl_thread_executor(void)
 {
-    static const struct executor table = {start_thread, wake_thread, stop_thread, wait_on_thread,
-                                          thread_in_step};
+    static const struct executor table = {start_thread, wake_thread,    pin_thread,
+                                          stop_thread,  wait_on_thread, thread_in_step};
     return &table;
 }

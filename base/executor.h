@@ -41,6 +41,8 @@ struct executor {
                            relive_error *error);
     /* The step runs at least once more, and sees what was written before. Cheap if it is awake. */
     void (*wake)(struct task *task);
+    /* Keeps the task on one processor. RELIVE_INVALID if this process cannot use it. */
+    relive_status (*pin)(struct task *task, uint32_t cpu, relive_error *error);
     /* Waits for a step that is running, and frees the task. Nobody may wake it any more. */
     void (*stop)(struct task *task);
     /* False if the deadline came first. */

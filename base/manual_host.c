@@ -132,6 +132,15 @@ static void wake(struct task *task)
     CONTAINER_OF(task, struct manual_task, task)->deadline = DEADLINE_NOW;
 }
 
+/* Its one thread is the caller's, and not for it to move. */
+static relive_status pin(struct task *task, uint32_t cpu, relive_error *error)
+{
+    (void)task;
+    (void)cpu;
+    (void)error;
+    return RELIVE_OK;
+}
+
 static void stop(struct task *handle)
 {
     struct manual_task *task = CONTAINER_OF(handle, struct manual_task, task);
@@ -163,7 +172,7 @@ void rl_manual_host_init(struct manual_host *manual, uint64_t seed)
                  .clock = &manual->clock,
                  .randomness = &manual->randomness,
                  .executor = &manual->executor},
-        .executor = {start, wake, stop, wait_by_stepping, in_step},
+        .executor = {start, wake, pin, stop, wait_by_stepping, in_step},
         .clock = {wall_us, monotonic_ns, manual},
         .randomness = {fill, manual},
         .now_ns = 1000 * NANOSECONDS_PER_MS,

@@ -65,6 +65,14 @@ void rl_table_remove(struct table *table, uint64_t hash, const void *item)
     }
 }
 
+void rl_table_replace(struct table *table, uint64_t hash, const void *item, void *other)
+{
+    struct table_search search = rl_table_search(table, hash);
+    for (const void *found; (found = rl_table_match(table, &search));)
+        if (found == item)
+            table->slots[(search.index - 1) & (table->capacity - 1)].item = other;
+}
+
 void rl_table_clear(struct table *table)
 {
     if (table->count)

@@ -55,6 +55,8 @@ static inline void *rl_table_match(const struct table *table, struct table_searc
 bool rl_table_insert(struct table *table, uint64_t hash, void *item);
 /* Does nothing if the item is not there. */
 void rl_table_remove(struct table *table, uint64_t hash, const void *item);
+/* Puts another item in the place of one that is there. */
+void rl_table_replace(struct table *table, uint64_t hash, const void *item, void *other);
 /* Forgets the items, and keeps the slots. */
 void rl_table_clear(struct table *table);
 /* Frees the slots, not the items. Leaves it empty and usable. */

@@ -85,6 +85,15 @@ bool rl_batch_add_record(struct batch *batch, const struct record *record)
     return true;
 }
 
+void rl_batch_cut_turns(struct batch *batch, size_t count)
+{
+    while (batch->turn_count > count) {
+        size_t size = batch->turns[--batch->turn_count].size;
+        batch->records.size -= size;
+        batch->bytes -= size;
+    }
+}
+
 void rl_batch_link(struct batch *batch, struct submission *submission)
 {
     submission->next = NULL;

@@ -31,6 +31,9 @@ bool rl_batch_add_draft(struct batch *batch, const struct draft *draft, struct s
                         uint64_t seq_before, uint64_t command_key);
 bool rl_batch_add_record(struct batch *batch, const struct record *record);
 
+/* Takes the newest turns out again, until `count` are left. They are not linked yet. */
+void rl_batch_cut_turns(struct batch *batch, size_t count);
+
 void rl_batch_link(struct batch *batch, struct submission *submission);
 bool rl_batch_may_hold_command(const struct batch *batch, uint64_t command_key);
 

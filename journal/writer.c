@@ -115,51 +115,78 @@ static bool add_deletion(struct batch *batch, struct stream *stream, uint64_t to
 }
 
 /* Adds nothing if the draft has nothing to store. False if memory runs out. */
-static bool add_turn(struct batch *batch, struct stream *stream, const struct draft *draft,
-                     uint64_t key)
+static bool add_turn(struct batch *batch, struct stream *stream, const struct draft *draft)
 {
     if (draft->flags & RECORD_DELETION)
         return add_deletion(batch, stream, draft->delete_to);
     if (!draft->sections.size)
         return true;
+    uint64_t key =
+        draft->flags & RECORD_COMMAND ? command_key(rl_stream_name(stream), draft->command_id) : 0;
     if (!rl_batch_add_draft(batch, draft, rl_stream_name(stream), stream->head.seq, key))
         return false;
     stream->head.seq += draft->event_count;
     return true;
 }
 
-struct receipt rl_writer_submit(struct writer *writer, const struct turn_request *request,
-                                struct submission *submission)
+static relive_status add_request(struct writer *writer, const struct turn_request *request)
 {
+    struct batch *batch = writer->open;
     struct stream *stream = request->stream;
     const struct draft *draft = stream ? request->draft : NULL;
-    uint64_t key = draft && (draft->flags & RECORD_COMMAND)
-                       ? command_key(rl_stream_name(stream), draft->command_id)
-                       : 0;
-
-    pthread_mutex_lock(&writer->lock);
-    struct batch *batch = writer->open;
     size_t turn = batch->turn_count;
     relive_status status = admit(writer, request);
-    if (status == RELIVE_OK && draft && !add_turn(batch, stream, draft, key)) {
+    if (status != RELIVE_OK)
+        return status;
+    if (draft && !add_turn(batch, stream, draft)) {
         writer->mode = WRITER_TURN_LOST;
-        status = RELIVE_NOT_STORED;
+        return RELIVE_NOT_STORED;
     }
-    submission->status = status;
-    submission->turn = batch->turn_count > turn ? (uint32_t)turn : NO_TURN;
-    submission->position = 0;
+    request->submission->turn = batch->turn_count > turn ? (uint32_t)turn : NO_TURN;
+    return RELIVE_OK;
+}
+
+struct receipt rl_writer_submit_together(struct writer *writer, const struct turn_request *first)
+{
+    struct receipt receipt = {0};
+    pthread_mutex_lock(&writer->lock);
+    struct batch *batch = writer->open;
     bool is_first = !batch->first;
-    rl_batch_link(batch, submission);
-    batch->bytes += request->held_bytes;
+    size_t turns_before = batch->turn_count;
+    relive_status status = RELIVE_OK;
+    for (const struct turn_request *each = first; each && status == RELIVE_OK; each = each->next)
+        status = add_request(writer, each);
+    /* Only a lost turn can fail after others were added, and then every stream is loaded anew. */
+    if (status != RELIVE_OK)
+        rl_batch_cut_turns(batch, turns_before);
+
+    for (const struct turn_request *each = first; each; each = each->next) {
+        struct submission *submission = each->submission;
+        submission->status = status;
+        submission->position = 0;
+        if (status != RELIVE_OK)
+            submission->turn = NO_TURN;
+        rl_batch_link(batch, submission);
+        batch->bytes += each->held_bytes;
+        receipt.ticket = ++writer->last_ticket;
+        receipt.seq = each->stream ? each->stream->head.seq : receipt.seq;
+    }
     rl_writer_update_room(writer);
-    struct receipt receipt = {.ticket = ++writer->last_ticket,
-                              .seq = stream ? stream->head.seq : 0,
-                              .accepted = status == RELIVE_OK};
     pthread_mutex_unlock(&writer->lock);
 
     if (is_first && writer->task)
         rl_task_wake(writer->task);
+    receipt.accepted = status == RELIVE_OK;
     return receipt;
+}
+
+struct receipt rl_writer_submit(struct writer *writer, const struct turn_request *request,
+                                struct submission *submission)
+{
+    struct turn_request alone = *request;
+    alone.submission = submission;
+    alone.next = NULL;
+    return rl_writer_submit_together(writer, &alone);
 }
 
 uint64_t rl_writer_failures(const struct writer *writer)

@@ -67,6 +67,10 @@ struct turn_request {
     uint64_t expected_seq;     /* or RELIVE_ANY_SEQ */
     uint64_t failures;         /* the count that the caller's state was loaded under */
     size_t held_bytes;         /* what the caller holds until it completes; counts as uncommitted */
+
+    /* For rl_writer_submit_together alone. */
+    struct submission *submission;
+    const struct turn_request *next;
 };
 
 struct receipt {
@@ -79,6 +83,10 @@ struct receipt {
  * barrier allocates nothing. With no turn beside it, it costs no sync. */
 struct receipt rl_writer_submit(struct writer *writer, const struct turn_request *request,
                                 struct submission *submission);
+
+/* The same for a chain of requests on one stream, which are committed together or not at all. The
+ * receipt is the last one's. */
+struct receipt rl_writer_submit_together(struct writer *writer, const struct turn_request *first);
 
 /* These three only read an atomic. */
 uint64_t rl_writer_failures(const struct writer *writer);

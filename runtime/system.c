@@ -84,7 +84,7 @@ static void stop_actors(relive_system *system)
 
 static relive_status dismantle(relive_system *system, relive_error *error)
 {
-    rl_dispatcher_await_idle(system->dispatcher);
+    rl_pools_await_idle(system);
     /* Before the core: the writer may still be on its way out of a completion that woke a worker.
      */
     relive_status status = rl_durables_close(rl_durables(system), error);
@@ -162,12 +162,12 @@ static void flush_gate(relive_system *system)
  * and after the gate was flushed, and no progress between, it was in none of those places. */
 static bool is_at_rest(relive_system *system)
 {
-    uint64_t progress = rl_dispatcher_progress(system->dispatcher);
-    if (!rl_dispatcher_is_idle(system->dispatcher))
+    uint64_t progress = rl_pools_progress(system);
+    if (!rl_pools_are_idle(system))
         return false;
     flush_gate(system);
-    return !atomic_load(&system->backing_off) && rl_dispatcher_is_idle(system->dispatcher) &&
-           progress == rl_dispatcher_progress(system->dispatcher);
+    return !atomic_load(&system->backing_off) && rl_pools_are_idle(system) &&
+           progress == rl_pools_progress(system);
 }
 
 static bool drain(relive_system *system, uint32_t timeout_ms)

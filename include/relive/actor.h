@@ -7,6 +7,7 @@
 #ifndef RELIVE_ACTOR_H
 #define RELIVE_ACTOR_H
 
+#include <relive/overload.h>
 #include <relive/send.h>
 #include <relive/supervision.h>
 
@@ -35,6 +36,12 @@ typedef struct relive_props {
     const relive_supervision *supervision; /* over its children; restarts without limit */
     uint32_t mailbox_capacity;             /* messages; 10,000 */
     uint32_t stash_capacity;               /* messages; 1,000 */
+    const relive_mailbox_policy *mailbox_policy; /* refuses when it is full */
+    const char *dispatcher;                      /* one that relive_options declares; "default" */
+    const char *stage; /* what the metrics call the actors of these props; optional */
+    /* In place of `receive`, for up to `batch_size` messages at once: see relive_item. */
+    relive_status (*receive_bulk)(void *state, const relive_item *items, size_t count);
+    uint32_t batch_size; /* 256 */
 } relive_props;
 #define RELIVE_PROPS_INIT .size = sizeof(relive_props)
 

@@ -17,6 +17,11 @@ typedef struct relive_turn relive_turn;
 typedef struct relive_failure relive_failure;
 typedef struct relive_supervision relive_supervision;
 
+/* See <relive/overload.h>. */
+typedef struct relive_mailbox_policy relive_mailbox_policy;
+typedef struct relive_dispatcher relive_dispatcher;
+typedef struct relive_item relive_item;
+
 /* Lifecycle hooks, for plain and durable actors alike. `context` is the memory that lives and dies
  * with one instance: a plain actor's state, or a durable one's transient context. `message` is the
  * one that this actor failed on, or NULL. */
@@ -89,6 +94,12 @@ typedef struct relive_kind {
     /* After each replay, before the next message: at a start or restart, once the hooks above have
      * run, and when the state alone was loaded again after a failed commit or `apply`. */
     relive_hook_fn *recovered;
+
+    const relive_mailbox_policy *mailbox_policy; /* refuses when it is full */
+    const char *dispatcher;                      /* one that relive_options declares; "default" */
+    /* In place of `decide`, for up to `batch_size` commands at once: see relive_item. */
+    relive_status (*decide_bulk)(const void *state, const relive_item *items, size_t count);
+    uint32_t batch_size; /* 256 */
 } relive_kind;
 #define RELIVE_KIND_INIT .size = sizeof(relive_kind)
 

@@ -13,11 +13,10 @@
 #define RELIVE_MAX_NESTING 100                      /* levels of protobuf messages or JSON values */
 #define RELIVE_MAX_ACTOR_DEPTH 100                  /* levels of children under a guardian */
 #define RELIVE_MAX_BEHAVIOURS 100                   /* on one actor's stack */
+#define RELIVE_MAX_BATCH 4096                       /* messages for a bulk handler */
 
 /* Past these, RELIVE_OVERLOADED. */
-#define RELIVE_MAX_PENDING                                                                       \
-    1000000                       /* of each of an actor's timers and asks, and deferred replies \
-                                   */
-#define RELIVE_MAX_SUBSCRIBERS 16 /* to dead letters */
+#define RELIVE_MAX_PENDING 1000000 /* one actor's timers and asks; its deferred replies */
+#define RELIVE_MAX_SUBSCRIBERS 16  /* to dead letters */
 
 #endif

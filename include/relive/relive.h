@@ -10,6 +10,7 @@
 #include <relive/limits.h>
 #include <relive/log.h>
 #include <relive/message.h>
+#include <relive/overload.h>
 #include <relive/plugin.h>
 #include <relive/recovery.h>
 #include <relive/send.h>

@@ -26,6 +26,7 @@ typedef struct relive_answer {
     uint64_t seq;                /* a durable actor's highest number after the turn */
     const relive_message *reply; /* NULL if the actor gave none */
     const char *error;           /* why the status is not RELIVE_OK; else "" */
+    uint32_t retry_after_ms;     /* as in relive_error */
 } relive_answer;
 
 RELIVE_API void relive_answer_free(relive_answer *answer);
@@ -37,7 +38,7 @@ RELIVE_API relive_status relive_ask(relive_system *system, relive_address to,
                                     const relive_send_options *options, relive_answer **answer,
                                     relive_error *error);
 
-/* Sends, never waits, and wants no answer. */
+/* Sends, and wants no answer. It waits only for a full mailbox that holds its senders. */
 RELIVE_API relive_status relive_tell(relive_system *system, relive_address to,
                                      const ProtobufCMessage *message,
                                      const relive_send_options *options, relive_error *error);

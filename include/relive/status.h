@@ -46,6 +46,7 @@ typedef enum relive_status {
  * hold users' text as it is, so escape it before it goes to a terminal. */
 typedef struct relive_error {
     relive_status status;
+    uint32_t retry_after_ms; /* with RELIVE_OVERLOADED, when it is worth trying again; else 0 */
     char message[RELIVE_ERROR_BYTES];
 } relive_error;
 

@@ -21,7 +21,7 @@ typedef struct relive_options {
     void *log_context;
     uint32_t workers;        /* threads that run actors; one for each processor */
     uint32_t max_actors;     /* alive at once; past it, RELIVE_OVERLOADED; 16,000,000 */
-    uint32_t max_recoveries; /* actors replaying at once; the others wait their turn; 64 */
+    uint32_t max_recoveries; /* actors replaying at once on each dispatcher; 64 */
     const relive_journal_options *journal; /* without a log of its own, it gets the system's */
 
     const relive_supervision
@@ -33,6 +33,8 @@ typedef struct relive_options {
     uint32_t throughput;             /* messages that an actor takes before it gives way; 64 */
     uint32_t throughput_deadline_us; /* it also gives way after this long; 0 for no deadline */
     uint32_t stuck_ms; /* a callback that runs this long is named in the log; 10,000 */
+
+    const relive_dispatcher *const *dispatchers; /* beside "default"; the list ends in NULL */
 } relive_options;
 #define RELIVE_OPTIONS_INIT .size = sizeof(relive_options)
 

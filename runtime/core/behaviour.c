@@ -12,6 +12,8 @@ static relive_status check_plain(relive_turn *turn)
     if (turn->cell->actor_class->extension)
         return rl_fail(&turn->error, RELIVE_MISUSE,
                        "a durable actor cannot become: it picks its behaviour from its state");
+    if (turn->cell->actor_class->receive_bulk)
+        return rl_fail(&turn->error, RELIVE_MISUSE, "an actor with a bulk handler cannot become");
     return RELIVE_OK;
 }
 
@@ -67,20 +69,23 @@ relive_status relive_stash(relive_turn *turn)
     struct extras *extras = rl_cell_extras(turn->cell, turn->system->host.allocator);
     if (!extras)
         return rl_turn_refuse(turn, rl_no_memory(&turn->error));
-    if (extras->stash_count >= turn->cell->actor_class->stash_capacity) {
+    /* With those that the rest of its batch may be about to add. */
+    if (extras->stash_count + extras->stashing_count >= turn->cell->actor_class->stash_capacity) {
         struct label label = rl_cell_label(turn->cell);
         return rl_turn_refuse(turn, rl_fail(&turn->error, RELIVE_OVERLOADED,
                                             "the stash of %s is full, with %u messages", label.text,
                                             extras->stash_count));
     }
+    extras->stashing_count++;
     turn->disposal = DISPOSAL_STASH;
     return RELIVE_OK;
 }
 
-void rl_unstash(struct cell *cell)
+void rl_unstash(relive_turn *turn)
 {
+    struct cell *cell = turn->cell;
     if (cell->extras && cell->extras->stash_count) {
-        rl_mailbox_put_back(cell, &cell->extras->stash);
+        rl_mailbox_put_back(turn->courier, cell, &cell->extras->stash);
         cell->extras->stash_count = 0;
     }
 }
@@ -92,13 +97,13 @@ relive_status relive_unstash_all(relive_turn *turn)
     if (turn->disposal == DISPOSAL_STASH)
         turn->unstashes = true;
     else
-        rl_unstash(turn->cell);
+        rl_unstash(turn);
     return RELIVE_OK;
 }
 
-void rl_behaviour_reset(struct cell *cell)
+void rl_behaviour_reset(relive_turn *turn)
 {
-    rl_unstash(cell);
-    if (cell->extras)
-        cell->extras->behaviour_count = 0;
+    rl_unstash(turn);
+    if (turn->cell->extras)
+        turn->cell->extras->behaviour_count = 0;
 }

@@ -11,8 +11,8 @@ static inline relive_receive_fn *rl_behaviour(const struct cell *cell)
                                              : cell->actor_class->receive;
 }
 
-void rl_unstash(struct cell *cell);
+void rl_unstash(relive_turn *turn);
 /* When an instance ends: the first behaviour is back, and the stash is in the mailbox again. */
-void rl_behaviour_reset(struct cell *cell);
+void rl_behaviour_reset(relive_turn *turn);
 
 #endif

@@ -3,9 +3,10 @@
  * Cells are recycled but not freed while the system lives, so any reference can be followed to a
  * cell and its lock; the generation then tells whether it is still that actor's.
  *
- * Locks are taken in this order: the timers', the subscribers' or a name shard's; one family's; one
- * cell's; then a dispatcher's or the table's. No user's code runs under any of them. Nobody holds
- * two cells' locks: a recycled cell may be the parent of its former parent, so they have no order.
+ * Locks are taken in this order: the timers', the subscribers', the holds' or a name shard's; one
+ * family's; one cell's; then a dispatcher's or the table's. No user's code runs under any of them.
+ * Nobody holds two cells' locks: a recycled cell may be the parent of its former parent, so they
+ * have no order.
  */
 #ifndef RELIVE_RUNTIME_CORE_CELL_H
 #define RELIVE_RUNTIME_CORE_CELL_H
@@ -49,11 +50,13 @@ struct extras {
     struct table watches; /* of notices, by the watched reference */
     struct envelope_queue stash;
     uint32_t stash_count;
+    uint32_t stashing_count; /* by turns that have not ended */
     relive_receive_fn **behaviours;
     size_t behaviour_count;
     size_t behaviour_capacity;
     uint64_t receive_timeout_ms;
     int64_t last_message_ns;
+    int64_t finished_ns; /* its last message, with an adaptive bound */
     struct timer *alarm;
     struct promise *promises; /* under the promises' lock */
     size_t promise_count;     /* the same */
@@ -76,6 +79,12 @@ struct cell {
     bool held;         /* an ancestor has failed */
     bool adopting;     /* it may get new children */
     bool is_watchable; /* it has not yet told its watchers */
+    bool has_held_senders;
+    uint8_t until_sample; /* messages before the next that is timed */
+    size_t mail_bytes;
+    uint32_t hold_count; /* full mailboxes that it has sent to; it takes no mail meanwhile */
+
+    _Atomic uint32_t pace_ns; /* a moving average of its time for a message; 0 if not known */
 
     /* Fixed for the actor's life. */
     uint8_t depth;
@@ -101,6 +110,7 @@ struct cell {
     const struct actor_class *actor_class; /* fixed */
     struct cell *next_ready;               /* for whoever has it queued */
     const void *woken_by;                  /* the same; only a hint, for prefetching */
+    struct dispatcher *dispatcher;         /* the same */
     char *name;                            /* fixed */
     char short_name[SHORT_NAME_BYTES];
     void *context;

@@ -8,6 +8,9 @@
 
 enum {
     DEFAULT_MAILBOX_CAPACITY = 10000,
+    DEFAULT_MAILBOX_BYTES = 256 << 20,
+    DEFAULT_HOLD_TIMEOUT_MS = 30000,
+    DEFAULT_BATCH_SIZE = 256,
     DEFAULT_STASH_CAPACITY = 1000,
     DEFAULT_BACKOFF_MAX_MS = 30000,
 };
@@ -70,35 +73,120 @@ static relive_status read_supervision(relive_supervision *ours, const relive_sup
     return RELIVE_OK;
 }
 
-relive_status rl_class_from_props(struct actor_class *actor_class, const relive_props *props,
+/* The one copy of these bytes, or NULL if memory runs out. */
+static const void *intern(struct classes *classes, struct slice wanted)
+{
+    struct table *table = &classes->table;
+    /* With the size in the hash, no comparison reads past a shorter item. */
+    uint64_t hash = rl_hash(wanted, 0) >> 16 | (uint64_t)wanted.size << 48;
+    pthread_mutex_lock(&classes->lock);
+    struct table_search search = rl_table_search(table, hash);
+    void *kept;
+    while ((kept = rl_table_match(table, &search)) && memcmp(kept, wanted.data, wanted.size) != 0)
+        continue;
+    if (!kept && (kept = rl_copy_text(table->allocator, wanted.data, wanted.size)) &&
+        !rl_table_insert(table, hash, kept)) {
+        rl_release(table->allocator, kept);
+        kept = NULL;
+    }
+    pthread_mutex_unlock(&classes->lock);
+    return kept;
+}
+
+/* What is wrong with the policy, or NULL. */
+static const char *fault_in(const relive_mailbox_policy *policy)
+{
+    int redirects = (policy->redirect_to.id != 0) + (policy->redirect_path != NULL);
+    if ((unsigned)policy->when_full > RELIVE_REDIRECT)
+        return "`when_full` is no relive_when_full";
+    if (policy->when_full == RELIVE_REDIRECT && redirects != 1)
+        return "RELIVE_REDIRECT needs one of `redirect_to` and `redirect_path`";
+    if (policy->when_full != RELIVE_REDIRECT && redirects)
+        return "`redirect_to` and `redirect_path` need RELIVE_REDIRECT";
+    if (policy->redirect_path && policy->redirect_path[0] != '/')
+        return "`redirect_path` does not start with a slash";
+    if (policy->when_full != RELIVE_HOLD && policy->hold_timeout_ms)
+        return "`hold_timeout_ms` needs RELIVE_HOLD";
+    if (policy->time_to_live_ms && policy->target_wait_ms > policy->time_to_live_ms)
+        return "`target_wait_ms` is more than `time_to_live_ms`, so what it lets in would expire";
+    return NULL;
+}
+
+static relive_status read_policy(relive_system *system, struct mailbox_rules *rules,
+                                 const relive_props *props, relive_error *error)
+{
+    relive_mailbox_policy policy;
+    relive_status status = rl_options_read(&policy, sizeof policy, props->mailbox_policy,
+                                           "relive_mailbox_policy", error);
+    if (status != RELIVE_OK)
+        return status;
+    const char *fault = fault_in(&policy);
+    if (fault)
+        return rl_fail(error, RELIVE_INVALID, "relive_mailbox_policy: %s", fault);
+    rules->capacity = or_default(props->mailbox_capacity, DEFAULT_MAILBOX_CAPACITY);
+    rules->when_full = policy.when_full;
+    rules->max_bytes = policy.max_bytes ? policy.max_bytes : DEFAULT_MAILBOX_BYTES;
+    rules->time_to_live_ns = policy.time_to_live_ms * NANOSECONDS_PER_MS;
+    rules->target_wait_ns = policy.target_wait_ms * NANOSECONDS_PER_MS;
+    if (policy.when_full == RELIVE_HOLD)
+        rules->hold_timeout_ms = or_default(policy.hold_timeout_ms, DEFAULT_HOLD_TIMEOUT_MS);
+    rules->redirect_to = policy.redirect_to;
+    if (!policy.redirect_path)
+        return RELIVE_OK;
+    struct slice path;
+    status = rl_name_check(policy.redirect_path, UINT16_MAX - 1, "`redirect_path`", &path, error);
+    if (status == RELIVE_OK &&
+        !(rules->redirect_path = intern(&system->classes, rl_slice(path.data, path.size + 1))))
+        return rl_no_memory(error);
+    return status;
+}
+
+static relive_status read_batch_size(struct actor_class *actor_class, const relive_props *props,
+                                     bool takes_batches, relive_error *error)
+{
+    if (props->batch_size && !takes_batches)
+        return rl_fail(error, RELIVE_INVALID, "`batch_size` needs a bulk handler");
+    if (props->batch_size > RELIVE_MAX_BATCH)
+        return rl_fail(error, RELIVE_INVALID, "`batch_size` is more than %d", RELIVE_MAX_BATCH);
+    if (props->batch_size > actor_class->mailbox.capacity)
+        return rl_fail(error, RELIVE_INVALID, "`batch_size` is more than `mailbox_capacity`");
+    actor_class->batch_size = takes_batches ? or_default(props->batch_size, DEFAULT_BATCH_SIZE) : 1;
+    return RELIVE_OK;
+}
+
+static relive_status find_meter(relive_system *system, struct actor_class *actor_class,
+                                const relive_props *props, relive_error *error)
+{
+    struct slice checked;
+    relive_status status = rl_pool_find(system, props->dispatcher, &actor_class->pool, error);
+    if (status == RELIVE_OK && props->stage && !props->kind)
+        status = rl_name_check(props->stage, RELIVE_MAX_TYPE_BYTES, "`stage`", &checked, error);
+    if (status != RELIVE_OK)
+        return status;
+    return rl_meter_get(&system->meters, props->kind != NULL, props->stage ? props->stage : "",
+                        actor_class->pool->name, &actor_class->meter, error);
+}
+
+relive_status rl_class_from_props(relive_system *system, struct actor_class *actor_class,
+                                  const relive_props *props, bool takes_batches,
                                   relive_error *error)
 {
     memset(actor_class, 0, sizeof *actor_class);
     actor_class->receive = props->receive;
+    actor_class->receive_bulk = props->receive_bulk;
     actor_class->context_size = props->state_size;
-    actor_class->mailbox_capacity = or_default(props->mailbox_capacity, DEFAULT_MAILBOX_CAPACITY);
     actor_class->stash_capacity = or_default(props->stash_capacity, DEFAULT_STASH_CAPACITY);
     actor_class->pre_start = props->pre_start;
     actor_class->post_stop = props->post_stop;
     actor_class->pre_restart = props->pre_restart;
     actor_class->post_restart = props->post_restart;
     actor_class->release = props->release;
-    return read_supervision(&actor_class->supervision, props->supervision, error);
-}
-
-static const struct actor_class *intern_locked(struct table *table, struct slice wanted)
-{
-    uint64_t hash = rl_hash(wanted, 0);
-    struct table_search search = rl_table_search(table, hash);
-    for (const struct actor_class *known; (known = rl_table_match(table, &search));)
-        if (rl_slice_equal(rl_slice(known, sizeof *known), wanted))
-            return known;
-
-    struct actor_class *copy = rl_allocate(table->allocator, sizeof *copy);
-    if (copy && rl_table_insert(table, hash, copy))
-        return memcpy(copy, wanted.data, sizeof *copy);
-    rl_release(table->allocator, copy);
-    return NULL;
+    relive_status status = read_supervision(&actor_class->supervision, props->supervision, error);
+    if (status == RELIVE_OK)
+        status = read_policy(system, &actor_class->mailbox, props, error);
+    if (status == RELIVE_OK)
+        status = read_batch_size(actor_class, props, takes_batches, error);
+    return status == RELIVE_OK ? find_meter(system, actor_class, props, error) : status;
 }
 
 static relive_status class_for_kind(relive_system *system, const relive_props *props,
@@ -106,7 +194,8 @@ static relive_status class_for_kind(relive_system *system, const relive_props *p
 {
     if (props->receive || props->state_size || props->pre_start || props->post_stop ||
         props->pre_restart || props->post_restart || props->release || props->supervision ||
-        props->mailbox_capacity || props->stash_capacity)
+        props->mailbox_capacity || props->stash_capacity || props->mailbox_policy ||
+        props->dispatcher || props->stage || props->receive_bulk || props->batch_size)
         return rl_fail(error, RELIVE_INVALID,
                        "relive_props: with `kind` set, the other settings belong on the kind");
     if (!system->directory)
@@ -125,15 +214,14 @@ relive_status rl_class_for_props(relive_system *system, const relive_props *give
         return status;
     if (props.kind)
         return class_for_kind(system, &props, actor_class, error);
-    if (!props.receive)
-        return rl_fail(error, RELIVE_INVALID, "relive_props: set `receive`, or `kind`");
+    if (!props.receive == !props.receive_bulk)
+        return rl_fail(error, RELIVE_INVALID,
+                       "relive_props: set one of `receive`, `receive_bulk` and `kind`");
 
     struct actor_class wanted;
-    status = rl_class_from_props(&wanted, &props, error);
+    status = rl_class_from_props(system, &wanted, &props, props.receive_bulk != NULL, error);
     if (status != RELIVE_OK)
         return status;
-    pthread_mutex_lock(&system->classes.lock);
-    *actor_class = intern_locked(&system->classes.table, rl_slice(&wanted, sizeof wanted));
-    pthread_mutex_unlock(&system->classes.lock);
+    *actor_class = intern(&system->classes, rl_slice(&wanted, sizeof wanted));
     return *actor_class ? RELIVE_OK : rl_no_memory(error);
 }

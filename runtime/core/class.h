@@ -26,10 +26,10 @@ struct actor_extension {
     void (*unload)(relive_turn *turn);
     /* Whether the envelope, or with NULL a decision on a child, can be handled now. */
     enum pace (*admit)(struct cell *cell, const struct envelope *envelope);
-    /* Runs the user's handler or a chore, up to the turn's verdict. */
-    void (*handle)(relive_turn *turn, const relive_message *message);
-    /* Stores the turn, and takes its outputs if they may not leave yet. */
-    void (*emit)(relive_turn *turn);
+    /* Runs the user's handler or a chore, up to the verdict of each turn of the batch. */
+    void (*handle)(relive_turn *first);
+    /* Stores the turns of the batch, and takes their outputs if they may not leave yet. */
+    void (*emit)(relive_turn *first);
     /* Whether every output has left. If not, `park` waits for that. */
     bool (*is_settled)(struct cell *cell);
     /* Hands the cell to whoever will make it ready again. */
@@ -40,11 +40,26 @@ struct actor_extension {
     void (*end)(struct cell *cell);
 };
 
+struct mailbox_rules {
+    uint32_t capacity;
+    relive_when_full when_full;
+    size_t max_bytes;
+    int64_t time_to_live_ns;
+    int64_t target_wait_ns;
+    uint32_t hold_timeout_ms;
+    relive_ref redirect_to;
+    const char *redirect_path; /* kept with the classes */
+};
+
 struct actor_class {
     const struct actor_extension *extension; /* NULL for plain actors */
     relive_receive_fn *receive;
     size_t context_size;
-    uint32_t mailbox_capacity;
+    struct mailbox_rules mailbox;
+    struct meter *meter;
+    struct pool *pool;
+    relive_status (*receive_bulk)(void *state, const relive_item *items, size_t count);
+    uint32_t batch_size; /* 1 without a bulk handler */
     uint32_t stash_capacity;
     bool lingers; /* once stopped, its name refuses until it is forgotten */
     relive_hook_fn *pre_start;
@@ -58,14 +73,16 @@ struct actor_class {
 /* The plain classes of a system, each kept once, so that an actor costs only a pointer. */
 struct classes {
     pthread_mutex_t lock;
-    struct table table;
+    struct table table; /* of classes, and of the texts in them */
 };
 
 void rl_classes_init(struct classes *classes, const struct allocator *allocator);
 void rl_classes_free(struct classes *classes);
 
-/* Checks the props, and fills in a class whose every byte is defined. */
-relive_status rl_class_from_props(struct actor_class *actor_class, const relive_props *props,
+/* Checks the props, and fills in a class whose every byte is defined. For a durable kind, `stage`
+ * is its name. `takes_batches` says whether it has a bulk handler. */
+relive_status rl_class_from_props(relive_system *system, struct actor_class *actor_class,
+                                  const relive_props *props, bool takes_batches,
                                   relive_error *error);
 /* Finds or makes the class of the props. It lives as long as the system. */
 relive_status rl_class_for_props(relive_system *system, const relive_props *given,

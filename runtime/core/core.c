@@ -16,6 +16,8 @@ relive_status rl_core_init(relive_system *system, const struct host *host,
     system->options = *options;
     rl_names_init(&system->names, host->allocator);
     rl_classes_init(&system->classes, host->allocator);
+    rl_meters_init(&system->meters, host->allocator);
+    rl_holds_init(&system->holds, host->allocator);
     rl_promises_init(&system->promises, host->allocator);
     rl_dead_letters_init(&system->dead_letters);
 
@@ -33,7 +35,7 @@ relive_status rl_core_init(relive_system *system, const struct host *host,
     if (status == RELIVE_OK)
         status = rl_watchdog_start(system, error);
     if (status == RELIVE_OK)
-        status = rl_dispatcher_open(system, options->workers, &system->dispatcher, error);
+        status = rl_pools_open(system, error);
     return status;
 }
 
@@ -42,9 +44,11 @@ void rl_core_free(relive_system *system)
     /* The workers are idle, but these two may be on their way out of waking one. */
     rl_watchdog_stop(&system->watchdog);
     rl_timer_queue_stop(system);
-    rl_dispatcher_stop(system->dispatcher);
-    rl_dispatcher_free(system->dispatcher);
+    rl_pools_stop(system);
+    rl_pools_free(system);
     rl_failure_release(system, atomic_load(&system->fatal));
+    rl_meters_free(&system->meters);
+    rl_holds_free(&system->holds);
     rl_promises_free(&system->promises);
     rl_classes_free(&system->classes);
     rl_names_free(&system->names);
@@ -84,7 +88,7 @@ relive_status rl_core_add_guardian(relive_system *system, const char *name,
         return status;
     system->guardians[system->guardian_count++] = *guardian;
     atomic_fetch_add(&system->guardians_alive, 1);
-    rl_schedule(system, NULL, cell);
+    rl_schedule(NULL, cell);
     return RELIVE_OK;
 }
 
@@ -139,7 +143,7 @@ relive_status relive_count(relive_system *system, relive_counts *counts, relive_
     uint64_t totals[COUNT_KINDS];
     for (size_t i = 0; i < COUNT_KINDS; i++)
         totals[i] = atomic_load(&system->shared_tally.counts[i].value) +
-                    rl_dispatcher_count(system->dispatcher, (enum count)i);
+                    rl_pools_count(system, (enum count)i);
     const relive_counts ours = {.size = counts->size,
                                 .sent = totals[COUNT_SENT],
                                 .handled = totals[COUNT_HANDLED],

@@ -5,8 +5,9 @@
 #include "base/host.h"
 #include "runtime/core/class.h"
 #include "runtime/core/dead_letters.h"
-#include "runtime/core/dispatcher.h"
+#include "runtime/core/hold.h"
 #include "runtime/core/names.h"
+#include "runtime/core/pools.h"
 #include "runtime/core/promise.h"
 #include "runtime/core/timer_queue.h"
 #include "runtime/core/watchdog.h"
@@ -45,7 +46,7 @@ struct relive_system {
     atomic_int state;
     struct directory *directory; /* NULL without a store */
     struct anchor *anchor;
-    struct dispatcher *dispatcher;
+    struct pools pools;
 
     /* The actors that have no parent: "/user" first, then one for each kind woken by name. */
     relive_ref *guardians;
@@ -60,6 +61,8 @@ struct relive_system {
     struct names names;
     struct classes classes;
     struct timer_queue timers;
+    struct meters meters;
+    struct holds holds;
     struct promises promises;
     struct dead_letters dead_letters;
     struct watchdog watchdog;

@@ -4,6 +4,7 @@
 #define RELIVE_RUNTIME_CORE_COURIER_H
 
 #include "runtime/core/envelope.h"
+#include "runtime/core/meter.h"
 
 enum count {
     COUNT_SENT,
@@ -24,6 +25,13 @@ struct tally {
 struct courier {
     relive_system *system;
     struct worker *worker; /* NULL on any other thread */
+    unsigned shard;        /* of the meters */
+
+    /* For full mailboxes. */
+    uint32_t patience_ms; /* how long a thread of the host lets itself be held; else 0 */
+    int64_t held_since;
+    uint32_t held_sends; /* in this turn */
+    uint32_t redirects;  /* of this message */
 
     /* For a release_fn: RELIVE_OK, or why the turn's outputs must not leave. */
     relive_status status;
@@ -38,7 +46,7 @@ struct courier {
 
 static inline struct courier rl_courier(relive_system *system)
 {
-    return (struct courier){.system = system};
+    return (struct courier){.system = system, .shard = OWN_SHARDS};
 }
 
 void rl_count(struct courier *courier, enum count count);

@@ -50,12 +50,12 @@ static void share(struct dispatcher *dispatcher, struct cell *cell)
     unlock_and_rouse(dispatcher);
 }
 
-void rl_schedule(relive_system *system, struct worker *worker, struct cell *cell)
+void rl_schedule(struct worker *worker, struct cell *cell)
 {
-    if (worker)
+    if (worker && worker->dispatcher == cell->dispatcher)
         cell = atomic_exchange(&worker->next, cell);
     if (cell)
-        share(system->dispatcher, cell);
+        share(cell->dispatcher, cell);
 }
 
 static struct cell *take_next(struct worker *worker)
@@ -138,7 +138,28 @@ static int64_t work(void *context)
     return DEADLINE_NEVER;
 }
 
-relive_status rl_dispatcher_open(relive_system *system, size_t worker_count,
+static relive_status start_worker(struct dispatcher *dispatcher, const relive_dispatcher *settings,
+                                  unsigned shard, relive_error *error)
+{
+    relive_system *system = dispatcher->system;
+    struct worker *worker = &dispatcher->workers[dispatcher->worker_count++];
+    worker->dispatcher = dispatcher;
+    worker->courier = (struct courier){
+        .system = system, .worker = worker, .shard = shard < OWN_SHARDS ? shard : OWN_SHARDS};
+    rl_turn_init(&worker->turn, &worker->courier);
+    worker->is_asleep = true;
+    worker->next_asleep = dispatcher->first_asleep;
+    dispatcher->first_asleep = worker;
+    dispatcher->asleep_count++;
+    relive_status status =
+        rl_task_start(&system->host, "relive-worker", work, worker, &worker->task, error);
+    if (status == RELIVE_OK && settings->has_cpu)
+        status = system->host.executor->pin(worker->task, settings->cpu, error);
+    return status;
+}
+
+relive_status rl_dispatcher_open(relive_system *system, const relive_dispatcher *settings,
+                                 size_t worker_count, unsigned first_shard,
                                  struct dispatcher **opened, relive_error *error)
 {
     struct dispatcher *dispatcher = rl_allocate_zeroed(
@@ -146,48 +167,32 @@ relive_status rl_dispatcher_open(relive_system *system, size_t worker_count,
     if (!dispatcher)
         return rl_no_memory(error);
     dispatcher->system = system;
+    dispatcher->name = settings->name;
     pthread_mutex_init(&dispatcher->lock, NULL);
-    *opened = dispatcher;
-    while (dispatcher->worker_count < worker_count) {
-        struct worker *worker = &dispatcher->workers[dispatcher->worker_count++];
-        worker->dispatcher = dispatcher;
-        worker->courier = (struct courier){.system = system, .worker = worker};
-        rl_turn_init(&worker->turn, &worker->courier);
-        relive_status status =
-            rl_task_start(&system->host, "relive-worker", work, worker, &worker->task, error);
-        if (status != RELIVE_OK)
+    for (unsigned i = 0; i < worker_count; i++) {
+        relive_status status = start_worker(dispatcher, settings, first_shard + i, error);
+        if (status != RELIVE_OK) {
+            rl_dispatcher_stop(dispatcher);
+            rl_dispatcher_free(dispatcher);
             return status;
-        worker->is_asleep = true;
-        worker->next_asleep = dispatcher->first_asleep;
-        dispatcher->first_asleep = worker;
-        dispatcher->asleep_count++;
+        }
     }
+    *opened = dispatcher;
     return RELIVE_OK;
-}
-
-void rl_dispatcher_await_idle(struct dispatcher *dispatcher)
-{
-    if (!dispatcher)
-        return;
-    struct latch never = {0};
-    const struct host *host = &dispatcher->system->host;
-    while (dispatcher->workers[dispatcher->worker_count - 1].task &&
-           !rl_dispatcher_is_idle(dispatcher))
-        rl_wait(host, &never, rl_monotonic_ns(host) + NANOSECONDS_PER_MS / 10);
 }
 
 void rl_dispatcher_stop(struct dispatcher *dispatcher)
 {
-    for (size_t i = 0; dispatcher && i < dispatcher->worker_count; i++)
+    for (size_t i = 0; i < dispatcher->worker_count; i++)
         rl_task_stop(dispatcher->workers[i].task);
 }
 
 void rl_dispatcher_free(struct dispatcher *dispatcher)
 {
-    if (!dispatcher)
-        return;
-    for (size_t i = 0; i < dispatcher->worker_count; i++)
+    for (size_t i = 0; i < dispatcher->worker_count; i++) {
         rl_turn_free(&dispatcher->workers[i].turn);
+        rl_bulk_room_free(&dispatcher->workers[i].bulk_room, dispatcher->system->host.allocator);
+    }
     pthread_mutex_destroy(&dispatcher->lock);
     rl_release(dispatcher->system->host.allocator, dispatcher);
 }
@@ -198,20 +203,4 @@ bool rl_dispatcher_is_idle(struct dispatcher *dispatcher)
     bool is_idle = dispatcher->asleep_count == dispatcher->worker_count;
     pthread_mutex_unlock(&dispatcher->lock);
     return is_idle;
-}
-
-uint64_t rl_dispatcher_progress(const struct dispatcher *dispatcher)
-{
-    uint64_t total = 0;
-    for (size_t i = 0; i < dispatcher->worker_count; i++)
-        total += atomic_load(&dispatcher->workers[i].progress);
-    return total;
-}
-
-uint64_t rl_dispatcher_count(const struct dispatcher *dispatcher, enum count count)
-{
-    uint64_t total = 0;
-    for (size_t i = 0; i < dispatcher->worker_count; i++)
-        total += atomic_load(&dispatcher->workers[i].tally.counts[count].value);
-    return total;
 }

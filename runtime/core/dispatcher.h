@@ -2,6 +2,7 @@
 #ifndef RELIVE_RUNTIME_CORE_DISPATCHER_H
 #define RELIVE_RUNTIME_CORE_DISPATCHER_H
 
+#include "runtime/core/bulk.h"
 #include "runtime/core/cell.h"
 #include "runtime/core/courier.h"
 #include "runtime/core/turn.h"
@@ -11,6 +12,7 @@ struct worker {
     struct task *task;
     struct courier courier;
     relive_turn turn;
+    struct bulk_room bulk_room;
     struct tally tally;
 
     /* The actor that its handler last made ready. It runs next, here, with a warm cache and with no
@@ -33,7 +35,10 @@ struct worker {
 
 struct dispatcher {
     relive_system *system;
+    const char *name;
     size_t worker_count;
+    struct dispatcher *older;      /* see struct pools */
+    struct dispatcher *next_spare; /* the same */
 
     pthread_mutex_t lock;
     struct cell *first_ready;
@@ -45,17 +50,17 @@ struct dispatcher {
     struct worker workers[];
 };
 
-relive_status rl_dispatcher_open(relive_system *system, size_t worker_count,
+/* Its workers count in the meters' shards from `first_shard` on. It borrows the settings' name. */
+relive_status rl_dispatcher_open(relive_system *system, const relive_dispatcher *settings,
+                                 size_t worker_count, unsigned first_shard,
                                  struct dispatcher **opened, relive_error *error);
-/* In this order, and each takes NULL. Between the first two, whoever else wakes workers must end.
- */
-void rl_dispatcher_await_idle(struct dispatcher *dispatcher);
+/* Once it is idle, and nobody will wake its workers. */
 void rl_dispatcher_stop(struct dispatcher *dispatcher);
 void rl_dispatcher_free(struct dispatcher *dispatcher);
 
 /* Queues a cell, for the caller who set its `scheduled` or had it parked. `worker` is the caller's
  * own, or NULL. */
-void rl_schedule(relive_system *system, struct worker *worker, struct cell *cell);
+void rl_schedule(struct worker *worker, struct cell *cell);
 /* Lets any worker take this one's `next`. From any thread. */
 void rl_worker_share_next(struct worker *worker);
 
@@ -67,7 +72,5 @@ static inline void rl_worker_note_progress(struct worker *worker)
 
 /* Whether every worker sleeps, with nothing queued. */
 bool rl_dispatcher_is_idle(struct dispatcher *dispatcher);
-uint64_t rl_dispatcher_progress(const struct dispatcher *dispatcher);
-uint64_t rl_dispatcher_count(const struct dispatcher *dispatcher, enum count count);
 
 #endif

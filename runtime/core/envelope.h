@@ -85,6 +85,9 @@ struct envelope {
         uint64_t number;
         void *pointer;
     };
+    relive_ref origin;    /* the actor whose turn sent it, whatever `sender` says */
+    int64_t queued_at;    /* 0 unless it is being timed */
+    uint32_t weight;      /* how many messages its times stand for */
     relive_status reason; /* of a dead letter */
     release_fn *release;
     relive_system *system;

@@ -30,6 +30,7 @@ static void open_cell(struct cell *cell, const struct cell *parent)
 {
     pthread_mutex_lock(&cell->lock);
     cell->orders = 0;
+    cell->until_sample = (uint8_t)((cell->index + cell->generation) % SAMPLE_EVERY);
     cell->closed = false;
     cell->adopting = true;
     cell->is_watchable = true;
@@ -102,15 +103,16 @@ relive_status rl_family_add(relive_system *system, const struct birth *birth, st
     relive_status status = rl_cell_take(&system->cells, &cell, error);
     if (status != RELIVE_OK)
         return status;
-    if (!furnish(system, cell, birth))
-        status = rl_no_memory(error);
-    else if (!birth->parent.id)
+    status = furnish(system, cell, birth)
+                 ? rl_pool_join(system, birth->actor_class->pool, &cell->dispatcher, error)
+                 : rl_no_memory(error);
+    if (status == RELIVE_OK && !birth->parent.id)
         open_cell(cell, NULL);
-    else if (birth->name.size)
-        status = adopt_by_name(system, birth, cell, actor, error);
-    else
-        status = adopt(system, birth->parent, cell, error);
+    else if (status == RELIVE_OK)
+        status = birth->name.size ? adopt_by_name(system, birth, cell, actor, error)
+                                  : adopt(system, birth->parent, cell, error);
     if (status != RELIVE_OK) {
+        rl_pool_leave(system, cell);
         rl_cell_give_back(&system->cells, cell);
         return status;
     }

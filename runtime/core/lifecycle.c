@@ -114,15 +114,16 @@ void rl_lifecycle_fail_with(relive_turn *turn, struct failure *failure)
 
 void rl_lifecycle_end_turn(relive_turn *turn)
 {
-    if (turn->has_failed) {
-        struct failure *failure = rl_failure_create(turn);
+    const relive_turn *culprit = turn->has_failed || turn->next_item ? rl_bulk_culprit(turn) : NULL;
+    if (culprit) {
+        struct failure *failure = rl_failure_create(culprit);
         if (failure) {
             rl_lifecycle_fail_with(turn, failure);
         } else if (turn->cell->phase == PHASE_FAILING) {
             rl_failure_log_turn(turn, "escalate");
         } else {
             /* With no memory to tell its parent, the one safe decision is taken here. */
-            rl_failure_log_turn(turn, "stop");
+            rl_failure_log_turn(culprit, "stop");
             if (turn->cell->parent)
                 begin_stop(turn);
             else
@@ -161,7 +162,7 @@ static void drop_instance(relive_turn *turn)
     cell->has_instance = false;
     if (actor_class->extension)
         actor_class->extension->unload(turn);
-    rl_behaviour_reset(cell);
+    rl_behaviour_reset(turn);
 }
 
 static void make_instance(relive_turn *turn)
@@ -309,6 +310,7 @@ static enum pace restart(relive_turn *turn)
         return PACE_IDLE;
     rl_supervision_drop_reports(system, cell, "restart");
     atomic_fetch_add_explicit(&system->restarts, 1, memory_order_relaxed);
+    rl_meter_add(cell->actor_class->meter, turn->courier->shard, TICK_RESTARTS, 1);
     move(cell, PHASE_STARTING);
     return PACE_DONE;
 }
@@ -356,6 +358,7 @@ static enum pace end(relive_turn *turn)
     if (actor_class->extension)
         actor_class->extension->end(cell);
     free_extras(turn);
+    rl_pool_leave(turn->system, cell);
     /* Whoever hears that it has stopped can use its name at once. */
     if (!actor_class->lingers)
         rl_name_release(&turn->system->names, cell);

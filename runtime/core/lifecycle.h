@@ -11,7 +11,7 @@ void rl_lifecycle_obey(relive_turn *turn, unsigned orders, struct failure *cause
 /* Does the next piece of work of any phase but PHASE_RUNNING. */
 enum pace rl_lifecycle_advance(relive_turn *turn);
 
-/* Ends the turn; if it has failed, so has the actor. */
+/* Ends the turn, with the rest of its batch; if one has failed, so has the actor. */
 void rl_lifecycle_end_turn(relive_turn *turn);
 /* The actor fails with a child's failure, which it takes. */
 void rl_lifecycle_fail_with(relive_turn *turn, struct failure *failure);

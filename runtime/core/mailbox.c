@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "runtime/core/core.h"
 #include "runtime/core/failure.h"
+#include "runtime/core/overflow.h"
 
 /* For an actor whose mailbox is closed; under its lock, or in its own turn. */
 static relive_status explain_stop(relive_system *system, const struct cell *cell, bool in_own_turn,
@@ -24,41 +25,86 @@ static relive_status explain_stop(relive_system *system, const struct cell *cell
                    failure->text);
 }
 
-static relive_status check_room(relive_system *system, const struct cell *cell,
-                                const struct envelope *envelope, relive_error *error)
+/* Decides whether the message is timed, and for how many it stands. */
+static void stamp(struct courier *courier, struct cell *cell, struct envelope *envelope)
 {
-    if (cell->closed)
-        return explain_stop(system, cell, false, error);
-    uint32_t capacity = cell->actor_class->mailbox_capacity;
-    if (cell->mail_count < capacity || !rl_envelope_is_bounded(envelope))
-        return RELIVE_OK;
-    if (!error)
-        return RELIVE_OVERLOADED;
-    struct label label = rl_cell_label(cell);
-    return rl_fail(error, RELIVE_OVERLOADED, "the mailbox of %s is full, with %u messages",
-                   label.text, capacity);
+    const struct actor_class *actor_class = cell->actor_class;
+    uint64_t service_ns =
+        atomic_load_explicit(&actor_class->meter->service_ns, memory_order_relaxed);
+    envelope->weight = 1;
+    if (service_ns && service_ns < QUICK_NS && !actor_class->mailbox.time_to_live_ns &&
+        !actor_class->mailbox.target_wait_ns) {
+        if (cell->until_sample-- != 0) {
+            envelope->queued_at = 0;
+            return;
+        }
+        cell->until_sample = SAMPLE_EVERY - 1;
+        envelope->weight = SAMPLE_EVERY;
+    }
+    envelope->queued_at = rl_monotonic_ns(&courier->system->host);
+}
+
+static void count_in(struct courier *courier, struct cell *cell, const struct envelope *envelope)
+{
+    cell->mail_count++;
+    cell->mail_bytes += envelope->size;
+    rl_meter_add(cell->actor_class->meter, courier->shard, TICK_QUEUED, 1);
+}
+
+void rl_mailbox_push_and_unlock(struct courier *courier, struct cell *cell,
+                                struct envelope *envelope)
+{
+    if (rl_envelope_is_bounded(envelope)) {
+        count_in(courier, cell, envelope);
+        stamp(courier, cell, envelope);
+    } else {
+        envelope->queued_at = 0;
+    }
+    rl_queue_push(&cell->mail, envelope);
+    bool wakes = !cell->scheduled;
+    cell->scheduled = true;
+    pthread_mutex_unlock(&cell->lock);
+    if (wakes) {
+        cell->woken_by = envelope;
+        rl_schedule(courier->worker, cell);
+    }
+}
+
+/* The receiver's cell, locked; or NULL, with the reason. */
+static struct cell *lock_open(relive_system *system, relive_ref actor, relive_status *status,
+                              relive_error *error)
+{
+    struct cell *cell = rl_cell_lock(&system->cells, actor);
+    if (cell && !cell->closed)
+        return cell;
+    *status = explain_stop(system, cell, false, error);
+    if (cell)
+        pthread_mutex_unlock(&cell->lock);
+    return NULL;
 }
 
 relive_status rl_mailbox_offer(struct courier *courier, struct envelope *envelope,
                                relive_error *error)
 {
-    relive_system *system = courier->system;
-    struct cell *cell = rl_cell_lock(&system->cells, envelope->to);
-    if (!cell)
-        return explain_stop(system, NULL, false, error);
-    relive_status status = check_room(system, cell, envelope, error);
-    bool wakes = false;
-    if (status == RELIVE_OK) {
-        cell->mail_count += rl_envelope_is_bounded(envelope);
-        rl_queue_push(&cell->mail, envelope);
-        wakes = !cell->scheduled;
-        cell->scheduled = true;
+    relive_status status = RELIVE_END;
+    for (struct cell *cell; status == RELIVE_END &&
+                            (cell = lock_open(courier->system, envelope->to, &status, error));) {
+        if (!rl_envelope_is_bounded(envelope) || rl_mailbox_fits(cell, envelope)) {
+            rl_mailbox_push_and_unlock(courier, cell, envelope);
+            return RELIVE_OK;
+        }
+        status = rl_overflow(courier, cell, envelope, error);
     }
-    pthread_mutex_unlock(&cell->lock);
-    if (wakes) {
-        cell->woken_by = envelope;
-        rl_schedule(system, courier->worker, cell);
-    }
+    return status;
+}
+
+relive_status rl_mailbox_force(struct courier *courier, struct envelope *envelope,
+                               relive_error *error)
+{
+    relive_status status = RELIVE_OK;
+    struct cell *cell = lock_open(courier->system, envelope->to, &status, error);
+    if (cell)
+        rl_mailbox_push_and_unlock(courier, cell, envelope);
     return status;
 }
 
@@ -67,7 +113,7 @@ void rl_order_locked(struct courier *courier, struct cell *cell, enum order orde
     cell->orders |= (uint8_t)order;
     if (!cell->scheduled) {
         cell->scheduled = true;
-        rl_schedule(courier->system, courier->worker, cell);
+        rl_schedule(courier->worker, cell);
     }
 }
 
@@ -80,52 +126,67 @@ void rl_order_by_ref(struct courier *courier, relive_ref actor, enum order order
     }
 }
 
-struct envelope *rl_mailbox_pop_locked(struct cell *cell)
+struct envelope *rl_mailbox_pop_locked(struct courier *courier, struct cell *cell)
 {
     struct envelope *envelope = rl_queue_pop(&cell->mail);
-    if (envelope)
-        cell->mail_count -= rl_envelope_is_bounded(envelope);
+    if (envelope && rl_envelope_is_bounded(envelope)) {
+        cell->mail_count--;
+        cell->mail_bytes -= envelope->size;
+        rl_meter_add(cell->actor_class->meter, courier->shard, TICK_DEQUEUED, 1);
+    }
     return envelope;
 }
 
-void rl_mailbox_put_back(struct cell *cell, struct envelope_queue *envelopes)
+void rl_mailbox_unlock_after_taking(relive_system *system, struct cell *cell)
 {
-    uint32_t count = 0;
-    for (const struct envelope *each = envelopes->first; each; each = each->next)
-        count += rl_envelope_is_bounded(each);
+    bool releases = cell->has_held_senders && rl_mailbox_has_drained(cell);
+    if (releases)
+        cell->has_held_senders = false;
+    pthread_mutex_unlock(&cell->lock);
+    if (releases)
+        rl_holds_release(system, rl_cell_ref(cell));
+}
+
+void rl_mailbox_put_back(struct courier *courier, struct cell *cell,
+                         struct envelope_queue *envelopes)
+{
     pthread_mutex_lock(&cell->lock);
+    for (const struct envelope *each = envelopes->first; each; each = each->next)
+        if (rl_envelope_is_bounded(each))
+            count_in(courier, cell, each);
     rl_queue_append(envelopes, &cell->mail);
     rl_queue_append(&cell->mail, envelopes);
-    cell->mail_count += count;
     pthread_mutex_unlock(&cell->lock);
 }
 
-static struct envelope_queue take_all(struct cell *cell, bool close)
+static struct envelope_queue take_all(struct courier *courier, struct cell *cell, bool close)
 {
     struct envelope_queue all = {0};
     pthread_mutex_lock(&cell->lock);
     rl_queue_append(&all, &cell->mail);
+    rl_meter_add(cell->actor_class->meter, courier->shard, TICK_DEQUEUED, cell->mail_count);
     cell->mail_count = 0;
+    cell->mail_bytes = 0;
     cell->closed = close;
-    pthread_mutex_unlock(&cell->lock);
+    rl_mailbox_unlock_after_taking(courier->system, cell);
     return all;
 }
 
 void rl_mailbox_turn_away(struct courier *courier, struct cell *cell, const relive_error *why)
 {
-    struct envelope_queue all = take_all(cell, false), kept = {0};
+    struct envelope_queue all = take_all(courier, cell, false), kept = {0};
     for (struct envelope *envelope; (envelope = rl_queue_pop(&all));) {
         if (rl_envelope_is_bounded(envelope))
             rl_dead_letter(courier, envelope, why->status, why->message);
         else
             rl_queue_push(&kept, envelope);
     }
-    rl_mailbox_put_back(cell, &kept);
+    rl_mailbox_put_back(courier, cell, &kept);
 }
 
 void rl_mailbox_close(struct courier *courier, struct cell *cell)
 {
-    struct envelope_queue all = take_all(cell, true);
+    struct envelope_queue all = take_all(courier, cell, true);
     if (!all.first)
         return;
     relive_error why;

@@ -10,6 +10,13 @@
 relive_status rl_mailbox_offer(struct courier *courier, struct envelope *envelope,
                                relive_error *error);
 
+/* The same, however full the mailbox is. */
+relive_status rl_mailbox_force(struct courier *courier, struct envelope *envelope,
+                               relive_error *error);
+/* The same again, with the cell locked and its mailbox open. */
+void rl_mailbox_push_and_unlock(struct courier *courier, struct cell *cell,
+                                struct envelope *envelope);
+
 static inline bool rl_mailbox_post(struct courier *courier, struct envelope *envelope)
 {
     return rl_mailbox_offer(courier, envelope, NULL) == RELIVE_OK;
@@ -23,9 +30,12 @@ void rl_order_by_ref(struct courier *courier, relive_ref actor, enum order order
 /* The rest is for the actor's own turns. */
 
 /* With the cell's lock held. */
-struct envelope *rl_mailbox_pop_locked(struct cell *cell);
+struct envelope *rl_mailbox_pop_locked(struct courier *courier, struct cell *cell);
+/* Also lets the senders that it holds go on, if it has drained enough. */
+void rl_mailbox_unlock_after_taking(relive_system *system, struct cell *cell);
 /* Moves the envelopes to the front of the mailbox, whatever its capacity. */
-void rl_mailbox_put_back(struct cell *cell, struct envelope_queue *envelopes);
+void rl_mailbox_put_back(struct courier *courier, struct cell *cell,
+                         struct envelope_queue *envelopes);
 /* Makes dead letters of the mail that counts against the capacity, and leaves the rest. */
 void rl_mailbox_turn_away(struct courier *courier, struct cell *cell, const relive_error *why);
 /* Takes nothing from here on, and makes dead letters of all that is left. */

@@ -58,7 +58,7 @@ relive_status rl_address_resolve(struct courier *courier, relive_address address
     struct cell *woken = NULL;
     relive_status status = resolve(courier->system->directory, address, actor, &woken, error);
     if (woken)
-        rl_schedule(courier->system, courier->worker, woken);
+        rl_schedule(courier->worker, woken);
     return status;
 }
 
@@ -73,7 +73,7 @@ static relive_status deliver(struct courier *courier, relive_address to, struct 
         status = rl_mailbox_offer(courier, envelope, error);
     /* Only now, so that it starts and handles its first message in one go. */
     if (woken)
-        rl_schedule(courier->system, courier->worker, woken);
+        rl_schedule(courier->worker, woken);
     return status;
 }
 
@@ -96,8 +96,11 @@ void rl_send_late(struct courier *courier, relive_address to, struct envelope *e
 {
     relive_error error;
     relive_status status = deliver(courier, to, envelope, &error);
-    if (status != RELIVE_OK)
-        rl_dead_letter(courier, envelope, status, error.message);
+    if (status == RELIVE_OK)
+        return;
+    if (envelope->asking)
+        envelope->asking->answer.retry_after_ms = error.retry_after_ms;
+    rl_dead_letter(courier, envelope, status, error.message);
 }
 
 relive_status relive_tell(relive_system *system, relive_address to, const ProtobufCMessage *message,
@@ -110,6 +113,7 @@ relive_status relive_tell(relive_system *system, relive_address to, const Protob
     if (status != RELIVE_OK)
         return status;
     struct courier courier = rl_courier(system);
+    courier.patience_ms = rl_in_step(&system->host) ? 0 : UINT32_MAX;
     return rl_send_now(&courier, to, sending.envelope, error);
 }
 
@@ -121,9 +125,9 @@ static void ask_from_thread(struct asking *asking)
 }
 
 /* If it returns false, whoever answers will free the envelope. */
-static bool wait_for_answer(const struct host *host, struct asking *asking, uint32_t timeout_ms)
+static bool wait_for_answer(const struct host *host, struct asking *asking, int64_t deadline)
 {
-    if (rl_wait(host, &asking->thread.answered, rl_deadline_in(host, timeout_ms)))
+    if (rl_wait(host, &asking->thread.answered, deadline))
         return true;
     if (!atomic_exchange(&asking->thread.claimed, true))
         return false;
@@ -149,17 +153,21 @@ relive_status relive_ask(relive_system *system, relive_address to, const Protobu
     struct asking *asking = sending.envelope->asking;
     ask_from_thread(asking);
     struct courier courier = rl_courier(system);
+    courier.patience_ms = sending.timeout_ms;
     status = rl_send_now(&courier, to, sending.envelope, error);
     if (status != RELIVE_OK)
         return status;
-    if (!wait_for_answer(&system->host, asking, sending.timeout_ms))
+    int64_t start = courier.held_since ? courier.held_since : rl_monotonic_ns(&system->host);
+    if (!wait_for_answer(&system->host, asking, rl_deadline_after(start, sending.timeout_ms)))
         return rl_fail(error, RELIVE_UNKNOWN,
                        "no answer came within %u ms; the message may still take effect",
                        sending.timeout_ms);
 
     status = asking->answer.status;
-    if (status != RELIVE_OK)
+    if (status != RELIVE_OK && error) {
         rl_error_set(error, status, "%s", asking->answer.error);
+        error->retry_after_ms = asking->answer.retry_after_ms;
+    }
     if (answer)
         *answer = &asking->answer;
     else

@@ -61,7 +61,7 @@ relive_status relive_spawn(relive_system *system, const relive_props *props,
     if (status == RELIVE_OK)
         status = create(system, system->guardians[0], props, options, &cell, actor, error);
     if (status == RELIVE_OK)
-        rl_schedule(system, NULL, cell);
+        rl_schedule(NULL, cell);
     return status;
 }
 
@@ -75,7 +75,7 @@ static void release_birth(struct courier *courier, struct envelope *envelope)
         rl_name_release(&courier->system->names, child);
         rl_family_stop(courier, rl_cell_ref(child));
     }
-    rl_schedule(courier->system, courier->worker, child);
+    rl_schedule(courier->worker, child);
 }
 
 relive_status relive_turn_spawn(relive_turn *turn, const relive_props *props,
@@ -99,7 +99,7 @@ relive_status relive_turn_spawn(relive_turn *turn, const relive_props *props,
         start->pointer = cell;
         rl_turn_output(turn, start, release_birth);
     } else {
-        rl_schedule(system, turn->courier->worker, cell);
+        rl_schedule(turn->courier->worker, cell);
     }
     return status;
 }

@@ -62,9 +62,12 @@ const relive_message *rl_turn_begin(relive_turn *turn, struct envelope *envelope
     turn->seq = 0;
     turn->wishes = (struct durable_wishes){0};
     turn->verdict = RELIVE_OK;
-    turn->has_failed = false;
+    turn->has_failed = turn->shares_failure = false;
+    turn->next_item = NULL;
+    turn->courier->held_sends = 0;
     turn->cause = 0;
     turn->error.status = RELIVE_OK;
+    turn->error.retry_after_ms = 0;
     turn->error.message[0] = '\0';
     return envelope ? lend(turn, envelope) : NULL;
 }
@@ -168,7 +171,7 @@ static bool tell_reply(relive_turn *turn, const struct payload *reply)
     struct envelope *envelope = rl_envelope_create(turn->system, reply, NULL, false);
     if (!envelope)
         return false;
-    envelope->sender = rl_cell_ref(turn->cell);
+    envelope->sender = envelope->origin = rl_cell_ref(turn->cell);
     envelope->to = turn->envelope->sender;
     rl_turn_output(turn, envelope, rl_release_send);
     return true;
@@ -314,6 +317,8 @@ static void answer(relive_turn *turn, struct envelope *envelope)
 /* A turn that did not end well answers its message after all. */
 static void withdraw_disposal(relive_turn *turn)
 {
+    if (turn->disposal == DISPOSAL_STASH)
+        turn->cell->extras->stashing_count--;
     if (turn->disposal == DISPOSAL_DEFER)
         rl_promise_withdraw(turn->system, turn->promise);
     if (turn->disposal == DISPOSAL_FORWARD) {
@@ -334,6 +339,7 @@ static void dispose(relive_turn *turn, struct envelope *envelope)
         break;
     case DISPOSAL_FORWARD:
         envelope->kind = ENVELOPE_MAIL;
+        envelope->origin = rl_cell_ref(turn->cell);
         envelope->to = turn->forward_ref;
         envelope->to_name = turn->forward_name;
         envelope->release = release_forward;
@@ -349,6 +355,7 @@ static void dispose(relive_turn *turn, struct envelope *envelope)
         break;
     case DISPOSAL_STASH:
         rl_queue_push(&turn->cell->extras->stash, envelope);
+        turn->cell->extras->stashing_count--;
         turn->cell->extras->stash_count++;
         break;
     }
@@ -365,12 +372,12 @@ static void drop_outputs(relive_turn *turn)
     courier->status = RELIVE_OK;
 }
 
-void rl_turn_end(relive_turn *turn)
+static void gather_outputs(relive_turn *turn)
 {
-    const struct actor_extension *extension = turn->cell->actor_class->extension;
     if (turn->verdict != RELIVE_OK) {
         withdraw_disposal(turn);
-        if (extension && (turn->has_failed || turn->verdict != RELIVE_REJECTED))
+        if (turn->cell->actor_class->extension &&
+            (turn->has_failed || turn->verdict != RELIVE_REJECTED))
             drop_outputs(turn);
     }
     if (turn->envelope)
@@ -378,14 +385,23 @@ void rl_turn_end(relive_turn *turn)
     turn->envelope = NULL;
     turn->is_open = false;
     if (turn->unstashes)
-        rl_unstash(turn->cell);
+        rl_unstash(turn);
+}
 
+void rl_turn_end(relive_turn *first)
+{
+    const struct actor_extension *extension = first->cell->actor_class->extension;
+    for (relive_turn *turn = first; turn; turn = turn->next_item)
+        gather_outputs(turn);
     if (extension)
-        extension->emit(turn);
-    if (turn->outputs.first)
-        rl_courier_release(turn->courier, turn->outputs.first);
-    turn->outputs.first = NULL;
-    rl_courier_flush(turn->courier);
-    if (turn->arena.used)
-        rl_arena_reset(&turn->arena);
+        extension->emit(first);
+    for (relive_turn *turn = first; turn; turn = turn->next_item) {
+        if (turn->outputs.first)
+            rl_courier_release(turn->courier, turn->outputs.first);
+        turn->outputs.first = NULL;
+
+        if (turn->arena.used)
+            rl_arena_reset(&turn->arena);
+    }
+    rl_courier_flush(first->courier);
 }

@@ -18,6 +18,7 @@ enum disposal {
 /* What only a durable actor can wish. */
 struct durable_wishes {
     bool is_deciding; /* events can still be added */
+    bool was_decided; /* it was not answered from the store */
     bool replies_with_state;
     bool wants_snapshot;
     relive_then_fn *then;
@@ -50,10 +51,13 @@ struct relive_turn {
     uint64_t seq; /* for the answer */
     struct durable_wishes wishes;
     struct draft draft;
+    struct turn_request request;
+    relive_turn *next_item; /* of its batch */
 
     /* RELIVE_OK; RELIVE_REJECTED; or a refusal, unless `has_failed`. */
     relive_status verdict;
     bool has_failed;
+    bool shares_failure; /* of another turn of its batch */
     int cause;
 
     relive_dead_letter letter;
@@ -70,8 +74,8 @@ bool rl_turn_is_live(const relive_turn *turn);
 
 /* A callback runs between these two. `envelope` is NULL for a hook. The turn takes it. */
 const relive_message *rl_turn_begin(relive_turn *turn, struct envelope *envelope);
-/* Disposes of the message and sends the outputs on their way. The verdict can still be read. */
-void rl_turn_end(relive_turn *turn);
+/* For each turn of the batch, disposes of the message and sends the outputs on their way. */
+void rl_turn_end(relive_turn *first);
 
 /* Settles the verdict, given what the callback returned. */
 void rl_turn_conclude(relive_turn *turn, relive_status returned);

@@ -73,6 +73,11 @@ const char *relive_turn_error(const relive_turn *turn)
                                  : "the turn is NULL, or is used outside its callback";
 }
 
+uint32_t relive_turn_retry_after_ms(const relive_turn *turn)
+{
+    return rl_turn_is_live(turn) ? turn->error.retry_after_ms : 0;
+}
+
 static bool is_handling(const relive_turn *turn, enum envelope_kind kind)
 {
     return rl_turn_is_live(turn) && turn->envelope && turn->envelope->kind == kind;

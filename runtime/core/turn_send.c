@@ -52,8 +52,9 @@ void rl_release_send(struct courier *courier, struct envelope *envelope)
 
 static relive_status send_from(relive_turn *turn, relive_address to, struct envelope *envelope)
 {
+    envelope->origin = rl_cell_ref(turn->cell);
     if (!envelope->sender.id)
-        envelope->sender = rl_cell_ref(turn->cell);
+        envelope->sender = envelope->origin;
     if (turn->is_gated)
         return output_to(turn, to, envelope, rl_release_send);
     return rl_send_now(turn->courier, to, envelope, &turn->error);

@@ -42,16 +42,16 @@ static int64_t look(void *context)
 {
     relive_system *system = context;
     struct watchdog *watchdog = &system->watchdog;
-    struct dispatcher *dispatcher = system->dispatcher;
     int64_t now = rl_monotonic_ns(&system->host);
-    for (size_t i = 0; i < dispatcher->worker_count; i++)
-        inspect(system, &dispatcher->workers[i], now);
+    for (struct dispatcher *each = atomic_load(&system->pools.newest); each; each = each->older)
+        for (size_t i = 0; i < each->worker_count; i++)
+            inspect(system, &each->workers[i], now);
 
-    uint64_t progress = rl_dispatcher_progress(dispatcher);
+    uint64_t progress = rl_pools_progress(system);
     if (progress == watchdog->seen_progress) {
         /* Disarmed first: a worker that wakes after the look below then arms it again. */
         atomic_store(&watchdog->is_armed, false);
-        if (rl_dispatcher_is_idle(dispatcher))
+        if (rl_pools_are_idle(system))
             return DEADLINE_NEVER;
         atomic_store(&watchdog->is_armed, true);
     }

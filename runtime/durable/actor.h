@@ -32,13 +32,13 @@ void rl_durable_unload(relive_turn *turn);
 void rl_durable_wait_for_place(struct cell *cell);
 
 /* decide.c */
-void rl_durable_handle(relive_turn *turn, const relive_message *message);
+void rl_durable_handle(relive_turn *first);
 
 /* gate.c */
 bool rl_durable_is_settled(struct cell *cell);
 /* Whether a commit has failed since the state was loaded. */
 bool rl_durable_is_stale(const struct cell *cell);
-void rl_durable_emit(relive_turn *turn);
+void rl_durable_emit(relive_turn *first);
 /* Parks the actor until all that was submitted so far has completed. */
 void rl_durable_wait_for_writer(struct cell *cell);
 

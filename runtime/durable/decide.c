@@ -135,8 +135,8 @@ static void repeat_answer(relive_turn *turn, const struct stored_answer *answer,
     }
 }
 
-/* True if that settles the command. */
-static bool answer_from_store(relive_turn *turn, const relive_message *command)
+/* Gives the turn a verdict, or marks it as a duplicate, unless the id is new. */
+static void answer_from_store(relive_turn *turn, const relive_message *command)
 {
     const struct cell *cell = turn->cell;
     struct record_list scratch = rl_record_list(turn->system->host.allocator);
@@ -153,7 +153,6 @@ static bool answer_from_store(relive_turn *turn, const relive_message *command)
         repeat_answer(turn, &answer, command);
     }
     rl_record_list_free(&scratch);
-    return status != RELIVE_OK || answer.found;
 }
 
 /* From their bytes, as replay will, so that the two cannot differ. */
@@ -236,11 +235,11 @@ static void release_nothing(struct courier *courier, struct envelope *envelope)
 }
 
 /* For a command that is not answered by this turn. */
-static void pass_on(relive_turn *turn, bool has_id)
+static void pass_on(relive_turn *turn, bool has_command_id)
 {
     if (!turn->draft.event_count)
         return;
-    if (has_id) {
+    if (has_command_id) {
         relive_fail(turn, 0,
                     "a command with an id cannot both persist and be forwarded or stashed");
         return;
@@ -253,48 +252,88 @@ static void pass_on(relive_turn *turn, bool has_id)
         rl_turn_break(turn, rl_no_memory(&turn->error));
 }
 
-static void decide(relive_turn *turn, const relive_message *command, bool has_id)
+static bool has_id(const relive_turn *turn)
 {
-    struct durable *durable = turn->cell->durable;
-    turn->wishes.is_deciding = true;
-    rl_turn_conclude(
-        turn, rl_kind_of_cell(turn->cell)->model.kind.decide(turn, durable->state.value, command));
-    turn->wishes.is_deciding = false;
-    if (turn->verdict != RELIVE_OK)
-        rl_draft_clear(&turn->draft);
-
-    bool changes_state = turn->draft.event_count != 0;
-    uint64_t seq_before = durable->seq;
-    if (turn->verdict == RELIVE_OK)
-        after_deciding(turn, command);
-    bool is_answered = turn->verdict == RELIVE_REJECTED ||
-                       (turn->verdict == RELIVE_OK && turn->disposal == DISPOSAL_ANSWER);
-    if (is_answered && has_id)
-        store_answer(turn, command);
-    else if (!is_answered && turn->verdict == RELIVE_OK)
-        pass_on(turn, has_id);
-
-    if (turn->verdict != RELIVE_OK && turn->verdict != RELIVE_REJECTED) {
-        rl_draft_clear(&turn->draft);
-        durable->seq = seq_before;
-        /* Half applied, or applied and not stored: the next message finds no state, and reloads. */
-        if (changes_state)
-            rl_durable_unload(turn);
-    }
-    turn->seq = durable->seq;
+    return turn->envelope->kind == ENVELOPE_MAIL && turn->envelope->note;
 }
 
-void rl_durable_handle(relive_turn *turn, const relive_message *message)
+static void call_decide(relive_turn *first)
 {
-    struct durable *durable = turn->cell->durable;
-    const struct envelope *envelope = turn->envelope;
-    if (envelope->kind == ENVELOPE_CHORE) {
+    const relive_kind *kind = &rl_kind_of_cell(first->cell)->model.kind;
+    const void *state = ((const struct durable *)first->cell->durable)->state.value;
+    relive_item alone;
+    const relive_item *items;
+    size_t count = rl_bulk_items(first, &alone, &items);
+    for (size_t i = 0; i < count; i++)
+        items[i].turn->wishes.is_deciding = items[i].turn->wishes.was_decided = true;
+    if (count && kind->decide_bulk)
+        rl_bulk_conclude(first, kind->decide_bulk(state, items, count));
+    else if (count)
+        rl_turn_conclude(first, kind->decide(first, state, &first->message));
+    for (size_t i = 0; i < count; i++)
+        items[i].turn->wishes.is_deciding = false;
+}
+
+/* Applies the turn's events and writes its answer down. True if it has touched the state. */
+static bool carry_out(relive_turn *turn)
+{
+    if (turn->verdict != RELIVE_OK)
+        rl_draft_clear(&turn->draft);
+    bool changes_state = turn->draft.event_count != 0;
+    if (turn->verdict == RELIVE_OK)
+        after_deciding(turn, &turn->message);
+    bool is_answered = turn->verdict == RELIVE_REJECTED ||
+                       (turn->verdict == RELIVE_OK && turn->disposal == DISPOSAL_ANSWER);
+    if (is_answered && has_id(turn))
+        store_answer(turn, &turn->message);
+    else if (!is_answered && turn->verdict == RELIVE_OK)
+        pass_on(turn, has_id(turn));
+    return changes_state;
+}
+
+/* Nothing of the batch is stored. */
+static void abandon(relive_turn *first, const relive_turn *culprit, uint64_t seq_before)
+{
+    struct durable *durable = first->cell->durable;
+    durable->seq = seq_before;
+    rl_bulk_share_verdict(first, culprit);
+    for (relive_turn *turn = first; turn; turn = turn->next_item) {
+        rl_draft_clear(&turn->draft);
+        if (!turn->is_duplicate)
+            turn->seq = seq_before;
+    }
+}
+
+void rl_durable_handle(relive_turn *first)
+{
+    struct durable *durable = first->cell->durable;
+    if (first->envelope->kind == ENVELOPE_CHORE) {
         durable->has_snapshot_timer = false;
-        turn->wishes.wants_snapshot = rl_kind_of_cell(turn->cell)->model.kind.snapshot_interval_ms;
+        first->wishes.wants_snapshot =
+            rl_kind_of_cell(first->cell)->model.kind.snapshot_interval_ms;
         return;
     }
-    bool has_id = envelope->kind == ENVELOPE_MAIL && envelope->note;
-    turn->seq = durable->seq;
-    if (!has_id || !answer_from_store(turn, message))
-        decide(turn, message, has_id);
+    uint64_t seq_before = durable->seq;
+    for (relive_turn *turn = first; turn; turn = turn->next_item) {
+        turn->seq = seq_before;
+        if (has_id(turn))
+            answer_from_store(turn, &turn->message);
+    }
+    call_decide(first);
+
+    bool has_changed_state = false;
+    const relive_turn *culprit = rl_bulk_culprit(first);
+    for (relive_turn *turn = first; turn && !culprit; turn = turn->next_item) {
+        if (!turn->wishes.was_decided)
+            continue;
+        has_changed_state |= carry_out(turn);
+        turn->seq = durable->seq;
+        if (turn->has_failed || turn->verdict == RELIVE_NOT_STORED)
+            culprit = turn;
+    }
+    if (culprit)
+        abandon(first, culprit, seq_before);
+    /* Half applied, or applied and not stored: the next message finds no state, and reloads. */
+    if (culprit && has_changed_state)
+        rl_durable_unload(first);
 }

@@ -94,8 +94,8 @@ static relive_status check_name(const struct actor_class *actor_class, const cha
 static relive_status make_class(struct durable_kind *kind, relive_error *error)
 {
     const relive_kind *settings = &kind->model.kind;
-    if (!settings->decide)
-        return rl_fail(error, RELIVE_INVALID, "it has no `decide`");
+    if (!settings->decide == !settings->decide_bulk)
+        return rl_fail(error, RELIVE_INVALID, "it needs one of `decide` and `decide_bulk`");
     if (settings->spawned && settings->supervisor)
         return rl_fail(error, RELIVE_INVALID,
                        "it is `spawned`, so its parents supervise it and `supervisor` cannot");
@@ -108,8 +108,14 @@ static relive_status make_class(struct durable_kind *kind, relive_error *error)
                                 .release = settings->release_context,
                                 .supervision = settings->supervision,
                                 .mailbox_capacity = settings->mailbox_capacity,
-                                .stash_capacity = settings->stash_capacity};
-    relive_status status = rl_class_from_props(&kind->actor_class, &props, error);
+                                .stash_capacity = settings->stash_capacity,
+                                .mailbox_policy = settings->mailbox_policy,
+                                .dispatcher = settings->dispatcher,
+                                .batch_size = settings->batch_size,
+                                .kind = kind->given,
+                                .stage = settings->name};
+    relive_status status = rl_class_from_props(kind->durables->system, &kind->actor_class, &props,
+                                               settings->decide_bulk != NULL, error);
     kind->actor_class.extension = rl_durable_extension();
     kind->actor_class.lingers = !settings->spawned;
     return status;
@@ -137,6 +143,10 @@ static relive_status add_kind(struct durables *durables, const relive_kind *give
             rl_core_add_guardian(system, "durable", settings->supervisor, &kind->supervisor, error);
     if (status != RELIVE_OK)
         return rl_context(error, status, "the kind " QUOTED, settings->name);
+    kind->own_places.free = system->options.max_recoveries;
+    for (size_t i = 0; !kind->places; i++)
+        if (durables->kinds[i].actor_class.pool == kind->actor_class.pool)
+            kind->places = &durables->kinds[i].own_places;
     durables->kind_count++;
     return RELIVE_OK;
 }
@@ -151,7 +161,6 @@ relive_status rl_durables_create(relive_system *system, relive_error *error)
         return rl_no_memory(error);
     durables->directory = (struct directory){wake, class_of, check_name};
     durables->system = system;
-    durables->free_places = system->options.max_recoveries;
     pthread_mutex_init(&durables->lock, NULL);
     system->directory = &durables->directory;
 

@@ -6,6 +6,14 @@
 #include "runtime/core/core.h"
 #include "snapshot/snapshotter.h"
 
+/* Places for actors to replay in, and those who wait for one, linked by `next_ready`. Each
+ * dispatcher has its own, or one that is blocked could keep them all. Under the durables' lock. */
+struct places {
+    uint32_t free;
+    struct cell *first_waiting;
+    struct cell *last_waiting;
+};
+
 struct durable_kind {
     struct actor_class actor_class; /* first, so that a cell's class is its kind */
     struct model model;
@@ -13,6 +21,8 @@ struct durable_kind {
     const relive_kind *given;
     struct slice name;
     relive_ref supervisor; /* zero for a kind that is spawned */
+    struct places *places; /* those of the first kind on its dispatcher */
+    struct places own_places;
 };
 
 struct durables {
@@ -22,11 +32,7 @@ struct durables {
     struct writer *writer;
     struct snapshotter *snapshotter;
 
-    /* Places for actors to replay in, and those who wait for one, linked by `next_ready`. */
     pthread_mutex_t lock;
-    uint32_t free_places;
-    struct cell *first_waiting;
-    struct cell *last_waiting;
 
     size_t kind_count;
     struct durable_kind kinds[];

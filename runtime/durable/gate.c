@@ -41,33 +41,57 @@ static void release_outputs(struct submission *first, const char *cause)
     rl_courier_flush(&courier);
 }
 
-void rl_durable_emit(relive_turn *turn)
+/* Takes the turn's outputs. */
+static struct turn_request *request_for(relive_turn *turn)
 {
-    struct cell *cell = turn->cell;
-    struct durable *durable = cell->durable;
-    bool stores = turn->draft.sections.size != 0;
-    rl_durable_consider_snapshot(turn);
+    const struct durable *durable = turn->cell->durable;
     struct envelope *first = turn->outputs.first;
+    struct turn_request *request = &turn->request;
+    *request = (struct turn_request){.stream = turn->draft.sections.size ? durable->stream : NULL,
+                                     .draft = &turn->draft,
+                                     .expected_seq = turn->seq - turn->draft.event_count,
+                                     .failures = durable->failures,
+                                     .held_bytes = turn->has_reply ? turn->reply.size : 0,
+                                     .submission = &first->submission};
+    for (const struct envelope *each = first; each; each = each->next)
+        request->held_bytes += sizeof *each + each->size;
+    first->submission.complete = release_outputs;
+    turn->outputs.first = NULL;
+    return request;
+}
+
+void rl_durable_emit(relive_turn *first)
+{
+    struct cell *cell = first->cell;
+    bool stores = false;
+    for (relive_turn *turn = first; turn; turn = turn->next_item) {
+        stores |= turn->draft.sections.size != 0;
+        /* The state is as the last turn of a batch leaves it. */
+        if (turn->next_item)
+            turn->next_item->wishes.wants_snapshot |= turn->wishes.wants_snapshot;
+        else
+            rl_durable_consider_snapshot(turn);
+    }
     /* In this order: a turn that fails raises the count before it settles. */
-    if (!first || (!stores && rl_durable_is_settled(cell) && !rl_durable_is_stale(cell)))
+    struct durable *durable = cell->durable;
+    if (!durable || (!stores && rl_durable_is_settled(cell) && !rl_durable_is_stale(cell)))
         return;
 
-    struct turn_request request = {.stream = stores ? durable->stream : NULL,
-                                   .draft = &turn->draft,
-                                   .expected_seq = durable->seq - turn->draft.event_count,
-                                   .failures = durable->failures};
-    for (const struct envelope *each = first; each; each = each->next)
-        request.held_bytes += sizeof *each + each->size;
-    if (turn->has_reply)
-        request.held_bytes += turn->reply.size;
-    turn->outputs.first = NULL;
-    first->submission.complete = release_outputs;
-    struct receipt receipt = rl_writer_submit(writer_of(cell), &request, &first->submission);
+    const struct turn_request *requests = NULL, **end = &requests;
+    for (relive_turn *turn = first; turn; turn = turn->next_item) {
+        if (turn->outputs.first) {
+            *end = request_for(turn);
+            end = &turn->request.next;
+        }
+    }
+    if (!requests)
+        return;
+    struct receipt receipt = rl_writer_submit_together(writer_of(cell), requests);
     durable->ticket = receipt.ticket;
-    if (stores)
+    for (relive_turn *turn = first; turn && stores; turn = turn->next_item)
         rl_draft_clear(&turn->draft);
     if (!receipt.accepted)
-        rl_durable_unload(turn);
+        rl_durable_unload(first);
 }
 
 static void wake_parked(struct submission *first, const char *cause)
@@ -76,7 +100,7 @@ static void wake_parked(struct submission *first, const char *cause)
     for (struct submission *next; first; first = next) {
         next = first->next;
         struct cell *cell = CONTAINER_OF(first, struct durable, barrier)->cell;
-        rl_schedule(rl_kind_of_cell(cell)->durables->system, NULL, cell);
+        rl_schedule(NULL, cell);
     }
 }
 

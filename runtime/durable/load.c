@@ -2,17 +2,18 @@
 #include "base/error.h"
 #include "runtime/durable/actor.h"
 
-static bool take_place_locked(struct durables *durables, struct durable *durable)
+static bool take_place_locked(struct places *places, struct durable *durable)
 {
-    durable->has_place = durables->free_places > 0;
-    durables->free_places -= durable->has_place;
+    durable->has_place = places->free > 0;
+    places->free -= durable->has_place;
     return durable->has_place;
 }
 
 static bool take_place(struct durables *durables, struct durable *durable)
 {
+    struct places *places = rl_kind_of_cell(durable->cell)->places;
     pthread_mutex_lock(&durables->lock);
-    bool has_place = take_place_locked(durables, durable);
+    bool has_place = take_place_locked(places, durable);
     pthread_mutex_unlock(&durables->lock);
     return has_place;
 }
@@ -22,17 +23,18 @@ void rl_durable_wait_for_place(struct cell *cell)
     struct durable *durable = cell->durable;
     struct durables *durables = rl_kind_of_cell(cell)->durables;
     durable->wants_place = false;
+    struct places *places = rl_kind_of_cell(durable->cell)->places;
     pthread_mutex_lock(&durables->lock);
-    bool has_place = take_place_locked(durables, durable);
+    bool has_place = take_place_locked(places, durable);
     if (!has_place) {
         cell->next_ready = NULL;
-        *(durables->first_waiting ? &durables->last_waiting->next_ready
-                                  : &durables->first_waiting) = cell;
-        durables->last_waiting = cell;
+        *(places->first_waiting ? &places->last_waiting->next_ready : &places->first_waiting) =
+            cell;
+        places->last_waiting = cell;
     }
     pthread_mutex_unlock(&durables->lock);
     if (has_place)
-        rl_schedule(durables->system, NULL, cell);
+        rl_schedule(NULL, cell);
 }
 
 /* Ends a replay, and hands its place to whoever has waited longest. */
@@ -43,17 +45,18 @@ static void end_replay(struct durables *durables, struct durable *durable)
     if (!durable->has_place)
         return;
     durable->has_place = false;
+    struct places *places = rl_kind_of_cell(durable->cell)->places;
     pthread_mutex_lock(&durables->lock);
-    struct cell *next = durables->first_waiting;
+    struct cell *next = places->first_waiting;
     if (next) {
-        durables->first_waiting = next->next_ready;
+        places->first_waiting = next->next_ready;
         ((struct durable *)next->durable)->has_place = true;
     } else {
-        durables->free_places++;
+        places->free++;
     }
     pthread_mutex_unlock(&durables->lock);
     if (next)
-        rl_schedule(durables->system, NULL, next);
+        rl_schedule(NULL, next);
 }
 
 void rl_durable_unload(relive_turn *turn)

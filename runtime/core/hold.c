@@ -1,0 +1,180 @@
+/* Who waits for whom. No actor is held where that would close a circle, so none waits for ever. */
+#include "runtime/core/hold.h"
+
+#include "runtime/core/core.h"
+#include "runtime/core/mailbox.h"
+#include "runtime/core/overflow.h"
+
+struct hold {
+    relive_ref receiver;
+    relive_ref sender;   /* zero for a thread, whose hold is on its stack */
+    struct hold *next;   /* of the same receiver */
+    struct latch latch;  /* a thread's */
+    uint64_t search;     /* the last that came by */
+    struct hold *to_try; /* that search's stack */
+};
+
+void rl_holds_init(struct holds *holds, const struct allocator *allocator)
+{
+    *holds = (struct holds){.lock = PTHREAD_MUTEX_INITIALIZER,
+                            .by_receiver = rl_table(allocator),
+                            .by_sender = rl_table(allocator)};
+}
+
+void rl_holds_free(struct holds *holds)
+{
+    rl_table_free(&holds->by_receiver);
+    rl_table_free(&holds->by_sender);
+}
+
+static struct hold *first_of(const struct holds *holds, relive_ref receiver)
+{
+    struct table_search search = rl_table_search(&holds->by_receiver, receiver.id);
+    return rl_table_match(&holds->by_receiver, &search);
+}
+
+static bool is_held_by(const struct holds *holds, relive_ref sender, relive_ref receiver)
+{
+    struct table_search search = rl_table_search(&holds->by_sender, sender.id);
+    for (const struct hold *hold; (hold = rl_table_match(&holds->by_sender, &search));)
+        if (hold->receiver.id == receiver.id)
+            return true;
+    return false;
+}
+
+/* Whether `from` is `to`, or waits for it through any number of others. */
+static bool waits_for(struct holds *holds, relive_ref from, relive_ref to)
+{
+    struct hold *stack = NULL;
+    holds->searches++;
+    while (from.id != to.id) {
+        struct table_search search = rl_table_search(&holds->by_sender, from.id);
+        for (struct hold *hold; (hold = rl_table_match(&holds->by_sender, &search));) {
+            if (hold->search != holds->searches) {
+                hold->search = holds->searches;
+                hold->to_try = stack;
+                stack = hold;
+            }
+        }
+        if (!stack)
+            return false;
+        from = stack->receiver;
+        stack = stack->to_try;
+    }
+    return true;
+}
+
+/* True if the receiver is still too full, and so will release its holds. */
+static bool will_release(relive_system *system, relive_ref receiver)
+{
+    struct cell *cell = rl_cell_lock(&system->cells, receiver);
+    if (!cell)
+        return false;
+    /* A message can be too large for a mailbox that has drained, but never for an empty one. */
+    bool will = !cell->closed && cell->mail_count != 0;
+    cell->has_held_senders |= will;
+    pthread_mutex_unlock(&cell->lock);
+    return will;
+}
+
+static bool link_hold(struct holds *holds, struct hold *hold)
+{
+    struct hold *first = first_of(holds, hold->receiver);
+    if (!first)
+        return rl_table_insert(&holds->by_receiver, hold->receiver.id, hold);
+    hold->next = first->next;
+    first->next = hold;
+    return true;
+}
+
+static void count_hold(struct courier *courier, relive_ref sender, int change)
+{
+    struct cell *cell = rl_cell_lock(&courier->system->cells, sender);
+    if (!cell)
+        return;
+    cell->hold_count += (uint32_t)change;
+    if (!cell->hold_count)
+        rl_order_locked(courier, cell, ORDER_LOOK);
+    pthread_mutex_unlock(&cell->lock);
+}
+
+static bool add_locked(relive_system *system, relive_ref sender, relive_ref receiver)
+{
+    struct holds *holds = &system->holds;
+    struct hold *hold = rl_allocate(system->host.allocator, sizeof *hold);
+    if (!hold)
+        return false;
+    *hold = (struct hold){.receiver = receiver, .sender = sender};
+    if (!rl_table_insert(&holds->by_sender, sender.id, hold) || !link_hold(holds, hold)) {
+        rl_table_remove(&holds->by_sender, sender.id, hold);
+        rl_release(system->host.allocator, hold);
+        return false;
+    }
+    struct courier courier = rl_courier(system);
+    count_hold(&courier, sender, 1);
+    return true;
+}
+
+bool rl_hold_actor(relive_system *system, relive_ref sender, relive_ref receiver)
+{
+    struct holds *holds = &system->holds;
+    pthread_mutex_lock(&holds->lock);
+    bool is_held = is_held_by(holds, sender, receiver) ||
+                   (!waits_for(holds, receiver, sender) &&
+                    (!will_release(system, receiver) || add_locked(system, sender, receiver)));
+    pthread_mutex_unlock(&holds->lock);
+    return is_held;
+}
+
+static void unlink_hold(struct holds *holds, const struct hold *hold)
+{
+    struct hold *before = first_of(holds, hold->receiver);
+    if (before != hold) {
+        while (before->next != hold)
+            before = before->next;
+        before->next = hold->next;
+    } else if (hold->next) {
+        rl_table_replace(&holds->by_receiver, hold->receiver.id, hold, hold->next);
+    } else {
+        rl_table_remove(&holds->by_receiver, hold->receiver.id, hold);
+    }
+}
+
+void rl_hold_thread(relive_system *system, relive_ref receiver, int64_t deadline)
+{
+    struct holds *holds = &system->holds;
+    struct hold hold = {.receiver = receiver};
+    pthread_mutex_lock(&holds->lock);
+    bool must_wait = will_release(system, receiver);
+    bool is_linked = must_wait && link_hold(holds, &hold);
+    pthread_mutex_unlock(&holds->lock);
+    if (!must_wait)
+        return;
+    /* Without memory to be woken by, it looks again shortly. */
+    rl_wait(&system->host, &hold.latch, is_linked ? deadline : rl_deadline_in(&system->host, 1));
+    pthread_mutex_lock(&holds->lock);
+    if (is_linked && !rl_latch_is_open(&hold.latch))
+        unlink_hold(holds, &hold);
+    pthread_mutex_unlock(&holds->lock);
+}
+
+void rl_holds_release(relive_system *system, relive_ref receiver)
+{
+    struct holds *holds = &system->holds;
+    /* Not the worker's: it keeps this actor, and the senders are better off on another. */
+    struct courier waker = rl_courier(system);
+    pthread_mutex_lock(&holds->lock);
+    struct hold *hold = first_of(holds, receiver);
+    rl_table_remove(&holds->by_receiver, receiver.id, hold);
+    for (struct hold *next; hold; hold = next) {
+        next = hold->next;
+        if (!hold->sender.id) {
+            rl_latch_open(&hold->latch);
+            continue;
+        }
+        count_hold(&waker, hold->sender, -1);
+        rl_table_remove(&holds->by_sender, hold->sender.id, hold);
+        rl_release(system->host.allocator, hold);
+    }
+    pthread_mutex_unlock(&holds->lock);
+}
