@@ -14,6 +14,12 @@ strict = cc.get_supported_arguments(
   '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wwrite-strings', '-Wimplicit-fallthrough',
 )
 
+# With link-time optimisation, the static library must still serve a linker that has none.
+quick = cc.get_supported_arguments('-fno-plt', '-fno-semantic-interposition')
+if get_option('b_lto')
+  quick += cc.get_supported_arguments('-ffat-lto-objects')
+endif
+
 protobuf_c = dependency('libprotobuf-c')
 threads = dependency('threads')
 maths = cc.find_library('m', required: false)
@@ -35,11 +41,11 @@ subdir('runtime')
 
 symbol_versions = meson.current_source_dir() / 'packaging' / 'librelive.map'
 librelive = both_libraries('relive', sources,
-  c_args: strict + ['-DRELIVE_VERSION_TEXT="@0@"'.format(meson.project_version())],
+  c_args: strict + quick + ['-DRELIVE_VERSION_TEXT="@0@"'.format(meson.project_version())],
   include_directories: internal_includes,
   dependencies: library_dependencies,
   gnu_symbol_visibility: 'hidden',
-  link_args: '-Wl,--version-script=' + symbol_versions,
+  link_args: ['-Wl,--version-script=' + symbol_versions, '-Wl,-Bsymbolic-functions'],
   link_depends: symbol_versions,
   version: meson.project_version(),
   install: true,

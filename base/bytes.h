@@ -36,6 +36,18 @@ static inline uint8_t *rl_put_slice(uint8_t *to, struct slice bytes)
     return to + bytes.size;
 }
 
+/* For a few cache lines of a size known when compiling. GCC would clear them with a string
+ * instruction, which takes longer to start than these stores take to finish. */
+static inline void rl_zero(void *memory, size_t size)
+{
+    enum {
+        PIECE = 64
+    };
+#pragma GCC unroll 8
+    for (size_t done = 0; done < size; done += PIECE)
+        memset((uint8_t *)memory + done, 0, size - done < PIECE ? size - done : PIECE);
+}
+
 /* Fixed-width numbers are big-endian, so that keys sort, and may stand at any alignment. */
 
 static inline void rl_put_u32(uint8_t *to, uint32_t value)

@@ -47,6 +47,17 @@ relive_status rl_name_check(const char *text, size_t max_bytes, const char *what
 {
     if (!text || !text[0])
         return rl_fail(error, RELIVE_INVALID, "%s is %s", what, text ? "empty" : "missing");
+    /* Most names are a few ASCII letters, and are checked with every message. */
+    enum {
+        SHORT_BYTES = 32
+    };
+    size_t plain = 1;
+    while (plain < SHORT_BYTES && (signed char)text[plain - 1] > 0)
+        plain++;
+    if (!text[plain - 1] && plain <= max_bytes) {
+        *name = rl_slice(text, plain - 1);
+        return RELIVE_OK;
+    }
     struct slice found = rl_slice(text, strnlen(text, max_bytes + 1));
     if (found.size > max_bytes)
         return rl_fail(error, RELIVE_INVALID, "%s is longer than the limit of %zu bytes", what,

@@ -2,18 +2,7 @@
 #include "journal/writer_state.h"
 
 #include "base/error.h"
-
-static void init_busy_lock(pthread_mutex_t *lock)
-{
-    pthread_mutexattr_t attributes;
-    pthread_mutexattr_init(&attributes);
-#ifdef __GLIBC__
-    /* It is held for far less time than going to sleep takes. */
-    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ADAPTIVE_NP);
-#endif
-    pthread_mutex_init(lock, &attributes);
-    pthread_mutexattr_destroy(&attributes);
-}
+#include "base/lock.h"
 
 relive_status rl_writer_start(const struct host *host, struct backend *backend,
                               size_t max_uncommitted_bytes, struct writer **writer,
@@ -29,7 +18,7 @@ relive_status rl_writer_start(const struct host *host, struct backend *backend,
     started->open = &started->batches[0];
     started->reopen_at = DEADLINE_NEVER;
     rl_error_set(&started->cause, RELIVE_NOT_STORED, "the actor's numbers were not loaded");
-    init_busy_lock(&started->lock);
+    rl_busy_mutex_init(&started->lock);
     pthread_mutex_init(&started->types_lock, NULL);
     rl_streams_init(started);
     relive_status status =

@@ -23,6 +23,7 @@ sources += files(
   'core/promise.c',
   'core/run.c',
   'core/send.c',
+  'core/spares.c',
   'core/spawn.c',
   'core/supervision.c',
   'core/timer_queue.c',

@@ -10,9 +10,9 @@ enum {
 void rl_cells_init(struct cells *cells, const struct host *host, uint32_t capacity)
 {
     *cells = (struct cells){
-        .allocator = host->allocator, .capacity = capacity, .lock = PTHREAD_MUTEX_INITIALIZER};
+        .allocator = host->allocator, .capacity = capacity, .lock = BUSY_MUTEX_INITIALIZER};
     for (size_t i = 0; i < FAMILY_LOCKS; i++)
-        cells->family_locks[i] = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        cells->family_locks[i] = (pthread_mutex_t)BUSY_MUTEX_INITIALIZER;
     rl_random(host, &cells->first_generation, sizeof cells->first_generation);
     /* Never 0, and with at least three quarters of the generations still ahead. */
     cells->first_generation = cells->first_generation / 4 + 1;
@@ -51,7 +51,7 @@ static bool ready_more(struct cells *cells)
         return false;
     struct cell *first = &cells->pages[page][cells->used - rl_cell_page_start(page)];
     for (uint32_t i = 0; i < READIED_AT_ONCE; i++)
-        first[i] = (struct cell){.lock = PTHREAD_MUTEX_INITIALIZER,
+        first[i] = (struct cell){.lock = BUSY_MUTEX_INITIALIZER,
                                  .generation = cells->first_generation,
                                  .index = cells->used + i,
                                  .scheduled = true,

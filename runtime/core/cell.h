@@ -195,6 +195,15 @@ static inline void rl_cell_prefetch(const struct cell *cell)
     rl_prefetch(cell, sizeof *cell);
 }
 
+/* Takes a cell that is locked. Returns it, or if the reference is stale, unlocks it. */
+static inline struct cell *rl_cell_check(struct cell *cell, relive_ref ref)
+{
+    if (cell->generation == ref.id >> 32)
+        return cell;
+    pthread_mutex_unlock(&cell->lock);
+    return NULL;
+}
+
 /* The actor's cell, locked; or NULL if the reference is stale. */
 static inline struct cell *rl_cell_lock(const struct cells *cells, relive_ref ref)
 {
@@ -202,10 +211,7 @@ static inline struct cell *rl_cell_lock(const struct cells *cells, relive_ref re
     if (!cell)
         return NULL;
     pthread_mutex_lock(&cell->lock);
-    if (cell->generation == ref.id >> 32)
-        return cell;
-    pthread_mutex_unlock(&cell->lock);
-    return NULL;
+    return rl_cell_check(cell, ref);
 }
 
 /* Guards the list of a parent's children, and what it has noted about them. The parent's cell may

@@ -17,7 +17,7 @@ enum {
 
 void rl_classes_init(struct classes *classes, const struct allocator *allocator)
 {
-    *classes = (struct classes){.lock = PTHREAD_MUTEX_INITIALIZER, .table = rl_table(allocator)};
+    *classes = (struct classes){.lock = BUSY_MUTEX_INITIALIZER, .table = rl_table(allocator)};
 }
 
 void rl_classes_free(struct classes *classes)

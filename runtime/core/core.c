@@ -17,6 +17,7 @@ relive_status rl_core_init(relive_system *system, const struct host *host,
     rl_names_init(&system->names, host->allocator);
     rl_classes_init(&system->classes, host->allocator);
     rl_meters_init(&system->meters, host->allocator);
+    rl_depot_init(&system->depot, host->allocator);
     rl_holds_init(&system->holds, host->allocator);
     rl_promises_init(&system->promises, host->allocator);
     rl_dead_letters_init(&system->dead_letters);
@@ -48,6 +49,7 @@ void rl_core_free(relive_system *system)
     rl_pools_free(system);
     rl_failure_release(system, atomic_load(&system->fatal));
     rl_meters_free(&system->meters);
+    rl_depot_free(&system->depot);
     rl_holds_free(&system->holds);
     rl_promises_free(&system->promises);
     rl_classes_free(&system->classes);

@@ -62,6 +62,7 @@ struct relive_system {
     struct classes classes;
     struct timer_queue timers;
     struct meters meters;
+    struct depot depot;
     struct holds holds;
     struct promises promises;
     struct dead_letters dead_letters;

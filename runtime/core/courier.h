@@ -27,6 +27,9 @@ struct courier {
     struct worker *worker; /* NULL on any other thread */
     unsigned shard;        /* of the meters */
 
+    relive_ref last_receiver;
+    uint32_t repeated_sends; /* to that one, in this turn */
+
     /* For full mailboxes. */
     uint32_t patience_ms; /* how long a thread of the host lets itself be held; else 0 */
     int64_t held_since;

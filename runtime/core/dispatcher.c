@@ -168,7 +168,7 @@ relive_status rl_dispatcher_open(relive_system *system, const relive_dispatcher 
         return rl_no_memory(error);
     dispatcher->system = system;
     dispatcher->name = settings->name;
-    pthread_mutex_init(&dispatcher->lock, NULL);
+    rl_busy_mutex_init(&dispatcher->lock);
     for (unsigned i = 0; i < worker_count; i++) {
         relive_status status = start_worker(dispatcher, settings, first_shard + i, error);
         if (status != RELIVE_OK) {
@@ -191,6 +191,7 @@ void rl_dispatcher_free(struct dispatcher *dispatcher)
 {
     for (size_t i = 0; i < dispatcher->worker_count; i++) {
         rl_turn_free(&dispatcher->workers[i].turn);
+        rl_spares_free(&dispatcher->workers[i].spares, &dispatcher->system->depot);
         rl_bulk_room_free(&dispatcher->workers[i].bulk_room, dispatcher->system->host.allocator);
     }
     pthread_mutex_destroy(&dispatcher->lock);

@@ -5,6 +5,7 @@
 #include "runtime/core/bulk.h"
 #include "runtime/core/cell.h"
 #include "runtime/core/courier.h"
+#include "runtime/core/spares.h"
 #include "runtime/core/turn.h"
 
 struct worker {
@@ -13,6 +14,7 @@ struct worker {
     struct courier courier;
     relive_turn turn;
     struct bulk_room bulk_room;
+    struct spares spares;
     struct tally tally;
 
     /* The actor that its handler last made ready. It runs next, here, with a warm cache and with no

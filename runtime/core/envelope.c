@@ -19,8 +19,8 @@ static void attach_asking(struct envelope *envelope, struct asking *asking)
     envelope->asking = asking;
 }
 
-struct envelope *rl_envelope_create(relive_system *system, const struct payload *payload,
-                                    const char *note, bool asked)
+static struct envelope *create(relive_system *system, struct worker *worker,
+                               const struct payload *payload, const char *note, bool asked)
 {
     static const struct payload nothing = {.encoding = RELIVE_BYTES};
     if (!payload)
@@ -31,16 +31,20 @@ struct envelope *rl_envelope_create(relive_system *system, const struct payload 
                   (payload->descriptor ? 0 : payload->type.size + 1) +
                   (note ? note_text.size + 1 : 0);
     size = (size + alignof(struct asking) - 1) & ~(alignof(struct asking) - 1);
+    bool is_spare = worker && !asked && size <= SPARE_BYTES;
     struct envelope *envelope =
-        rl_allocate(system->host.allocator, size + (asked ? sizeof(struct asking) : 0));
+        is_spare ? rl_spare_take(&worker->spares, &system->depot)
+                 : rl_allocate(system->host.allocator, size + (asked ? sizeof(struct asking) : 0));
     if (!envelope)
         return NULL;
 
-    *envelope = (struct envelope){.encoding = (uint8_t)payload->encoding,
-                                  .type_size = (uint16_t)payload->type.size,
-                                  .size = (uint32_t)payload->size,
-                                  .descriptor = payload->descriptor,
-                                  .system = system};
+    rl_zero(envelope, sizeof *envelope);
+    envelope->is_spare = is_spare;
+    envelope->encoding = (uint8_t)payload->encoding;
+    envelope->type_size = (uint16_t)payload->type.size;
+    envelope->size = (uint32_t)payload->size;
+    envelope->descriptor = payload->descriptor;
+    envelope->system = system;
     if (payload->size)
         rl_payload_encode(payload, envelope->data);
     uint8_t *at = envelope->data + payload->size;
@@ -50,6 +54,26 @@ struct envelope *rl_envelope_create(relive_system *system, const struct payload 
     if (asked)
         attach_asking(envelope, (struct asking *)(void *)((uint8_t *)envelope + size));
     return envelope;
+}
+
+struct envelope *rl_envelope_create(relive_system *system, const struct payload *payload,
+                                    const char *note, bool asked)
+{
+    return create(system, NULL, payload, note, asked);
+}
+
+struct envelope *rl_envelope_take(struct courier *courier, const struct payload *payload,
+                                  const char *note, bool asked)
+{
+    return create(courier->system, courier->worker, payload, note, asked);
+}
+
+void rl_envelope_give_back(struct courier *courier, struct envelope *envelope)
+{
+    if (envelope->is_spare && courier->worker)
+        rl_spare_keep(&courier->worker->spares, &courier->system->depot, envelope);
+    else
+        rl_envelope_free(envelope);
 }
 
 struct envelope *rl_envelope_create_signal(relive_system *system, enum envelope_kind kind,

@@ -5,6 +5,7 @@
 #define RELIVE_RUNTIME_CORE_ENVELOPE_H
 
 #include "base/executor.h"
+#include "base/lock.h"
 #include "base/message.h"
 #include "journal/writer.h"
 
@@ -87,7 +88,8 @@ struct envelope {
     };
     relive_ref origin;    /* the actor whose turn sent it, whatever `sender` says */
     int64_t queued_at;    /* 0 unless it is being timed */
-    uint32_t weight;      /* how many messages its times stand for */
+    bool is_spare;        /* it has the size of one */
+    uint16_t weight;      /* how many messages its times stand for */
     relive_status reason; /* of a dead letter */
     release_fn *release;
     relive_system *system;
@@ -98,6 +100,10 @@ struct envelope {
 /* NULL if memory runs out. `payload` and `note` may be NULL. */
 struct envelope *rl_envelope_create(relive_system *system, const struct payload *payload,
                                     const char *note, bool asked);
+/* The same, and rl_envelope_free, for the path of every message: a worker uses its spares. */
+struct envelope *rl_envelope_take(struct courier *courier, const struct payload *payload,
+                                  const char *note, bool asked);
+void rl_envelope_give_back(struct courier *courier, struct envelope *envelope);
 /* With no data. `type` is static. */
 struct envelope *rl_envelope_create_signal(relive_system *system, enum envelope_kind kind,
                                            const char *type, bool asked);

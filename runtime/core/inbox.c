@@ -40,7 +40,7 @@ relive_status relive_inbox_open(relive_system *system, relive_inbox **opened, re
     *inbox = (relive_inbox){.host = system->host,
                             .anchor = system->anchor,
                             .descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                            .lock = PTHREAD_MUTEX_INITIALIZER};
+                            .lock = BUSY_MUTEX_INITIALIZER};
     if (inbox->descriptor < 0) {
         status = rl_fail_errno(error, errno, "cannot make the inbox's descriptor");
         rl_release(system->host.allocator, inbox);

@@ -29,8 +29,7 @@ static relive_status explain_stop(relive_system *system, const struct cell *cell
 static void stamp(struct courier *courier, struct cell *cell, struct envelope *envelope)
 {
     const struct actor_class *actor_class = cell->actor_class;
-    uint64_t service_ns =
-        atomic_load_explicit(&actor_class->meter->service_ns, memory_order_relaxed);
+    uint64_t service_ns = rl_pace_of(cell);
     envelope->weight = 1;
     if (service_ns && service_ns < QUICK_NS && !actor_class->mailbox.time_to_live_ns &&
         !actor_class->mailbox.target_wait_ns) {
@@ -70,11 +69,36 @@ void rl_mailbox_push_and_unlock(struct courier *courier, struct cell *cell,
     }
 }
 
+/* Workers that flood one mailbox are slower together than one is alone, because its memory moves
+ * between their caches with every message. So one that finds another there steps back a moment. */
+static struct cell *lock_receiver(struct courier *courier, relive_ref actor)
+{
+    enum {
+        FLOOD_SENDS = 256,
+        STEP_BACK_NS = 200000
+    };
+    const relive_system *system = courier->system;
+    courier->repeated_sends =
+        actor.id == courier->last_receiver.id ? courier->repeated_sends + 1 : 0;
+    courier->last_receiver = actor;
+    struct cell *cell = courier->worker && courier->repeated_sends > FLOOD_SENDS
+                            ? rl_cell_at(&system->cells, actor)
+                            : NULL;
+    if (cell && pthread_mutex_trylock(&cell->lock) == 0)
+        return rl_cell_check(cell, actor);
+    if (cell) {
+        struct latch never = {0};
+        rl_wait(&system->host, &never, rl_monotonic_ns(&system->host) + STEP_BACK_NS);
+    }
+    return rl_cell_lock(&system->cells, actor);
+}
+
 /* The receiver's cell, locked; or NULL, with the reason. */
-static struct cell *lock_open(relive_system *system, relive_ref actor, relive_status *status,
+static struct cell *lock_open(struct courier *courier, relive_ref actor, relive_status *status,
                               relive_error *error)
 {
-    struct cell *cell = rl_cell_lock(&system->cells, actor);
+    relive_system *system = courier->system;
+    struct cell *cell = lock_receiver(courier, actor);
     if (cell && !cell->closed)
         return cell;
     *status = explain_stop(system, cell, false, error);
@@ -87,8 +111,8 @@ relive_status rl_mailbox_offer(struct courier *courier, struct envelope *envelop
                                relive_error *error)
 {
     relive_status status = RELIVE_END;
-    for (struct cell *cell; status == RELIVE_END &&
-                            (cell = lock_open(courier->system, envelope->to, &status, error));) {
+    for (struct cell *cell;
+         status == RELIVE_END && (cell = lock_open(courier, envelope->to, &status, error));) {
         if (!rl_envelope_is_bounded(envelope) || rl_mailbox_fits(cell, envelope)) {
             rl_mailbox_push_and_unlock(courier, cell, envelope);
             return RELIVE_OK;
@@ -102,7 +126,7 @@ relive_status rl_mailbox_force(struct courier *courier, struct envelope *envelop
                                relive_error *error)
 {
     relive_status status = RELIVE_OK;
-    struct cell *cell = lock_open(courier->system, envelope->to, &status, error);
+    struct cell *cell = lock_open(courier, envelope->to, &status, error);
     if (cell)
         rl_mailbox_push_and_unlock(courier, cell, envelope);
     return status;
@@ -129,6 +153,7 @@ void rl_order_by_ref(struct courier *courier, relive_ref actor, enum order order
 struct envelope *rl_mailbox_pop_locked(struct courier *courier, struct cell *cell)
 {
     struct envelope *envelope = rl_queue_pop(&cell->mail);
+    rl_prefetch(cell->mail.first, SPARE_BYTES);
     if (envelope && rl_envelope_is_bounded(envelope)) {
         cell->mail_count--;
         cell->mail_bytes -= envelope->size;

@@ -11,7 +11,7 @@ void rl_names_init(struct names *names, const struct allocator *allocator)
 {
     for (size_t i = 0; i < NAME_SHARDS; i++)
         names->shards[i] =
-            (struct name_shard){.lock = PTHREAD_MUTEX_INITIALIZER, .table = rl_table(allocator)};
+            (struct name_shard){.lock = BUSY_MUTEX_INITIALIZER, .table = rl_table(allocator)};
 }
 
 void rl_names_free(struct names *names)

@@ -11,18 +11,10 @@ enum {
     MAX_HELD_SENDS = 10000, /* that one turn can put into full mailboxes */
 };
 
-/* Nanoseconds a message, or 0 if neither it nor its like has been timed yet. */
-static uint64_t pace_of(const struct cell *cell)
-{
-    uint64_t pace = atomic_load_explicit(&cell->pace_ns, memory_order_relaxed);
-    return pace ? pace
-                : atomic_load_explicit(&cell->actor_class->meter->service_ns, memory_order_relaxed);
-}
-
 uint32_t rl_adaptive_bound(const struct cell *cell)
 {
     const struct actor_class *actor_class = cell->actor_class;
-    uint64_t pace = pace_of(cell);
+    uint64_t pace = rl_pace_of(cell);
     uint64_t bound = pace ? (uint64_t)actor_class->mailbox.target_wait_ns / pace : UNMEASURED_BOUND;
     /* Below one batch, each message would take longer, and the bound would fall further. */
     if (bound < actor_class->batch_size)
@@ -69,7 +61,7 @@ static void measure_locked(struct fullness *fullness, const struct cell *cell)
     fullness->actor = rl_cell_ref(cell);
     fullness->is_twice_full =
         cell->mail_count / 2 >= rl_mailbox_bound(cell) || cell->mail_bytes / 2 >= rules->max_bytes;
-    double wait_ms = (double)cell->mail_count * (double)pace_of(cell) / NANOSECONDS_PER_MS;
+    double wait_ms = (double)cell->mail_count * (double)rl_pace_of(cell) / NANOSECONDS_PER_MS;
     uint32_t retry_after_ms = wait_ms < 1            ? 1
                               : wait_ms < UINT32_MAX ? (uint32_t)wait_ms
                                                      : UINT32_MAX;

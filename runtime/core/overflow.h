@@ -5,6 +5,14 @@
 #include "runtime/core/class.h"
 #include "runtime/core/courier.h"
 
+/* Nanoseconds a message, or 0 if neither it nor its like has been timed yet. */
+static inline uint64_t rl_pace_of(const struct cell *cell)
+{
+    uint64_t pace = atomic_load_explicit(&cell->pace_ns, memory_order_relaxed);
+    return pace ? pace
+                : atomic_load_explicit(&cell->actor_class->meter->service_ns, memory_order_relaxed);
+}
+
 uint32_t rl_adaptive_bound(const struct cell *cell);
 
 /* In messages, as of now. */

@@ -30,7 +30,9 @@ relive_status rl_sending_prepare(struct sending *sending, relive_system *system,
     if (status != RELIVE_OK)
         return status;
 
-    sending->envelope = rl_envelope_create(system, &payload, ours.id, sending->asked);
+    sending->envelope = sending->courier
+                            ? rl_envelope_take(sending->courier, &payload, ours.id, sending->asked)
+                            : rl_envelope_create(system, &payload, ours.id, sending->asked);
     if (!sending->envelope)
         return rl_no_memory(error);
     sending->envelope->sender = ours.sender;

@@ -5,7 +5,8 @@
 #include "runtime/core/courier.h"
 
 struct sending {
-    bool asked; /* set by the caller, who then says who asks */
+    bool asked;              /* set by the caller, who then says who asks */
+    struct courier *courier; /* set by a caller that has a turn */
     struct envelope *envelope;
     uint32_t timeout_ms;
 };

@@ -64,7 +64,7 @@ const relive_message *rl_turn_begin(relive_turn *turn, struct envelope *envelope
     turn->verdict = RELIVE_OK;
     turn->has_failed = turn->shares_failure = false;
     turn->next_item = NULL;
-    turn->courier->held_sends = 0;
+    turn->courier->held_sends = turn->courier->repeated_sends = 0;
     turn->cause = 0;
     turn->error.status = RELIVE_OK;
     turn->error.retry_after_ms = 0;
@@ -168,7 +168,7 @@ relive_status rl_turn_check_payload(relive_turn *turn, struct payload *payload,
 /* To a message that was told, a reply is a message to its sender. */
 static bool tell_reply(relive_turn *turn, const struct payload *reply)
 {
-    struct envelope *envelope = rl_envelope_create(turn->system, reply, NULL, false);
+    struct envelope *envelope = rl_envelope_take(turn->courier, reply, NULL, false);
     if (!envelope)
         return false;
     envelope->sender = envelope->origin = rl_cell_ref(turn->cell);
@@ -275,7 +275,7 @@ void rl_release_answer(struct courier *courier, struct envelope *envelope)
     if (asking)
         rl_courier_answer(courier, envelope);
     else
-        rl_envelope_free(envelope);
+        rl_envelope_give_back(courier, envelope);
 }
 
 static void release_chore(struct courier *courier, struct envelope *envelope)

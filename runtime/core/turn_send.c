@@ -65,7 +65,7 @@ relive_status relive_turn_tell(relive_turn *turn, relive_address to,
 {
     if (!rl_turn_is_live(turn))
         return RELIVE_MISUSE;
-    struct sending sending = {.asked = false};
+    struct sending sending = {.asked = false, .courier = turn->courier};
     relive_status status =
         rl_sending_prepare(&sending, turn->system, message, options, &turn->error);
     return status == RELIVE_OK ? send_from(turn, to, sending.envelope) : status;

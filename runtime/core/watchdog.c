@@ -47,12 +47,13 @@ static int64_t look(void *context)
         for (size_t i = 0; i < each->worker_count; i++)
             inspect(system, &each->workers[i], now);
 
+    int64_t trim_at = rl_depot_trim(&system->depot, now);
     uint64_t progress = rl_pools_progress(system);
     if (progress == watchdog->seen_progress) {
         /* Disarmed first: a worker that wakes after the look below then arms it again. */
         atomic_store(&watchdog->is_armed, false);
         if (rl_pools_are_idle(system))
-            return DEADLINE_NEVER;
+            return trim_at;
         atomic_store(&watchdog->is_armed, true);
     }
     watchdog->seen_progress = progress;

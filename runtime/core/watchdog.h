@@ -1,5 +1,6 @@
 /* The watchdog: it names a callback that is stuck, and frees the actor that waits behind it. It
- * looks only while some worker is awake, so an idle system uses no processor. */
+ * looks only while some worker is awake, so an idle system uses no processor. It also trims the
+ * spare envelopes. */
 #ifndef RELIVE_RUNTIME_CORE_WATCHDOG_H
 #define RELIVE_RUNTIME_CORE_WATCHDOG_H
 
