@@ -99,7 +99,8 @@ RELIVE_API relive_status relive_turn_ask(relive_turn *turn, relive_address to,
                                          const relive_send_options *options, uint64_t tag);
 
 /* When the turn ends well, passes the message on with its sender, its id and whoever waits for its
- * answer. A durable turn cannot both persist and forward a command that has an id. */
+ * answer. What the turn sends after this call keeps its place behind it, so a refusal of either is
+ * a dead letter. A durable turn cannot both persist and forward a command that has an id. */
 RELIVE_API relive_status relive_forward(relive_turn *turn, relive_address to);
 
 /* The right to answer one message later. A plain value; a second use is RELIVE_NOT_FOUND. */

@@ -50,7 +50,7 @@ struct relive_supervision {
      * need more restarts than this is stopped. The window opens at a failure. Without one the
      * budget is for the child's life; a window alone allows one restart.
      */
-    bool has_max_restarts;
+    bool has_max_restarts; /* needed only for a budget of 0 */
     uint32_t max_restarts;
     uint64_t window_ms;
 

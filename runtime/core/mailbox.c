@@ -31,7 +31,8 @@ static void stamp(struct courier *courier, struct cell *cell, struct envelope *e
     const struct actor_class *actor_class = cell->actor_class;
     uint64_t service_ns = rl_pace_of(cell);
     envelope->weight = 1;
-    if (service_ns && service_ns < QUICK_NS && !actor_class->mailbox.time_to_live_ns &&
+    bool has_plenty = (service_ns && service_ns < QUICK_NS) || cell->mail_count >= DEEP_MAILBOX;
+    if (has_plenty && !actor_class->mailbox.time_to_live_ns &&
         !actor_class->mailbox.target_wait_ns) {
         if (cell->until_sample-- != 0) {
             envelope->queued_at = 0;
