@@ -126,6 +126,10 @@ static relive_status start_thread(const struct executor *executor,
         rl_release(allocator, task);
         return rl_fail_errno(error, result, "cannot start the thread %s", name);
     }
+    /* It would inherit the processor of a pinned worker that starts it. */
+    cpu_set_t allowed;
+    if (on_task_thread && sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0)
+        pthread_setaffinity_np(task->thread, sizeof allowed, &allowed);
     *started = &task->task;
     return RELIVE_OK;
 }

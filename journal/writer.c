@@ -155,6 +155,9 @@ struct receipt rl_writer_submit_together(struct writer *writer, const struct tur
         submission->position = 0;
         if (status != RELIVE_OK)
             submission->turn = NO_TURN;
+        /* Its effect may lie in another turn of the chain, so its outcome is theirs. */
+        else if (submission->turn == NO_TURN && batch->turn_count > turns_before)
+            submission->turn = (uint32_t)(batch->turn_count - 1);
         rl_batch_link(batch, submission);
         batch->bytes += each->held_bytes;
         receipt.ticket = ++writer->last_ticket;

@@ -84,8 +84,9 @@ struct receipt {
 struct receipt rl_writer_submit(struct writer *writer, const struct turn_request *request,
                                 struct submission *submission);
 
-/* The same for a chain of requests on one stream, which are committed together or not at all. The
- * receipt is the last one's. */
+/* The same for a chain of requests on one stream, which are committed together or not at all. A
+ * barrier among turns gets the last one's status and position. The receipt is the last request's.
+ */
 struct receipt rl_writer_submit_together(struct writer *writer, const struct turn_request *first);
 
 /* These three only read an atomic. */

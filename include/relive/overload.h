@@ -16,12 +16,16 @@ typedef enum relive_when_full {
     RELIVE_REFUSE = 0,
     /* The sender waits. relive_tell and relive_ask block, and are refused after `hold_timeout_ms`;
      * relive_send never blocks, so it is refused. An actor's message is taken all the same, and
-     * that actor gets no more mail until there is room; its thread goes on with others. Actors that
-     * would wait for each other are not held, and are refused at twice the bound. */
+     * that actor gets no more mail until there is room; its thread goes on with others. Where
+     * holding cannot help, sends are refused at twice the bound: between actors that would wait for
+     * each other, after 10,000 more from one that is held, and once 1,000 held senders have
+     * stopped. */
     RELIVE_HOLD = 1,
     RELIVE_DROP_OLDEST = 2,
     RELIVE_DROP_NEWEST = 3, /* the send succeeds, and its own message is dropped */
-    RELIVE_REDIRECT = 4,    /* to `redirect_to`; refused if that actor does not take it */
+    /* To `redirect_to`; refused if that actor does not take it. A durable actor's command that has
+     * an id is refused too, since no other actor can tell whether it is a repeat. */
+    RELIVE_REDIRECT = 4,
 } relive_when_full;
 
 /* For `mailbox_policy` in relive_props and relive_kind, beside `mailbox_capacity`. It is copied. */
@@ -29,7 +33,7 @@ struct relive_mailbox_policy {
     size_t size;
     relive_when_full when_full;
     size_t max_bytes;          /* of the payloads that are queued; 256 MB */
-    relive_ref redirect_to;    /* for RELIVE_REDIRECT... */
+    relive_ref redirect_to;    /* for RELIVE_REDIRECT, but not in a kind... */
     const char *redirect_path; /* ...or whoever is at this path then, as for relive_find */
     uint32_t hold_timeout_ms;  /* for RELIVE_HOLD; 30,000 */
     uint32_t time_to_live_ms;  /* a message that has waited longer is dropped; 0 for ever */
@@ -40,7 +44,8 @@ struct relive_mailbox_policy {
 #define RELIVE_MAILBOX_POLICY_INIT .size = sizeof(relive_mailbox_policy)
 
 /* Threads of their own for the actors that name it, declared in relive_options, which copies it. A
- * dispatcher whose threads are all blocked holds up no other. */
+ * dispatcher whose threads are all blocked holds up no other; to that end the guardians then have a
+ * thread of their own, "relive.guardians". */
 struct relive_dispatcher {
     size_t size;
     const char *name; /* not "default", which is the system's own */
@@ -58,12 +63,14 @@ struct relive_dispatcher {
 /* One message of a batch, with a turn of its own to reply, reject, forward or persist on.
  *
  * A bulk handler gets the mail that is queued, in order, up to its `batch_size`; it never waits for
- * more. Timers, notices and answers come alone. It returns RELIVE_OK. If it fails, or any turn
- * does, every message of the batch is answered RELIVE_FAILED.
+ * more. Timers, notices and answers come alone. It returns RELIVE_OK, or what relive_reject
+ * or the like gave for its last item. If it returns anything else, or any turn fails, every item is
+ * answered RELIVE_FAILED.
  *
  * A durable actor decides on the whole batch with the state before it. The events are then applied
- * in the order of the items, and are committed together or not at all. A command that repeats an id
- * is answered from the store, and is not among the items. */
+ * in the order of the items, and are committed together or not at all; answers and sends leave in
+ * that order too, once all is on disk. A command that repeats an id is answered from the store, and
+ * is not among the items. */
 struct relive_item {
     relive_turn *turn;
     const relive_message *message;

@@ -81,29 +81,38 @@ relive_status relive_stash(relive_turn *turn)
     return RELIVE_OK;
 }
 
+static void empty_stash(struct extras *extras)
+{
+    rl_queue_append(&extras->unstashed, &extras->stash);
+    extras->stash_count = 0;
+}
+
 void rl_unstash(relive_turn *turn)
 {
-    struct cell *cell = turn->cell;
-    if (cell->extras && cell->extras->stash_count) {
-        rl_mailbox_put_back(turn->courier, cell, &cell->extras->stash);
-        cell->extras->stash_count = 0;
-    }
+    struct extras *extras = turn->cell->extras;
+    rl_mailbox_put_back(turn->courier, turn->cell, &extras->unstashed);
+    /* Their time in the stash was no backlog. */
+    extras->finished_ns = 0;
 }
 
 relive_status relive_unstash_all(relive_turn *turn)
 {
     if (!rl_turn_is_live(turn))
         return RELIVE_MISUSE;
-    if (turn->disposal == DISPOSAL_STASH)
-        turn->unstashes = true;
-    else
-        rl_unstash(turn);
+    if (!turn->cell->extras)
+        return RELIVE_OK;
+    empty_stash(turn->cell->extras);
+    for (relive_turn *each = &turn->courier->worker->turn; each; each = each->next_item)
+        each->unstashes = each->disposal == DISPOSAL_STASH;
     return RELIVE_OK;
 }
 
 void rl_behaviour_reset(relive_turn *turn)
 {
+    struct extras *extras = turn->cell->extras;
+    if (!extras)
+        return;
+    empty_stash(extras);
     rl_unstash(turn);
-    if (turn->cell->extras)
-        turn->cell->extras->behaviour_count = 0;
+    extras->behaviour_count = 0;
 }

@@ -11,6 +11,7 @@ static inline relive_receive_fn *rl_behaviour(const struct cell *cell)
                                              : cell->actor_class->receive;
 }
 
+/* Puts what was unstashed at the front of the mailbox. For an actor that has `extras`. */
 void rl_unstash(relive_turn *turn);
 /* When an instance ends: the first behaviour is back, and the stash is in the mailbox again. */
 void rl_behaviour_reset(relive_turn *turn);

@@ -4,6 +4,10 @@
 #include "base/error.h"
 #include "runtime/core/core.h"
 
+enum {
+    KEPT_BYTES = 4096
+};
+
 static bool add_turn(struct bulk_room *room, const relive_turn *first)
 {
     const struct allocator *allocator = first->system->host.allocator;
@@ -33,6 +37,14 @@ relive_turn *rl_bulk_turn(struct bulk_room *room, const relive_turn *first, size
     return turn;
 }
 
+void rl_bulk_shed(relive_turn *turn)
+{
+    if (turn->draft.sections.capacity > KEPT_BYTES)
+        rl_draft_free(&turn->draft);
+    if (turn->arena.used > KEPT_BYTES)
+        rl_arena_free(&turn->arena);
+}
+
 void rl_bulk_room_free(struct bulk_room *room, const struct allocator *allocator)
 {
     for (size_t i = 0; i < room->count; i++) {
@@ -47,9 +59,11 @@ size_t rl_bulk_items(relive_turn *first, relive_item *alone, const relive_item *
 {
     relive_item *list = first->next_item ? first->courier->worker->bulk_room.items : alone;
     size_t count = 0;
-    for (relive_turn *turn = first; turn; turn = turn->next_item)
-        if (turn->verdict == RELIVE_OK && !turn->is_duplicate)
+    for (relive_turn *turn = first; turn; turn = turn->next_item) {
+        turn->is_item = turn->verdict == RELIVE_OK && !turn->is_duplicate;
+        if (turn->is_item)
             list[count++] = (relive_item){turn, &turn->message};
+    }
     *items = list;
     return count;
 }
@@ -64,31 +78,45 @@ relive_turn *rl_bulk_culprit(relive_turn *first)
 void rl_bulk_share_verdict(relive_turn *first, const relive_turn *culprit)
 {
     for (relive_turn *turn = first; turn; turn = turn->next_item) {
-        /* A duplicate's answer is on disk, and stays what it was. */
-        if (turn == culprit || turn->has_failed || turn->is_duplicate)
+        /* What was answered from the store stays as it is. */
+        if (turn == culprit || turn->has_failed || !turn->is_item)
             continue;
         turn->verdict = culprit->verdict;
         turn->has_failed = turn->shares_failure = culprit->has_failed;
-        rl_error_copy(&turn->verdict_text, &culprit->verdict_text);
+        rl_error_set(&turn->verdict_text, culprit->verdict, "with the rest of its batch: %s",
+                     culprit->verdict_text.message);
     }
+}
+
+/* The item to fail for a status that the handler returned, or NULL if there is no need. */
+static relive_turn *find_blame(relive_turn *first, relive_status returned)
+{
+    relive_turn *blamed = NULL, *last = NULL;
+    for (relive_turn *turn = first; turn; turn = turn->next_item) {
+        if (!turn->is_item)
+            continue;
+        /* With either of these, no item will be answered as done. */
+        if (turn->has_failed || (returned == RELIVE_NOT_STORED && turn->verdict == returned))
+            return NULL;
+        if (!blamed || turn->error.status == returned)
+            blamed = turn;
+        last = turn;
+    }
+    /* A handler that returns any but its last item's refusal may not have looked at the rest. */
+    return last && last->verdict == returned ? NULL : blamed;
 }
 
 void rl_bulk_conclude(relive_turn *first, relive_status returned)
 {
-    /* A status that a turn gave the handler is about that turn; any other is about the batch. */
-    relive_turn *about = NULL;
-    for (relive_turn *turn = first; turn && returned != RELIVE_OK; turn = turn->next_item) {
-        if (turn->is_duplicate)
-            continue;
-        if (!about || turn->verdict == returned ||
-            (turn->error.status == returned && about->verdict != returned))
-            about = turn;
-    }
-    if (about && about->verdict != returned) {
-        if (about->error.status != returned)
-            rl_error_set(&about->error, returned, "its bulk handler returned '%s'",
+    relive_turn *blamed = returned == RELIVE_OK ? NULL : find_blame(first, returned);
+    if (blamed) {
+        if (blamed->error.status == returned)
+            rl_error_prefix(&blamed->error, returned, "its bulk handler returned '%s'",
+                            relive_status_name(returned));
+        else
+            rl_error_set(&blamed->error, returned, "its bulk handler returned '%s'",
                          relive_status_name(returned));
-        rl_turn_break(about, returned);
+        rl_turn_break(blamed, returned);
     }
     const relive_turn *culprit = rl_bulk_culprit(first);
     if (culprit)

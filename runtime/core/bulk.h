@@ -17,6 +17,8 @@ struct bulk_room {
 
 /* The turn for message `index` of a batch, from 1; NULL if memory runs out. */
 relive_turn *rl_bulk_turn(struct bulk_room *room, const relive_turn *first, size_t index);
+/* After its end: frees what it grew for a large message, since a worker keeps thousands. */
+void rl_bulk_shed(relive_turn *turn);
 void rl_bulk_room_free(struct bulk_room *room, const struct allocator *allocator);
 
 /* The items for a bulk handler: those turns that have no verdict and are no duplicates. */
@@ -25,7 +27,7 @@ size_t rl_bulk_items(relive_turn *first, relive_item *alone, const relive_item *
 void rl_bulk_conclude(relive_turn *first, relive_status returned);
 /* The turn whose failure came first, or NULL. */
 relive_turn *rl_bulk_culprit(relive_turn *first);
-/* Gives every turn the verdict of this one. */
+/* Gives every item the verdict of this one. */
 void rl_bulk_share_verdict(relive_turn *first, const relive_turn *culprit);
 
 #endif

@@ -49,6 +49,7 @@ struct extras {
     struct table timers;  /* by key or id */
     struct table watches; /* of notices, by the watched reference */
     struct envelope_queue stash;
+    struct envelope_queue unstashed; /* goes back to the mailbox when the turn or batch ends */
     uint32_t stash_count;
     uint32_t stashing_count; /* by turns that have not ended */
     relive_receive_fn **behaviours;
@@ -84,7 +85,8 @@ struct cell {
     size_t mail_bytes;
     uint32_t hold_count; /* full mailboxes that it has sent to; it takes no mail meanwhile */
 
-    _Atomic uint32_t pace_ns; /* a moving average of its time for a message; 0 if not known */
+    _Atomic float pace_ns;      /* a moving average of its time for a message; 0 if not known */
+    atomic_bool has_overflowed; /* so its next message is timed, sampled or not */
 
     /* Fixed for the actor's life. */
     uint8_t depth;
@@ -235,6 +237,11 @@ static inline void rl_family_unlock(struct cells *cells, const struct cell *pare
 static inline relive_ref rl_cell_ref(const struct cell *cell)
 {
     return (relive_ref){(uint64_t)cell->generation << 32 | cell->index};
+}
+
+static inline uint64_t rl_cell_pace_ns(const struct cell *cell)
+{
+    return (uint64_t)(int64_t)atomic_load_explicit(&cell->pace_ns, memory_order_relaxed);
 }
 
 /* In the actor's own turn. NULL if memory runs out. */

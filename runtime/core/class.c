@@ -93,8 +93,14 @@ static const void *intern(struct classes *classes, struct slice wanted)
     return kept;
 }
 
+static bool is_below(const char *path, const char *top)
+{
+    size_t size = strlen(top);
+    return strncmp(path, top, size) == 0 && path[size];
+}
+
 /* What is wrong with the policy, or NULL. */
-static const char *fault_in(const relive_mailbox_policy *policy)
+static const char *fault_in(const relive_mailbox_policy *policy, bool is_for_kind)
 {
     int redirects = (policy->redirect_to.id != 0) + (policy->redirect_path != NULL);
     if ((unsigned)policy->when_full > RELIVE_REDIRECT)
@@ -103,8 +109,11 @@ static const char *fault_in(const relive_mailbox_policy *policy)
         return "RELIVE_REDIRECT needs one of `redirect_to` and `redirect_path`";
     if (policy->when_full != RELIVE_REDIRECT && redirects)
         return "`redirect_to` and `redirect_path` need RELIVE_REDIRECT";
-    if (policy->redirect_path && policy->redirect_path[0] != '/')
-        return "`redirect_path` does not start with a slash";
+    if (policy->redirect_to.id && is_for_kind)
+        return "no actor is there yet for a kind's `redirect_to`; use `redirect_path`";
+    if (policy->redirect_path && !is_below(policy->redirect_path, "/user/") &&
+        !is_below(policy->redirect_path, "/durable/"))
+        return "`redirect_path` is not a path below /user/ or /durable/";
     if (policy->when_full != RELIVE_HOLD && policy->hold_timeout_ms)
         return "`hold_timeout_ms` needs RELIVE_HOLD";
     if (policy->time_to_live_ms && policy->target_wait_ms > policy->time_to_live_ms)
@@ -120,7 +129,7 @@ static relive_status read_policy(relive_system *system, struct mailbox_rules *ru
                                            "relive_mailbox_policy", error);
     if (status != RELIVE_OK)
         return status;
-    const char *fault = fault_in(&policy);
+    const char *fault = fault_in(&policy, props->kind != NULL);
     if (fault)
         return rl_fail(error, RELIVE_INVALID, "relive_mailbox_policy: %s", fault);
     rules->capacity = or_default(props->mailbox_capacity, DEFAULT_MAILBOX_CAPACITY);

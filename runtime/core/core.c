@@ -80,7 +80,8 @@ relive_status rl_core_add_guardian(relive_system *system, const char *name,
                                    relive_error *error)
 {
     const relive_props props = {RELIVE_PROPS_INIT, .receive = receive_nothing,
-                                .supervision = supervision};
+                                .supervision = supervision,
+                                .dispatcher = system->pools.for_guardians};
     struct birth birth = {.name = rl_slice_of(name)};
     relive_status status = rl_class_for_props(system, &props, &birth.actor_class, error);
     struct cell *cell = NULL;

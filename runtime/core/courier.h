@@ -33,8 +33,7 @@ struct courier {
     /* For full mailboxes. */
     uint32_t patience_ms; /* how long a thread of the host lets itself be held; else 0 */
     int64_t held_since;
-    uint32_t held_sends; /* in this turn */
-    uint32_t redirects;  /* of this message */
+    const struct detour *detour; /* the full mailboxes that this message was redirected from */
 
     /* For a release_fn: RELIVE_OK, or why the turn's outputs must not leave. */
     relive_status status;

@@ -54,7 +54,10 @@ static relive_status adopt(relive_system *system, relive_ref parent_ref, struct 
                            relive_error *error)
 {
     struct cell *parent = cell->parent;
-    relive_status status = RELIVE_OK;
+    /* Only once its name is known to be free, so that none who loses it takes the last thread. */
+    relive_status status = rl_pool_join(system, cell->actor_class->pool, &cell->dispatcher, error);
+    if (status != RELIVE_OK)
+        return status;
     rl_family_lock(&system->cells, parent);
     if (!is_adopting(system, parent_ref)) {
         status = atomic_load(&system->state) == SYSTEM_STOPPING
@@ -103,14 +106,15 @@ relive_status rl_family_add(relive_system *system, const struct birth *birth, st
     relive_status status = rl_cell_take(&system->cells, &cell, error);
     if (status != RELIVE_OK)
         return status;
-    status = furnish(system, cell, birth)
-                 ? rl_pool_join(system, birth->actor_class->pool, &cell->dispatcher, error)
-                 : rl_no_memory(error);
-    if (status == RELIVE_OK && !birth->parent.id)
+    if (!furnish(system, cell, birth)) {
+        status = rl_no_memory(error);
+    } else if (!birth->parent.id) {
+        cell->dispatcher = birth->actor_class->pool->shared;
         open_cell(cell, NULL);
-    else if (status == RELIVE_OK)
+    } else {
         status = birth->name.size ? adopt_by_name(system, birth, cell, actor, error)
                                   : adopt(system, birth->parent, cell, error);
+    }
     if (status != RELIVE_OK) {
         rl_pool_leave(system, cell);
         rl_cell_give_back(&system->cells, cell);

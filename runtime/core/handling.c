@@ -1,6 +1,7 @@
 /* Taking messages for a turn, running the handler, and timing it. */
 #include "runtime/core/handling.h"
 
+#include "base/hash.h"
 #include "runtime/core/behaviour.h"
 #include "runtime/core/core.h"
 #include "runtime/core/family.h"
@@ -9,6 +10,10 @@
 #include "runtime/core/overflow.h"
 #include "runtime/core/timers.h"
 #include "runtime/core/watch.h"
+
+enum {
+    ID_FILTER_WORDS = RELIVE_MAX_BATCH / 8
+};
 
 /* Timers, notices and answers can be called off while they are queued, so they count as sent only
  * here. Returns what is to be handled, if anything. */
@@ -122,14 +127,25 @@ static void note_service(relive_turn *turn, const struct stopwatch *watch)
     struct meter *meter = cell->actor_class->meter;
     int64_t now = rl_monotonic_ns(&turn->system->host);
     uint64_t service = (uint64_t)(now - watch->started) / watch->count;
-    rl_histogram_add(&meter->service_ns_histogram, service, watch->weight);
-    atomic_store_explicit(&meter->service_ns,
-                          rl_moving_average(atomic_load(&meter->service_ns), service),
-                          memory_order_relaxed);
+    if (watch->weight) {
+        rl_histogram_add(&meter->service_ns_histogram, service, watch->weight);
+        atomic_store_explicit(&meter->service_ns,
+                              rl_moving_average(atomic_load(&meter->service_ns), service),
+                              memory_order_relaxed);
+    }
     uint64_t pace = rl_moving_average(
-        atomic_load(&cell->pace_ns), (uint64_t)(now - busy_since(turn, watch, now)) / watch->count);
-    atomic_store_explicit(&cell->pace_ns, pace < UINT32_MAX ? (uint32_t)pace : UINT32_MAX,
-                          memory_order_relaxed);
+        rl_cell_pace_ns(cell), (uint64_t)(now - busy_since(turn, watch, now)) / watch->count);
+    atomic_store_explicit(&cell->pace_ns, (float)pace, memory_order_relaxed);
+}
+
+/* A retry-after must not rest on a sample that is long past, or on none. */
+static void time_if_overflowed(relive_turn *turn, struct stopwatch *watch)
+{
+    if (!atomic_load_explicit(&turn->cell->has_overflowed, memory_order_relaxed))
+        return;
+    atomic_store_explicit(&turn->cell->has_overflowed, false, memory_order_relaxed);
+    if (!watch->started)
+        watch->started = rl_monotonic_ns(&turn->system->host);
 }
 
 static void put_back(relive_turn *turn, struct envelope *envelope)
@@ -139,10 +155,31 @@ static void put_back(relive_turn *turn, struct envelope *envelope)
     rl_mailbox_put_back(turn->courier, turn->cell, &one);
 }
 
-/* A repeat must wait until the first use of its id is in the store. */
-static bool repeats_an_id(const relive_turn *first, const struct envelope *envelope)
+/* A bit for each command id of a batch, so that few need to be compared with all the others. */
+struct id_filter {
+    bool is_cleared;
+    uint64_t words[ID_FILTER_WORDS];
+};
+
+/* Adds the id. False if it is sure to be new. */
+static bool may_repeat(struct id_filter *filter, const char *id)
 {
-    if (!envelope->note || !first->cell->actor_class->extension)
+    if (!filter->is_cleared)
+        memset(filter->words, 0, sizeof filter->words);
+    filter->is_cleared = true;
+    uint64_t hash = rl_hash(rl_slice_of(id), 0), bit = UINT64_C(1) << hash % 64;
+    uint64_t *word = &filter->words[hash / 64 % ID_FILTER_WORDS];
+    bool was_set = *word & bit;
+    *word |= bit;
+    return was_set;
+}
+
+/* A repeat must wait until the first use of its id is in the store. */
+static bool repeats_an_id(const relive_turn *first, struct id_filter *filter,
+                          const struct envelope *envelope)
+{
+    if (!envelope->note || !first->cell->actor_class->extension ||
+        !may_repeat(filter, envelope->note))
         return false;
     for (const relive_turn *turn = first; turn; turn = turn->next_item)
         if (turn->envelope->note && strcmp(turn->envelope->note, envelope->note) == 0)
@@ -165,14 +202,19 @@ static void fill_batch(struct worker *worker, struct stopwatch *watch)
     relive_turn *first = &worker->turn, *last = first;
     struct cell *cell = first->cell;
     size_t bytes = first->envelope->size;
+    struct id_filter ids;
+    ids.is_cleared = false;
+    if (first->envelope->note)
+        may_repeat(&ids, first->envelope->note);
     for (struct envelope *envelope; watch->count < cell->actor_class->batch_size &&
                                     bytes < RELIVE_MAX_PAYLOAD_BYTES &&
                                     (envelope = pop_mail(first));) {
         if (has_expired(first, watch, envelope))
             continue;
-        relive_turn *turn = admit(cell, envelope) == PACE_DONE && !repeats_an_id(first, envelope)
-                                ? rl_bulk_turn(&worker->bulk_room, first, watch->count)
-                                : NULL;
+        relive_turn *turn =
+            admit(cell, envelope) == PACE_DONE && !repeats_an_id(first, &ids, envelope)
+                ? rl_bulk_turn(&worker->bulk_room, first, watch->count)
+                : NULL;
         if (!turn) {
             put_back(first, envelope);
             return;
@@ -200,7 +242,7 @@ static void call_handler(relive_turn *turn)
     }
 }
 
-enum pace rl_handle(struct worker *worker, struct envelope *envelope)
+enum pace rl_handle(struct worker *worker, struct envelope *envelope, uint32_t *turns_left)
 {
     relive_turn *turn = &worker->turn;
     struct cell *cell = turn->cell;
@@ -218,13 +260,17 @@ enum pace rl_handle(struct worker *worker, struct envelope *envelope)
     bool is_chore = envelope->kind == ENVELOPE_CHORE;
     note_wait(cell, &watch, envelope);
     rl_turn_begin(turn, envelope);
-    if (cell->actor_class->batch_size > 1 && envelope->kind == ENVELOPE_MAIL)
+    if (envelope->kind == ENVELOPE_MAIL)
+        time_if_overflowed(turn, &watch);
+    if (cell->actor_class->batch_size > 1 && envelope->kind == ENVELOPE_MAIL) {
         fill_batch(worker, &watch);
+        *turns_left -= watch.count - 1 < *turns_left ? watch.count - 1 : *turns_left;
+    }
     call_handler(turn);
     /* Before the answers leave, so that whoever gets one finds it counted. */
     rl_meter_add(cell->actor_class->meter, turn->courier->shard, TICK_HANDLED,
                  is_chore ? 0 : watch.count);
-    if (watch.weight)
+    if (watch.started)
         note_service(turn, &watch);
     rl_lifecycle_end_turn(turn);
     if (cell->extras && cell->extras->receive_timeout_ms && !is_chore)

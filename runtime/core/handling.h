@@ -6,7 +6,7 @@
 #include "runtime/core/dispatcher.h"
 
 /* Takes an envelope that came out of the mailbox of the worker's actor. With any pace but PACE_DONE
- * it has put the envelope back. */
-enum pace rl_handle(struct worker *worker, struct envelope *envelope);
+ * it has put the envelope back. The rest of a batch is taken off `turns_left`. */
+enum pace rl_handle(struct worker *worker, struct envelope *envelope, uint32_t *turns_left);
 
 #endif

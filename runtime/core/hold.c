@@ -5,10 +5,19 @@
 #include "runtime/core/mailbox.h"
 #include "runtime/core/overflow.h"
 
+/* A held actor finishes its turn, runs its hooks, and may stop and make way for another. These keep
+ * what gets past a full mailbox in those ways within bounds. */
+enum {
+    MAX_HELD_SENDS = 10000,
+    MAX_ENDED_SENDERS = 1000,
+};
+
 struct hold {
     relive_ref receiver;
     relive_ref sender;   /* zero for a thread, whose hold is on its stack */
     struct hold *next;   /* of the same receiver */
+    uint32_t count;      /* in the first of a receiver: how many of its holds are on actors */
+    uint32_t sends;      /* since the sender was held */
     struct latch latch;  /* a thread's */
     uint64_t search;     /* the last that came by */
     struct hold *to_try; /* that search's stack */
@@ -33,13 +42,13 @@ static struct hold *first_of(const struct holds *holds, relive_ref receiver)
     return rl_table_match(&holds->by_receiver, &search);
 }
 
-static bool is_held_by(const struct holds *holds, relive_ref sender, relive_ref receiver)
+static struct hold *find_hold(const struct holds *holds, relive_ref sender, relive_ref receiver)
 {
     struct table_search search = rl_table_search(&holds->by_sender, sender.id);
-    for (const struct hold *hold; (hold = rl_table_match(&holds->by_sender, &search));)
-        if (hold->receiver.id == receiver.id)
-            return true;
-    return false;
+    struct hold *hold;
+    while ((hold = rl_table_match(&holds->by_sender, &search)) && hold->receiver.id != receiver.id)
+        continue;
+    return hold;
 }
 
 /* Whether `from` is `to`, or waits for it through any number of others. */
@@ -101,6 +110,10 @@ static void count_hold(struct courier *courier, relive_ref sender, int change)
 static bool add_locked(relive_system *system, relive_ref sender, relive_ref receiver)
 {
     struct holds *holds = &system->holds;
+    const struct hold *first = first_of(holds, receiver);
+    if (first && first->count >= MAX_ENDED_SENDERS &&
+        first->count - MAX_ENDED_SENDERS >= rl_cells_live(&system->cells))
+        return false;
     struct hold *hold = rl_allocate(system->host.allocator, sizeof *hold);
     if (!hold)
         return false;
@@ -110,18 +123,27 @@ static bool add_locked(relive_system *system, relive_ref sender, relive_ref rece
         rl_release(system->host.allocator, hold);
         return false;
     }
+    first_of(holds, receiver)->count++;
     struct courier courier = rl_courier(system);
     count_hold(&courier, sender, 1);
     return true;
 }
 
-bool rl_hold_actor(relive_system *system, relive_ref sender, relive_ref receiver)
+bool rl_hold_actor(const struct courier *courier, relive_ref sender, relive_ref receiver)
 {
+    relive_system *system = courier->system;
     struct holds *holds = &system->holds;
     pthread_mutex_lock(&holds->lock);
-    bool is_held = is_held_by(holds, sender, receiver) ||
-                   (!waits_for(holds, receiver, sender) &&
-                    (!will_release(system, receiver) || add_locked(system, sender, receiver)));
+    struct hold *hold = find_hold(holds, sender, receiver);
+    bool is_held;
+    if (hold) {
+        /* What the writer brings is within the bound on uncommitted bytes. */
+        is_held = !courier->worker || hold->sends < MAX_HELD_SENDS;
+        hold->sends += is_held && courier->worker;
+    } else {
+        is_held = !waits_for(holds, receiver, sender) &&
+                  (!will_release(system, receiver) || add_locked(system, sender, receiver));
+    }
     pthread_mutex_unlock(&holds->lock);
     return is_held;
 }
@@ -134,6 +156,7 @@ static void unlink_hold(struct holds *holds, const struct hold *hold)
             before = before->next;
         before->next = hold->next;
     } else if (hold->next) {
+        hold->next->count = hold->count;
         rl_table_replace(&holds->by_receiver, hold->receiver.id, hold, hold->next);
     } else {
         rl_table_remove(&holds->by_receiver, hold->receiver.id, hold);

@@ -8,13 +8,18 @@
 enum {
     UNMEASURED_BOUND = 16, /* an adaptive bound starts small, until it knows the pace */
     MAX_REDIRECTS = 8,
-    MAX_HELD_SENDS = 10000, /* that one turn can put into full mailboxes */
 };
+
+/* Actors that name no stage share a meter, but are not alike. */
+static uint64_t expected_pace(const struct cell *cell)
+{
+    return cell->actor_class->meter->name[0] ? rl_pace_of(cell) : rl_cell_pace_ns(cell);
+}
 
 uint32_t rl_adaptive_bound(const struct cell *cell)
 {
     const struct actor_class *actor_class = cell->actor_class;
-    uint64_t pace = rl_pace_of(cell);
+    uint64_t pace = expected_pace(cell);
     uint64_t bound = pace ? (uint64_t)actor_class->mailbox.target_wait_ns / pace : UNMEASURED_BOUND;
     /* Below one batch, each message would take longer, and the bound would fall further. */
     if (bound < actor_class->batch_size)
@@ -61,7 +66,7 @@ static void measure_locked(struct fullness *fullness, const struct cell *cell)
     fullness->actor = rl_cell_ref(cell);
     fullness->is_twice_full =
         cell->mail_count / 2 >= rl_mailbox_bound(cell) || cell->mail_bytes / 2 >= rules->max_bytes;
-    double wait_ms = (double)cell->mail_count * (double)rl_pace_of(cell) / NANOSECONDS_PER_MS;
+    double wait_ms = (double)cell->mail_count * (double)expected_pace(cell) / NANOSECONDS_PER_MS;
     uint32_t retry_after_ms = wait_ms < 1            ? 1
                               : wait_ms < UINT32_MAX ? (uint32_t)wait_ms
                                                      : UINT32_MAX;
@@ -90,15 +95,34 @@ static void drop(struct courier *courier, const struct fullness *fullness,
     rl_courier_flush(courier);
 }
 
+struct detour {
+    relive_ref from;
+    const struct detour *earlier;
+};
+
+static bool may_go_on_to(const struct detour *detour, relive_ref target)
+{
+    unsigned count = 0;
+    for (; detour; detour = detour->earlier, count++)
+        if (detour->from.id == target.id)
+            return false;
+    return count <= MAX_REDIRECTS;
+}
+
 static relive_status redirect(struct courier *courier, const struct fullness *fullness,
                               struct envelope *envelope, relive_error *error)
 {
     const struct mailbox_rules *rules = &fullness->actor_class->mailbox;
+    /* Only this actor knows whether the id was used: elsewhere a retry would take effect again. */
+    if (envelope->note && fullness->actor_class->extension)
+        return refuse(courier, fullness, error);
     envelope->to = rules->redirect_to;
     if (rules->redirect_path)
         rl_path_find(courier->system, NULL, rules->redirect_path, &envelope->to, NULL);
-    bool is_taken = ++courier->redirects <= MAX_REDIRECTS && rl_mailbox_post(courier, envelope);
-    courier->redirects--;
+    const struct detour detour = {fullness->actor, courier->detour};
+    courier->detour = &detour;
+    bool is_taken = may_go_on_to(&detour, envelope->to) && rl_mailbox_post(courier, envelope);
+    courier->detour = detour.earlier;
     if (is_taken) {
         rl_meter_add(fullness->actor_class->meter, courier->shard, TICK_REDIRECTED, 1);
         return RELIVE_OK;
@@ -110,9 +134,7 @@ static relive_status redirect(struct courier *courier, const struct fullness *fu
 static relive_status hold_actor(struct courier *courier, const struct fullness *fullness,
                                 struct envelope *envelope, relive_error *error)
 {
-    bool is_held = rl_hold_actor(courier->system, envelope->origin, fullness->actor);
-    if (is_held ? courier->worker && ++courier->held_sends > MAX_HELD_SENDS
-                : fullness->is_twice_full)
+    if (!rl_hold_actor(courier, envelope->origin, fullness->actor) && fullness->is_twice_full)
         return refuse(courier, fullness, error);
     return rl_mailbox_force(courier, envelope, error);
 }
@@ -193,6 +215,7 @@ relive_status rl_overflow(struct courier *courier, struct cell *cell, struct env
     struct fullness fullness;
     struct envelope_queue expired = {0}, dropped = {0};
     measure_locked(&fullness, cell);
+    atomic_store_explicit(&cell->has_overflowed, true, memory_order_relaxed);
     if (envelope->kind == ENVELOPE_MAIL)
         make_room_locked(courier, cell, envelope, &expired, &dropped);
     bool fits = rl_mailbox_fits(cell, envelope);

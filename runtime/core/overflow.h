@@ -8,7 +8,7 @@
 /* Nanoseconds a message, or 0 if neither it nor its like has been timed yet. */
 static inline uint64_t rl_pace_of(const struct cell *cell)
 {
-    uint64_t pace = atomic_load_explicit(&cell->pace_ns, memory_order_relaxed);
+    uint64_t pace = rl_cell_pace_ns(cell);
     return pace ? pace
                 : atomic_load_explicit(&cell->actor_class->meter->service_ns, memory_order_relaxed);
 }

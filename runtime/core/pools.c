@@ -78,16 +78,20 @@ relive_status rl_pools_open(relive_system *system, relive_error *error)
     while (given && given[count])
         count++;
     pthread_mutex_init(&pools->lock, NULL);
-    pools->all = rl_allocate_zeroed(system->host.allocator, count + 1, sizeof *pools->all);
+    pools->all = rl_allocate_zeroed(system->host.allocator, count + 2, sizeof *pools->all);
     if (!pools->all)
         return rl_no_memory(error);
 
     const relive_dispatcher own = {RELIVE_DISPATCHER_INIT, .name = "default",
                                    .threads = system->options.workers};
+    const relive_dispatcher guardians = {RELIVE_DISPATCHER_INIT, .name = "relive.guardians"};
     relive_status status = add_pool(system, &own, error);
     for (size_t i = 0; i < count && status == RELIVE_OK; i++)
         status = add_pool(system, given[i], error);
-    return status;
+    if (status != RELIVE_OK || count == 0)
+        return status;
+    pools->for_guardians = guardians.name;
+    return add_pool(system, &guardians, error);
 }
 
 void rl_pools_await_idle(relive_system *system)

@@ -20,6 +20,9 @@ struct pool {
 struct pools {
     struct pool *all; /* the default one first */
     size_t count;
+    /* Where several are declared the guardians get one more, or a default one that is blocked would
+     * hold up the restarts on all the others. Else NULL. */
+    const char *for_guardians;
     pthread_mutex_t lock;
     unsigned next_shard;
     _Atomic(struct dispatcher *) newest; /* anyone may walk them from here, by `older` */

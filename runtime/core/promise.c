@@ -113,7 +113,7 @@ static void keep(struct courier *courier, struct envelope *request, struct envel
         else if (has_reply && !rl_answer_set_reply(request->asking, &reply))
             rl_answer_set_error(request->asking, RELIVE_UNKNOWN, "out of memory for the reply");
     } else if (has_reply && request->sender.id) {
-        outcome->sender = request->to;
+        outcome->sender = outcome->origin = request->to;
         rl_send_late(courier, relive_to(request->sender), outcome);
         outcome = NULL;
     }

@@ -77,7 +77,7 @@ static enum pace step(struct worker *worker, struct cell *cell, struct share *sh
             rl_worker_share_next(worker);
         share->has_worked = true;
         share->turns_left--;
-        return envelope ? rl_handle(worker, envelope) : rl_supervise(turn);
+        return envelope ? rl_handle(worker, envelope, &share->turns_left) : rl_supervise(turn);
     }
     enum pace pace = rl_lifecycle_advance(turn);
     share->is_waiting = pace == PACE_IDLE;

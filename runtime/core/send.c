@@ -71,6 +71,11 @@ static relive_status deliver(struct courier *courier, relive_address to, struct 
     rl_count(courier, COUNT_SENT);
     struct cell *woken = NULL;
     relive_status status = resolve(courier->system->directory, to, &envelope->to, &woken, error);
+    /* Others can fill its mailbox first, and nobody may be held for an actor that cannot run. */
+    if (woken && woken->actor_class->mailbox.when_full != RELIVE_REFUSE) {
+        rl_schedule(courier->worker, woken);
+        woken = NULL;
+    }
     if (status == RELIVE_OK)
         status = rl_mailbox_offer(courier, envelope, error);
     /* Only now, so that it starts and handles its first message in one go. */

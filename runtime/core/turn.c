@@ -64,7 +64,7 @@ const relive_message *rl_turn_begin(relive_turn *turn, struct envelope *envelope
     turn->verdict = RELIVE_OK;
     turn->has_failed = turn->shares_failure = false;
     turn->next_item = NULL;
-    turn->courier->held_sends = turn->courier->repeated_sends = 0;
+    turn->courier->repeated_sends = 0;
     turn->cause = 0;
     turn->error.status = RELIVE_OK;
     turn->error.retry_after_ms = 0;
@@ -329,6 +329,14 @@ static void withdraw_disposal(relive_turn *turn)
     turn->disposal = DISPOSAL_ANSWER;
 }
 
+static void put_aside(relive_turn *turn, struct envelope *envelope)
+{
+    struct extras *extras = turn->cell->extras;
+    rl_queue_push(turn->unstashes ? &extras->unstashed : &extras->stash, envelope);
+    extras->stashing_count--;
+    extras->stash_count += !turn->unstashes;
+}
+
 static void dispose(relive_turn *turn, struct envelope *envelope)
 {
     if (turn->disposal != DISPOSAL_ANSWER && asking_of(envelope))
@@ -354,9 +362,7 @@ static void dispose(relive_turn *turn, struct envelope *envelope)
         rl_turn_output(turn, envelope, rl_release_deferred);
         break;
     case DISPOSAL_STASH:
-        rl_queue_push(&turn->cell->extras->stash, envelope);
-        turn->cell->extras->stashing_count--;
-        turn->cell->extras->stash_count++;
+        put_aside(turn, envelope);
         break;
     }
 }
@@ -384,8 +390,6 @@ static void gather_outputs(relive_turn *turn)
         dispose(turn, turn->envelope);
     turn->envelope = NULL;
     turn->is_open = false;
-    if (turn->unstashes)
-        rl_unstash(turn);
 }
 
 void rl_turn_end(relive_turn *first)
@@ -393,13 +397,16 @@ void rl_turn_end(relive_turn *first)
     const struct actor_extension *extension = first->cell->actor_class->extension;
     for (relive_turn *turn = first; turn; turn = turn->next_item)
         gather_outputs(turn);
+    if (first->cell->extras && first->cell->extras->unstashed.first)
+        rl_unstash(first);
     if (extension)
         extension->emit(first);
     for (relive_turn *turn = first; turn; turn = turn->next_item) {
         if (turn->outputs.first)
             rl_courier_release(turn->courier, turn->outputs.first);
         turn->outputs.first = NULL;
-
+        if (turn != first)
+            rl_bulk_shed(turn);
         if (turn->arena.used)
             rl_arena_reset(&turn->arena);
     }

@@ -18,7 +18,6 @@ enum disposal {
 /* What only a durable actor can wish. */
 struct durable_wishes {
     bool is_deciding; /* events can still be added */
-    bool was_decided; /* it was not answered from the store */
     bool replies_with_state;
     bool wants_snapshot;
     relive_then_fn *then;
@@ -43,7 +42,7 @@ struct relive_turn {
     relive_ref forward_ref;
     char *forward_name; /* its own allocation, or NULL */
     relive_promise promise;
-    bool unstashes; /* at its end, with the message that it stashed */
+    bool unstashes; /* the message that it stashed was unstashed since */
 
     bool has_reply;
     struct payload reply; /* encoded */
@@ -53,6 +52,7 @@ struct relive_turn {
     struct draft draft;
     struct turn_request request;
     relive_turn *next_item; /* of its batch */
+    bool is_item;           /* set by rl_bulk_items: it is for the handler to decide */
 
     /* RELIVE_OK; RELIVE_REJECTED; or a refusal, unless `has_failed`. */
     relive_status verdict;

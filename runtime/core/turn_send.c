@@ -111,7 +111,8 @@ relive_status relive_forward(relive_turn *turn, relive_address to)
     turn->disposal = DISPOSAL_FORWARD;
     /* The message is lent until the turn ends. What is sent from here on keeps its place behind. */
     rl_queue_append(&turn->before_forward, &turn->outputs);
-    turn->is_gated = true;
+    for (relive_turn *each = turn; each; each = each->next_item)
+        each->is_gated = true;
     return RELIVE_OK;
 }
 

@@ -265,7 +265,7 @@ static void call_decide(relive_turn *first)
     const relive_item *items;
     size_t count = rl_bulk_items(first, &alone, &items);
     for (size_t i = 0; i < count; i++)
-        items[i].turn->wishes.is_deciding = items[i].turn->wishes.was_decided = true;
+        items[i].turn->wishes.is_deciding = true;
     if (count && kind->decide_bulk)
         rl_bulk_conclude(first, kind->decide_bulk(state, items, count));
     else if (count)
@@ -324,7 +324,7 @@ void rl_durable_handle(relive_turn *first)
     bool has_changed_state = false;
     const relive_turn *culprit = rl_bulk_culprit(first);
     for (relive_turn *turn = first; turn && !culprit; turn = turn->next_item) {
-        if (!turn->wishes.was_decided)
+        if (!turn->is_item)
             continue;
         has_changed_state |= carry_out(turn);
         turn->seq = durable->seq;
