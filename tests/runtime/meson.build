@@ -4,3 +4,4 @@ rig = declare_dependency(
 
 subdir('core')
 subdir('durable')
+subdir('overload')

@@ -198,18 +198,51 @@ static relive_status receive(relive_turn *turn, void *state, const relive_messag
     return leave(life, status == RELIVE_OK ? dispose(turn, life) : status);
 }
 
-static relive_status decide(relive_turn *turn, const void *state, const relive_message *command)
+static relive_status receive_bulk(void *state, const relive_item *items, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        receive(items[i].turn, state, items[i].message);
+    return RELIVE_OK;
+}
+
+/* How many events the actor should have, which is checked against its state. */
+static int *events_of(relive_turn *turn, const void *state)
 {
     struct crowd *crowd = relive_host(turn);
     int *events = &crowd->events[!relive_argument(turn)][name_index(turn)];
     crowd_require(crowd, crowd->has_faults || *(const int *)state == *events,
                   "a durable actor has each event once, and none of a failed turn");
+    return events;
+}
+
+static relive_status persist_and_receive(relive_turn *turn, const relive_message *command)
+{
     const relive_raw event = relive_bytes("added", "", 0);
     relive_status status = relive_persist(turn, &event.base);
     /* Even if that has failed the turn, an answer is to be counted. */
     relive_status handled = receive(turn, relive_context(turn), command);
-    *events += handled == RELIVE_OK;
     return status == RELIVE_OK ? handled : status;
+}
+
+static relive_status decide(relive_turn *turn, const void *state, const relive_message *command)
+{
+    int *events = events_of(turn, state);
+    relive_status status = persist_and_receive(turn, command);
+    *events += status == RELIVE_OK;
+    return status;
+}
+
+static relive_status decide_bulk(const void *state, const relive_item *items, size_t count)
+{
+    int *events = events_of(items[0].turn, state), added = 0;
+    bool has_failed = false;
+    for (size_t i = 0; i < count; i++) {
+        relive_status status = persist_and_receive(items[i].turn, items[i].message);
+        added += status == RELIVE_OK;
+        has_failed |= status == RELIVE_FAILED;
+    }
+    *events += has_failed ? 0 : added;
+    return RELIVE_OK;
 }
 
 static relive_status apply(relive_edit *edit, void *state, const relive_message *event)
@@ -290,10 +323,60 @@ static const relive_kind spawned = {CROWD_KIND, .name = "child", .spawned = true
                                     .pre_restart = pre_restart, .supervision = &strategies[1]};
 static const relive_kind woken = {CROWD_KIND, .name = "woken", .supervision = &strategies[2]};
 
-const relive_kind *const *crowd_kinds(void)
+const relive_dispatcher *const *crowd_dispatchers(const struct crowd *crowd)
 {
-    static const relive_kind *const kinds[] = {&spawned, &woken, NULL};
-    return kinds;
+    static const relive_dispatcher pool = {RELIVE_DISPATCHER_INIT, .name = "pool", .threads = 2},
+                                   group = {RELIVE_DISPATCHER_INIT, .name = "group"},
+                                   own = {RELIVE_DISPATCHER_INIT, .name = "own", .threads = 4,
+                                          .thread_per_actor = true};
+    static const relive_dispatcher *const all[] = {&pool, &group, &own, NULL};
+    return crowd->seed % 3 == 1 ? NULL : all;
+}
+
+static const char *pick_dispatcher(const struct crowd *crowd, uint64_t *seed)
+{
+    const relive_dispatcher *const *all = crowd_dispatchers(crowd);
+    const relive_dispatcher *picked = all ? all[random_below(seed, 4)] : NULL;
+    return picked ? picked->name : NULL;
+}
+
+static relive_mailbox_policy pick_policy(relive_ref other, uint64_t *seed)
+{
+    /* Holding has the most ways to go wrong, so it comes up twice. */
+    uint64_t way = random_below(seed, RELIVE_REDIRECT + 2);
+    relive_mailbox_policy policy = {RELIVE_MAILBOX_POLICY_INIT,
+                                    .when_full = way > RELIVE_REDIRECT ? RELIVE_HOLD
+                                                                       : (relive_when_full)way};
+    policy.max_bytes = random_below(seed, 3) ? 0 : 2 * sizeof(struct numbered);
+    policy.time_to_live_ms = random_below(seed, 3) ? 0 : 2;
+    policy.target_wait_ms = random_below(seed, 3) ? 0 : 1;
+    if (policy.when_full == RELIVE_HOLD)
+        policy.hold_timeout_ms = 2;
+    if (policy.when_full == RELIVE_REDIRECT && other.id)
+        policy.redirect_to = other;
+    else if (policy.when_full == RELIVE_REDIRECT)
+        policy.redirect_path = "/durable/woken/0";
+    return policy;
+}
+
+const relive_kind *const *crowd_kinds(struct crowd *crowd)
+{
+    uint64_t seed = crowd->seed;
+    relive_kind *kinds[] = {&crowd->spawned_kind, &crowd->woken_kind};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        relive_kind *kind = kinds[i];
+        *kind = i ? woken : spawned;
+        crowd->kinds[i] = kind;
+        crowd->kind_policies[i] = pick_policy((relive_ref){0}, &seed);
+        kind->mailbox_policy = &crowd->kind_policies[i];
+        kind->mailbox_capacity = random_below(&seed, 3) ? 3 : 0;
+        kind->dispatcher = pick_dispatcher(crowd, &seed);
+        if (random_below(&seed, 2)) {
+            kind->decide = NULL;
+            kind->decide_bulk = decide_bulk;
+        }
+    }
+    return crowd->kinds;
 }
 
 const relive_supervision *crowd_guardian(void)
@@ -317,10 +400,17 @@ void crowd_spawn(struct crowd *crowd, relive_turn *turn, uint64_t *seed)
                           .post_stop = post_stop,
                           .pre_restart = life->has_restart_hooks ? pre_restart : NULL,
                           .supervision = &strategies[random_below(seed, COUNT_OF(strategies))],
-                          .mailbox_capacity = sort == 3 ? 4 : 0,
+                          .mailbox_capacity = sort == 1 ? 0 : 1 + (uint32_t)random_below(seed, 4),
                           .stash_capacity = 3};
+    const relive_mailbox_policy policy = pick_policy(crowd_pick_ref(crowd, seed), seed);
+    props.mailbox_policy = &policy;
+    props.dispatcher = pick_dispatcher(crowd, seed);
+    if (!random_below(seed, 3)) {
+        props.receive = NULL;
+        props.receive_bulk = receive_bulk;
+    }
     if (sort == 0) {
-        props = (relive_props){RELIVE_PROPS_INIT, .kind = &spawned};
+        props = (relive_props){RELIVE_PROPS_INIT, .kind = &crowd->spawned_kind};
         options.name = names[0][random_below(seed, DURABLE_NAMES)];
     }
     if (turn)

@@ -34,6 +34,10 @@ struct crowd {
     atomic_long energy; /* each deed takes one, so the crowd comes to rest */
     _Atomic(const char *) broken_rule;
 
+    relive_mailbox_policy kind_policies[2]; /* these three go by the seed */
+    relive_kind spawned_kind, woken_kind;
+    const relive_kind *kinds[3];
+
     atomic_uint_fast64_t known[KNOWN_ACTORS]; /* references, many of them stale */
     atomic_uint_fast64_t promises[PROMISES];
     atomic_size_t life_count;
@@ -48,7 +52,10 @@ struct numbered {
     uint32_t number;
 };
 
-const relive_kind *const *crowd_kinds(void);
+/* Once the seed is set. */
+const relive_kind *const *crowd_kinds(struct crowd *crowd);
+/* NULL for one seed in three. */
+const relive_dispatcher *const *crowd_dispatchers(const struct crowd *crowd);
 const relive_supervision *crowd_guardian(void);
 
 void crowd_require(struct crowd *crowd, bool holds, const char *rule);

@@ -10,7 +10,9 @@ struct role *role(const char *name)
             return &play.roles[i];
     assert_true(play.role_count < MAX_ROLES);
     struct role *added = &play.roles[play.role_count++];
-    *added = (struct role){.flavour = PLAIN, .rules = {RELIVE_SUPERVISION_INIT}};
+    *added = (struct role){.flavour = PLAIN,
+                           .rules = {RELIVE_SUPERVISION_INIT},
+                           .policy = {RELIVE_MAILBOX_POLICY_INIT}};
     snprintf(added->name, sizeof added->name, "%s", name);
     return added;
 }
@@ -153,6 +155,22 @@ static relive_status decide(relive_turn *turn, const void *state, const relive_m
     return probe_receive(turn, relive_context(turn), command);
 }
 
+static relive_status decide_bulk(const void *state, const relive_item *items, size_t count)
+{
+    note(items[0].turn, "batch(%zu)", count);
+    for (size_t i = 0; i < count; i++) {
+        relive_status status = decide(items[i].turn, state, items[i].message);
+        if (status != RELIVE_OK && role_of(items[i].turn)->returns_early)
+            return status;
+    }
+    return RELIVE_OK;
+}
+
+static relive_status receive_bulk(void *state, const relive_item *items, size_t count)
+{
+    return decide_bulk(state, items, count);
+}
+
 static relive_status apply(relive_edit *edit, void *state, const relive_message *event)
 {
     (void)event;
@@ -167,7 +185,10 @@ relive_props props_of(struct role *role)
     if (role->flavour != PLAIN)
         return (relive_props){RELIVE_PROPS_INIT, .kind = &role->kind};
     return (relive_props){RELIVE_PROPS_INIT,
-                          .receive = probe_receive,
+                          .receive = role->batch_size ? NULL : probe_receive,
+                          .receive_bulk = role->batch_size ? receive_bulk : NULL,
+                          .batch_size = role->batch_size,
+                          .mailbox_policy = &role->policy,
                           .state_size = sizeof(struct context),
                           .pre_start = pre_start,
                           .post_stop = post_stop,
@@ -186,7 +207,10 @@ static relive_kind kind_of(const struct role *own)
                          .name = own->name,
                          .state_size = sizeof(int),
                          .raw_events = events,
-                         .decide = decide,
+                         .decide = own->batch_size ? NULL : decide,
+                         .decide_bulk = own->batch_size ? decide_bulk : NULL,
+                         .batch_size = own->batch_size,
+                         .mailbox_policy = &own->policy,
                          .apply = apply,
                          .context_size = sizeof(struct context),
                          .mailbox_capacity = own->mailbox_capacity,

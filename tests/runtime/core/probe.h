@@ -45,6 +45,9 @@ struct role {
     bool ignores_notices;
     uint32_t mailbox_capacity;
     uint32_t stash_capacity;
+    relive_mailbox_policy policy;
+    uint32_t batch_size; /* with one it has a bulk handler, which notes "batch(count)" */
+    bool returns_early;  /* from that handler, with the first status that is not RELIVE_OK */
 
     relive_kind kind;
     char durable_name[40];

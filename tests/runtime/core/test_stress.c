@@ -108,9 +108,13 @@ static struct run *open_run(struct host host, uint64_t seed)
     run->crowd.seed = seed;
     run->crowd.has_faults = seed % 3 == 0;
     run->is_cut_short = seed % 4 == 0;
-    const relive_options options = {RELIVE_OPTIONS_INIT,     .kinds = crowd_kinds(),
-                                    .host = &run->crowd,     .guardian = crowd_guardian(),
-                                    .workers = 2 + seed % 3, .max_recoveries = 2,
+    const relive_options options = {RELIVE_OPTIONS_INIT,
+                                    .kinds = crowd_kinds(&run->crowd),
+                                    .dispatchers = crowd_dispatchers(&run->crowd),
+                                    .host = &run->crowd,
+                                    .guardian = crowd_guardian(),
+                                    .workers = 2 + seed % 3,
+                                    .max_recoveries = 2,
                                     .throughput = seed % 5};
     assert_non_null(run->store = rl_memory_store_create(&run->host));
     assert_ok(rl_memory_open(run->store, RELIVE_CREATE, &backend, &error));
