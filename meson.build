@@ -40,12 +40,14 @@ subdir('recovery')
 subdir('runtime')
 
 symbol_versions = meson.current_source_dir() / 'packaging' / 'librelive.map'
+library_arguments = strict + quick + ['-DRELIVE_VERSION_TEXT="@0@"'.format(meson.project_version())]
+library_link_arguments = ['-Wl,--version-script=' + symbol_versions, '-Wl,-Bsymbolic-functions']
 librelive = both_libraries('relive', sources,
-  c_args: strict + quick + ['-DRELIVE_VERSION_TEXT="@0@"'.format(meson.project_version())],
+  c_args: library_arguments,
   include_directories: internal_includes,
   dependencies: library_dependencies,
   gnu_symbol_visibility: 'hidden',
-  link_args: ['-Wl,--version-script=' + symbol_versions, '-Wl,-Bsymbolic-functions'],
+  link_args: library_link_arguments,
   link_depends: symbol_versions,
   version: meson.project_version(),
   install: true,

@@ -89,6 +89,27 @@ static void pass_on_statuses(struct batch *batch, bool all_failed)
     }
 }
 
+struct store_meter *rl_writer_meter(struct writer *writer)
+{
+    return &writer->meter;
+}
+
+static relive_status commit_and_count(struct writer *writer, struct commit *commit,
+                                      relive_error *cause)
+{
+    struct store_meter *meter = &writer->meter;
+    int64_t began = rl_monotonic_ns(writer->host);
+    relive_status status = writer->backend->table->commit(writer->backend, commit, cause);
+    if (status != RELIVE_OK) {
+        rl_counter_add(&meter->failed_commits, 1);
+        return status;
+    }
+    rl_histogram_add(&meter->sync_ns, (uint64_t)(rl_monotonic_ns(writer->host) - began), 1);
+    rl_histogram_add(&meter->batch_turns, commit->turn_count, 1);
+    rl_counter_add(&meter->committed_bytes, commit->records.size);
+    return RELIVE_OK;
+}
+
 /* False, with the cause, unless every turn is durable. */
 static bool store(struct writer *writer, struct batch *batch, relive_error *cause)
 {
@@ -96,7 +117,7 @@ static bool store(struct writer *writer, struct batch *batch, relive_error *caus
                             .turns = batch->turns,
                             .turn_count = batch->turn_count,
                             .now = rl_wall_us(writer->host)};
-    relive_status status = writer->backend->table->commit(writer->backend, &commit, cause);
+    relive_status status = commit_and_count(writer, &commit, cause);
     if (status != RELIVE_OK) {
         status = status == RELIVE_NOT_STORED ? status : RELIVE_UNKNOWN;
         rl_error_prefix(cause, status, "a commit failed");

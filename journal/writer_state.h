@@ -4,6 +4,7 @@
 #define RELIVE_JOURNAL_WRITER_STATE_H
 
 #include "journal/batch.h"
+#include "journal/meter.h"
 
 #include <pthread.h>
 
@@ -60,6 +61,8 @@ struct writer {
     /* The step's own. */
     int64_t reopen_at; /* DEADLINE_NEVER unless it is reopening */
     uint32_t backoff_ms;
+
+    struct store_meter meter;
 
     struct stream_shard shards[STREAM_SHARDS];
 

@@ -39,5 +39,7 @@ sources += files(
   'durable/gate.c',
   'durable/load.c',
   'durable/snapshots.c',
+  'metrics/prometheus.c',
+  'metrics/reading.c',
   'system.c',
 )

@@ -2,6 +2,8 @@
 #include "snapshot/batch.h"
 
 #include "base/error.h"
+#include "journal/meter.h"
+#include "journal/writer.h"
 #include "snapshot/stored.h"
 
 #include <inttypes.h>
@@ -194,6 +196,14 @@ relive_status rl_snapshot_batch_add(struct snapshot_batch *batch,
     return status;
 }
 
+static void count_written(const struct snapshot_batch *batch)
+{
+    struct store_meter *meter = rl_writer_meter(rl_journal_writer(batch->journal));
+    for (size_t i = 0; i < batch->count; i++)
+        rl_counter_add(&meter->snapshots, !batch->changes[i].remove);
+    rl_counter_add(&meter->snapshot_bytes, batch->contents.size);
+}
+
 relive_status rl_snapshot_batch_commit(struct snapshot_batch *batch, relive_error *error)
 {
     if (!batch->count)
@@ -204,6 +214,8 @@ relive_status rl_snapshot_batch_commit(struct snapshot_batch *batch, relive_erro
     struct backend *backend = rl_journal_backend(batch->journal);
     relive_status status =
         backend->table->change_snapshots(backend, batch->changes, batch->count, error);
+    if (status == RELIVE_OK)
+        count_written(batch);
     batch->count = 0;
     rl_buffer_reset(&batch->contents, KEPT_CONTENT_BYTES);
     return status;

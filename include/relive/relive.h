@@ -10,6 +10,7 @@
 #include <relive/limits.h>
 #include <relive/log.h>
 #include <relive/message.h>
+#include <relive/metrics.h>
 #include <relive/overload.h>
 #include <relive/plugin.h>
 #include <relive/recovery.h>

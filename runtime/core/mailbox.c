@@ -34,7 +34,9 @@ static void stamp(struct courier *courier, struct cell *cell, struct envelope *e
     bool has_plenty = (service_ns && service_ns < QUICK_NS) || cell->mail_count >= DEEP_MAILBOX;
     if (has_plenty && !actor_class->mailbox.time_to_live_ns &&
         !actor_class->mailbox.target_wait_ns) {
-        if (cell->until_sample-- != 0) {
+        /* Metrics aside, a sample serves only the retry-after of a mailbox that is filling. */
+        bool is_sampled = HAS_METRICS || cell->mail_count > actor_class->mailbox.capacity / 4;
+        if (!is_sampled || cell->until_sample-- != 0) {
             envelope->queued_at = 0;
             return;
         }

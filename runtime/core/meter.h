@@ -62,6 +62,8 @@ relive_status rl_meter_get(struct meters *meters, bool is_kind, const char *name
 /* `shard` is the caller's own, or OWN_SHARDS. */
 static inline void rl_meter_add(struct meter *meter, unsigned shard, enum tick tick, uint64_t count)
 {
+    if (!HAS_METRICS)
+        return;
     _Atomic uint64_t *value = &meter->shards[shard].ticks[tick];
     if (shard == OWN_SHARDS)
         atomic_fetch_add_explicit(value, count, memory_order_relaxed);

@@ -19,6 +19,7 @@ struct durable {
     bool has_place;
     bool has_waited_for_store;
     struct replay *replay;
+    int64_t replay_began_ns;
     struct cell *cell;
     struct submission barrier; /* that it is parked on */
 };

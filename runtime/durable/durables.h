@@ -34,6 +34,9 @@ struct durables {
 
     pthread_mutex_t lock;
 
+    struct histogram recovery_ns;
+    _Atomic uint64_t events_replayed;
+
     size_t kind_count;
     struct durable_kind kinds[];
 };

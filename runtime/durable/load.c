@@ -122,6 +122,7 @@ static relive_status load_some(relive_turn *turn)
             durable->wants_place = true;
             return RELIVE_OK;
         }
+        durable->replay_began_ns = rl_monotonic_ns(&turn->system->host);
         status =
             rl_replay_begin(durables->journal, &kind->model, rl_slice(cell->name, cell->name_size),
                             NULL, &durable->replay, &turn->error);
@@ -129,7 +130,12 @@ static relive_status load_some(relive_turn *turn)
             return status;
     }
     status = rl_replay_step(durable->replay, &result, &turn->error);
-    return status == RELIVE_END ? finish(cell, &result) : status;
+    if (status != RELIVE_END)
+        return status;
+    int64_t took_ns = rl_monotonic_ns(&turn->system->host) - durable->replay_began_ns;
+    rl_histogram_add(&durables->recovery_ns, (uint64_t)took_ns, 1);
+    rl_counter_add(&durables->events_replayed, result.events);
+    return finish(cell, &result);
 }
 
 /* Trouble with the machine or the store as a whole, which says nothing about this actor. */

@@ -7,5 +7,30 @@ bench_shared = declare_dependency(
 )
 bench_programs = []
 
+# The library without its metrics. Only the files that count are compiled again.
+counting = []
+not_counting = []
+foreach source : sources
+  path = '@0@'.format(source)
+  if path.startswith('runtime/') or path in ['journal/commit.c', 'snapshot/batch.c']
+    counting += source
+  else
+    not_counting += source
+  endif
+endforeach
+unmetered = declare_dependency(
+  link_with: shared_library('relive_unmetered', counting,
+    objects: librelive.get_shared_lib().extract_objects(not_counting),
+    c_args: library_arguments + ['-DHAS_METRICS=0'],
+    include_directories: internal_includes,
+    dependencies: library_dependencies,
+    gnu_symbol_visibility: 'hidden',
+    link_args: library_link_arguments,
+  ),
+  include_directories: public_includes,
+  dependencies: protobuf_c,
+)
+scraper = files('scraper.c')
+
 subdir('durable')
 subdir('actors')

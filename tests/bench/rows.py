@@ -23,7 +23,11 @@ class Row:
 
 def all_rows(build: Path, scale: float) -> list[Row]:
     programs = build / "tests" / "bench"
-    return durable_rows(programs / "durable", scale) + actor_rows(programs / "actors", scale)
+    return [
+        *durable_rows(programs / "durable", scale),
+        *actor_rows(programs / "actors", scale),
+        *metrics_rows(programs, scale),
+    ]
 
 
 def durable_rows(programs: Path, scale: float) -> list[Row]:
@@ -80,4 +84,20 @@ def actor_rows(programs: Path, scale: float) -> list[Row]:
         Row("idle-memory", f"{crowd:,} idle actors", "bytes each", 3,
             {name: resident + idle[name] for name in ("relive", "caf", "erlang")}, ("caf",),
             lower_is_better=True),
+    ]
+
+
+def metrics_rows(programs: Path, scale: float) -> list[Row]:
+    def cost(name: str, title: str, unit: str, folder: str, work: list[str], setting: str) -> Row:
+        commands = {"relive": [f"{programs}/{folder}/relive", *work, "scraped"],
+                    "unmetered": [f"{programs}/{folder}/unmetered", *work, "unmetered"]}
+        return Row(name, f"{title}, with metrics that are scraped each second, and without", unit,
+                   0.95, commands, ("unmetered",), setting)
+
+    many = max(1, round(100_000 * scale))
+    return [
+        cost("metrics", "ping-pong", "messages/s", "actors",
+             ["ping-pong", str(max(1, many // 2))], ""),
+        cost("metrics-durable", f"{many:,} actors, 1,024 in flight", "events/s", "durable",
+             ["store", str(many), str(2 * many)], "1024"),
     ]

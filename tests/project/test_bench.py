@@ -47,6 +47,14 @@ class Bench(unittest.TestCase):
         sizes = {name: figures["median"] for name, figures in row["candidates"].items()}
         self.assertAlmostEqual(row["ratio"], sizes["caf"] / sizes["relive"], 2)
 
+    @on_disk
+    def test_metrics_are_set_against_a_library_without_them(self) -> None:
+        for row in map(every_row().get, ["metrics", "metrics-durable"]):
+            rates = {name: figures["median"] for name, figures in row["candidates"].items()}
+            self.assertAlmostEqual(row["ratio"], rates["relive"] / rates["unmetered"], 2)
+        with self.assertRaisesRegex(AssertionError, "built with metrics"):
+            run(BUILD / "tests/bench/actors/relive", "ping-pong", "9", "unmetered", text="0\n")
+
     def test_memory_is_what_a_run_adds_and_a_failed_check_gives_no_figure(self) -> None:
         grower = ("import sys; print('ready', flush=True); input(); kept = b'x' * 50_000_000; "
                   "print('{}', flush=True); sys.stdin.read(); sys.exit(int(sys.argv[1]))")

@@ -5,3 +5,4 @@ rig = declare_dependency(
 subdir('core')
 subdir('durable')
 subdir('overload')
+subdir('metrics')

@@ -7,7 +7,8 @@ actors_driver = declare_dependency(
 caf = meson.get_compiler('cpp').find_library('caf_core')
 
 bench_programs += [
-  executable('relive', 'relive.c', dependencies: [actors_driver, relive]),
+  executable('relive', 'relive.c', scraper, dependencies: [actors_driver, relive]),
+  executable('unmetered', 'relive.c', scraper, dependencies: [actors_driver, unmetered]),
   executable('caf', 'caf.cc',
     dependencies: [actors_driver, caf, threads],
     # With sanitizers nothing is measured, and CAF's templates take long to optimise.

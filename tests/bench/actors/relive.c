@@ -1,5 +1,6 @@
 /* Relive's plain actors, through the public API and at the defaults, but for one mailbox's size. */
 #include "candidate.h"
+#include "scraper.h"
 
 #include <relive/relive.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 
 struct candidate {
     relive_system *system;
+    struct scraper scraper;
     relive_error error;
     enum row row; /* of the batch that is running */
     uint64_t count;
@@ -120,9 +122,8 @@ static relive_status collect(relive_turn *turn, void *state, const relive_messag
 
 struct candidate *candidate_open(char **settings)
 {
-    if (*settings)
-        die("it runs at its defaults, and takes no settings");
     struct candidate *candidate = allocate(1, sizeof *candidate);
+    candidate->scraper = scraper_for(*settings);
     relive_options options = {RELIVE_OPTIONS_INIT, .host = candidate};
     if (relive_open(&options, &candidate->system, &candidate->error) != RELIVE_OK)
         die("%s", candidate->error.message);
@@ -150,6 +151,7 @@ uint64_t candidate_run_batch(struct candidate *candidate, enum row row, uint64_t
         die("%s", candidate->error.message);
     uint64_t sum = number_in(answer->reply);
     relive_answer_free(answer);
+    scraper_poll(&candidate->scraper, candidate->system);
     return sum;
 }
 

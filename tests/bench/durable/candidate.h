@@ -12,8 +12,9 @@ extern "C" {
 struct settings {
     const char *store; /* a path that does not exist yet */
     uint64_t actors;
-    uint64_t preload; /* events stored before the first run */
-    bool ids;         /* each command has an id */
+    uint64_t preload;    /* events stored before the first run */
+    bool ids;            /* each command has an id */
+    const char *metrics; /* see ../scraper.h */
 };
 
 struct candidate;

@@ -79,9 +79,11 @@ static void check(struct candidate *candidate, uint64_t actors, uint64_t events)
 int main(int argc, char **argv)
 {
     bool ids = argc == 5 && strcmp(argv[4], "ids") == 0;
-    if (argc != 4 && !ids)
-        die("usage: STORE ACTORS PRELOAD [ids]; each line of input is SECONDS IN_FLIGHT");
-    struct settings settings = {argv[1], parse_count(argv[2]), parse_count(argv[3]), ids};
+    if (argc != 4 && argc != 5)
+        die("usage: STORE ACTORS PRELOAD [ids | scraped | unmetered]; "
+            "each line of input is SECONDS IN_FLIGHT");
+    struct settings settings = {argv[1], parse_count(argv[2]), parse_count(argv[3]), ids,
+                                ids ? NULL : argv[4]};
     setvbuf(stdout, NULL, _IOLBF, 0);
 
     struct work work;

@@ -1,6 +1,7 @@
 /* Relive, the whole way, through its public API and at its defaults: a command, an awake actor, the
  * disk, and a reply that is checked. */
 #include "candidate.h"
+#include "scraper.h"
 
 #include <inttypes.h>
 #include <relive/relive.h>
@@ -14,6 +15,7 @@ enum {
 struct candidate {
     const struct settings *settings;
     relive_system *system;
+    struct scraper scraper;
     relive_inbox *inbox;
     uint64_t unanswered;
     relive_error error;
@@ -69,6 +71,7 @@ struct candidate *candidate_open(const struct settings *settings)
 {
     struct candidate *candidate = allocate(1, sizeof *candidate);
     candidate->settings = settings;
+    candidate->scraper = scraper_for(settings->metrics);
     relive_options options = {RELIVE_OPTIONS_INIT, .store = settings->store, .kinds = kinds};
     require_ok(candidate, relive_open(&options, &candidate->system, &candidate->error));
     require_ok(candidate,
@@ -124,6 +127,9 @@ void candidate_store(struct candidate *candidate, struct work *work, uint64_t co
                                           &candidate->error));
         candidate->unanswered++;
     }
+    /* Once an answer has come, the metrics have something to show. */
+    if (work->made > candidate->unanswered)
+        scraper_poll(&candidate->scraper, candidate->system);
 }
 
 void candidate_drain(struct candidate *candidate)
