@@ -24,8 +24,8 @@ static void run(struct invocation *call)
         return;
     call->verb->run(call);
     output_flush();
-    if (report_exit_code() == EXIT_DAMAGE)
-        store_advise_on_damage(call);
+    if (report_exit_code() == EXIT_DAMAGE && !call->verb->advises_on_damage)
+        report_note("the store is damaged; 'relive verify %s' shows how far", call->store);
 }
 
 int main(int count, char **arguments)

@@ -73,10 +73,12 @@ static relive_status shown_status(relive_status status)
     }
 }
 
-/* False for the answers that come from an actor's doorstep, where its number is not known. */
-static bool reached_actor(relive_status status)
+/* False for the answers that come from an actor's doorstep, and for those of a failed commit, after
+ * which its number in memory says nothing about the disk. */
+static bool knows_seq(relive_status status)
 {
-    return status == shown_status(status) && status != RELIVE_OVERLOADED;
+    return status == RELIVE_OK || status == RELIVE_REJECTED || status == RELIVE_INVALID ||
+           status == RELIVE_FAILED;
 }
 
 static void write_status(struct buffer *to, relive_status status)
@@ -161,7 +163,7 @@ static void write_answer(struct replies *replies, const struct awaited *awaited)
     struct buffer *to = &replies->line;
     const relive_answer *answer = awaited->answer;
     write_status(to, answer->status);
-    if (reached_actor(answer->status)) {
+    if (knows_seq(answer->status)) {
         rl_buffer_append_text(to, ",\"seq\":");
         rl_json_write_u64(to, answer->seq);
     }

@@ -8,6 +8,7 @@
 #include "cli/plugin.h"
 
 #define SHAPE "{\"actor\":...,\"type\":...,\"data\":...,\"id\":...}"
+#define ARRAY_ADVICE "`jq -c '.[]'` turns an array of commands into one a line"
 
 enum {
     KEPT_DECODED_BYTES = 1024 * 1024
@@ -48,8 +49,9 @@ static relive_status find_members(const struct json *object, struct envelope *en
                                   relive_error *error)
 {
     if (object->kind != JSON_OBJECT)
-        return rl_fail(error, RELIVE_INVALID, "the line is %s; a command is an object, " SHAPE,
-                       rl_json_kind_name(object->kind));
+        return rl_fail(error, RELIVE_INVALID, "the line is %s; a command is an object, " SHAPE "%s",
+                       rl_json_kind_name(object->kind),
+                       object->kind == JSON_ARRAY ? "; " ARRAY_ADVICE : "");
     relive_status status = RELIVE_OK;
     size_t index = 0;
     for (const struct json *member = object->first; member; member = member->next, index++) {
@@ -207,6 +209,33 @@ static relive_status make_message(struct request *request, const struct envelope
     return refuse_type(kind, type, error);
 }
 
+/* For a line that is not JSON: the likely cause in how the whole file was saved, or NULL. */
+static const char *advise_on_form(struct slice line)
+{
+    if (line.size >= 4 && ((!line.data[0] && !line.data[2]) || !line.data[3]))
+        return "the input looks like UTF-16: convert it with `iconv -f UTF-16 -t UTF-8`";
+    if (memmem(line.data, line.size, "}\r{", 3))
+        return "its lines end in CR alone: convert them with `tr '\\r' '\\n'`";
+    size_t size = line.size;
+    while (size && (line.data[size - 1] == ' ' || line.data[size - 1] == '\r'))
+        size--;
+    int last = size ? line.data[size - 1] : 0;
+    if (last == '[')
+        return ARRAY_ADVICE;
+    if (last == '{' || last == ',')
+        return "a command must be whole on one line, with no comma after it, as `jq -c` writes it";
+    return NULL;
+}
+
+static relive_status parse_json(const struct line *line, struct arena *arena,
+                                const struct json **value, relive_error *error)
+{
+    /* The command's own braces are one level more than its data may have. */
+    relive_status status = rl_json_parse(line->text, RELIVE_MAX_NESTING + 1, arena, value, error);
+    const char *advice = status == RELIVE_INVALID ? advise_on_form(line->text) : NULL;
+    return advice ? rl_fail(error, status, "%s; %s", error->message, advice) : status;
+}
+
 relive_status request_parse(struct request *request, const struct line *line,
                             const relive_kind *const *kinds, relive_error *error)
 {
@@ -217,10 +246,8 @@ relive_status request_parse(struct request *request, const struct line *line,
         return rl_fail(error, RELIVE_INVALID, "the line is longer than the limit of %zu bytes",
                        MAX_LINE_BYTES);
 
-    /* The command's own braces are one level more than its data may have. */
     const struct json *object = NULL;
-    relive_status status =
-        rl_json_parse(line->text, RELIVE_MAX_NESTING + 1, &request->arena, &object, error);
+    relive_status status = parse_json(line, &request->arena, &object, error);
     if (status != RELIVE_OK)
         return status;
     struct envelope envelope = {.line = line->text};

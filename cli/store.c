@@ -46,16 +46,3 @@ bool store_close(relive_journal *journal)
     relive_error error;
     return report_check(relive_journal_close(journal, &error), &error);
 }
-
-void store_advise_on_damage(const struct invocation *call)
-{
-    if (call->verb == &verify_verb)
-        report_note("'relive recover %s' rebuilds what is derived and reports what is lost",
-                    call->store);
-    else if (call->verb == &recover_verb)
-        report_note("'relive actors %s --refusing' lists the actors that cannot start; restore a "
-                    "backup to get lost events back",
-                    call->store);
-    else
-        report_note("the store is damaged; 'relive verify %s' shows how far", call->store);
-}

@@ -17,7 +17,4 @@ relive_journal *store_open(const struct invocation *call, relive_access access);
 /* Reports a failure. Takes NULL. */
 bool store_close(relive_journal *journal);
 
-/* Says what to do next, after a verb has met damage. */
-void store_advise_on_damage(const struct invocation *call);
-
 #endif

@@ -6,6 +6,7 @@
 #include "cli/store.h"
 
 #include <relive/recovery.h>
+#include <string.h>
 
 struct findings {
     relive_journal *journal;
@@ -71,13 +72,21 @@ static relive_status refuse_if_ahead(void *context, const relive_snapshot *snaps
     return snapshot->seq > ((const relive_head *)context)->seq ? RELIVE_HISTORY_GONE : RELIVE_OK;
 }
 
+/* A sealed range holds its description twice. Only the journal's words tell damage to one copy from
+ * a break in the chain, which has a place too, and leaves every record readable too. A problem of
+ * an actor is left out, since its words hold a name that could say anything. */
+static bool is_in_spare_bytes(const relive_problem *problem)
+{
+    return !problem->actor && strstr(problem->text, "is damaged, but no record is lost");
+}
+
 /* A problem with no place in the log, of an actor that can start all the same, is with a snapshot
  * that replay can do without; unless that snapshot tells of events that the log no longer has. */
 static bool is_harmless(relive_journal *journal, const relive_problem *problem)
 {
     const char *actor = problem->actor;
     relive_head head;
-    if (problem->derived)
+    if (problem->derived || is_in_spare_bytes(problem))
         return true;
     return actor && problem->last_position == 0 &&
            relive_check_actor(journal, actor, NULL) == RELIVE_OK &&
@@ -140,6 +149,22 @@ static relive_status recover(const struct invocation *call, struct findings *fin
     return status;
 }
 
+static void advise(const char *store, const struct findings *findings)
+{
+    output_flush();
+    if (!findings->has_opened)
+        report_note("the store cannot be taken over; keep a copy of its folder, and restore a "
+                    "backup");
+    else if (findings->lost.count)
+        report_note("'relive actors %s --refusing' lists the actors that cannot start; restore a "
+                    "backup to get lost events back",
+                    store);
+    else
+        report_note("nothing is lost; 'relive snapshots %s ACTOR --drop' removes a damaged "
+                    "snapshot, and 'relive compact %s' rewrites the rest",
+                    store, store);
+}
+
 static void run(const struct invocation *call)
 {
     struct findings findings = {
@@ -159,6 +184,8 @@ static void run(const struct invocation *call)
         report_status(RELIVE_DAMAGED);
     if (report_check(unless_damage(status), &error) || met_damage)
         print_findings(&findings);
+    if (met_damage)
+        advise(call->store, &findings);
     problems_free(&findings.lost);
     problems_free(&findings.remaining);
 }
@@ -171,5 +198,6 @@ const struct verb recover_verb = {
                "history. Exits 3 if anything is lost or still damaged.",
     .example = "relive recover bank.db",
     .flags = (const struct verb_flag[]){{0}},
+    .advises_on_damage = true,
     .run = run,
 };

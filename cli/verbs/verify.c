@@ -60,6 +60,17 @@ static relive_status check(const struct invocation *call, struct verdict *verdic
     return status;
 }
 
+static void advise(const struct invocation *call)
+{
+    output_flush();
+    report_note("'relive recover %s' rebuilds what is derived and reports what is lost",
+                call->store);
+    /* `recover` runs no plug-in, so it would find nothing wrong with these. */
+    if (call->kinds)
+        report_note("'relive snapshots %s ACTOR --drop' removes snapshots that differ from replay",
+                    call->store);
+}
+
 static void run(const struct invocation *call)
 {
     struct verdict verdict = {
@@ -80,6 +91,8 @@ static void run(const struct invocation *call)
         report_status(RELIVE_DAMAGED);
     if (status == RELIVE_OK || verdict.problems.count)
         print_verdict(&verdict);
+    if (verdict.problems.count)
+        advise(call);
     problems_free(&verdict.problems);
 }
 
@@ -94,5 +107,6 @@ const struct verb verify_verb = {
     .details = "Reads the whole store and changes nothing. Exits 3 if it finds a problem.",
     .example = "relive verify bank.db --plugin bank.so",
     .flags = flags,
+    .advises_on_damage = true,
     .run = run,
 };

@@ -5,10 +5,12 @@ import random
 import re
 import shutil
 from pathlib import Path
+from unittest import mock
 
 from command import BANK, Result, StoreTest, Word, column, contents, deposit, json_lines, relive
 
 PAGE_BYTES = 4096
+BLOCK_MAGIC = b"RLVB"
 SNAPSHOT_MAGIC = b"RLVS"
 TRIALS = int(os.environ.get("RELIVE_DAMAGE_TRIALS", 16))
 
@@ -59,7 +61,9 @@ class Damage(StoreTest):
                          ["account/early", "account/late"])
         self.assertEqual(self.row("actors", "--refusing", code=3)["actor"], "account/hit")
         self.assertIn("account/hit", column(self.row("verify", code=3)["problems"], "actor"))
-        self.assertIn("account/hit", column(self.row("recover", code=3)["lost"], "actor"))
+        result = self.run_verb(["recover"], code=3)
+        self.assertIn("account/hit", column(result.row["lost"], "actor"))
+        self.assertIn("--refusing", result.err)
         self.assertEqual(self.rows("compact", code=3), [])
 
         refused, served = self.send([deposit("hit", 1), deposit("late", 1)], code=3)
@@ -83,23 +87,26 @@ class Damage(StoreTest):
         self.assertEqual(result.err.count("warning"), 1)
         self.assertEqual(self.rows("state", code=3), [])
         self.assertIn("damage", self.row("snapshots", code=3))
-        report = self.row("recover", code=3)
-        self.assertEqual((report["lost"], column(report["problems"], "actor")), ([], ["account/1"]))
+        result = self.run_verb(["recover"], code=3)
+        self.assertEqual((result.row["lost"], column(result.row["problems"], "actor")),
+                         ([], ["account/1"]))
+        self.assertRegex(result.err, "nothing is lost.*--drop")
         self.rows("snapshots", "--drop", "--yes")
         self.assertTrue(self.row("verify")["ok"])
 
     def test_recover_rebuilds_a_damaged_index(self) -> None:
-        self.send([deposit(number % 50, 1) for number in range(3000)])
-        self.row("compact")
+        self.make_steady_bank(3000, 3000)
         balances = self.balances()
         original = shutil.copytree(self.store, self.folder / "original")
         rebuilt = []
         for page in range(2 * PAGE_BYTES, self.data_file.stat().st_size, PAGE_BYTES):
             self.restore(original)
             data = bytearray(self.data_file.read_bytes())
-            data[page + PAGE_BYTES - 8] ^= 1
+            data[page + 100] ^= 1
             self.data_file.write_bytes(data)
-            if any(column(self.row("verify", code=(0, 3))["problems"], "derived")):
+            # Where one of LMDB's own pointers is hit, it cannot even drop the index.
+            if any(problem["derived"] and "MDB_" not in problem["text"]
+                   for problem in self.row("verify", code=(0, 3))["problems"]):
                 report = self.row("recover")
                 self.assertEqual((report["events"], report["lost"]), (3000, []))
                 self.assertTrue(self.row("verify")["ok"])
@@ -107,12 +114,29 @@ class Damage(StoreTest):
                 rebuilt.append(report["rebuilt"])
         self.assertIn(True, rebuilt)
 
+    def test_a_damaged_copy_of_a_ranges_description_is_no_loss(self) -> None:
+        self.make_steady_bank(100, 100)
+        events = self.rows("events")
+        # LMDB keeps a value right after its key, which here is a position and the part's number.
+        key = self.row("status")["position"].to_bytes(8, "big") + bytes(4)
+        self.spoil(key + BLOCK_MAGIC, 32)
+
+        result = self.run_verb(["recover"], code=3)
+        self.assertEqual((result.row["lost"], len(result.row["problems"])), ([], 1))
+        self.assertNotIn("backup", result.err)
+        self.row("compact")
+        self.assertTrue(self.row("verify")["ok"])
+        self.assertEqual(self.rows("events"), events)
+
     def test_verify_and_recover_print_their_object_for_a_store_that_will_not_open(self) -> None:
         self.send([deposit(1, 1)])
         self.data_file.write_bytes(b"")
         verdict = self.row("verify", code=3)
         self.assertEqual((verdict["ok"], len(verdict["problems"])), (False, 1))
-        self.assertTrue(self.row("recover", code=3)["lost"])
+        result = self.run_verb(["recover"], code=3)
+        self.assertTrue(result.row["lost"])
+        self.assertIn("restore a backup", result.err)
+        self.assertNotIn("--refusing", result.err)
         self.assertEqual(self.send([deposit(1, 1)], code=3), [])
 
     def test_a_file_that_is_cut_short_under_a_running_owner_is_exit_3_and_no_signal(self) -> None:
@@ -151,11 +175,20 @@ class Damage(StoreTest):
         elif "--last" not in words:
             self.assertEqual(sorted(set(facts(result)) - set(facts(right)))[:3], [], words)
 
+    def let_lmdb_fault(self) -> None:
+        """A broken page makes LMDB copy out of bounds. The sanitizer would end the command there,
+        before the fault that it must contain. Relive's own code is still checked."""
+        rules = self.folder / "suppressions"
+        rules.write_text("interceptor_via_lib:liblmdb.so\n")
+        options = f"{os.environ.get('ASAN_OPTIONS', '')}:suppressions='{rules}'"
+        self.enterContext(mock.patch.dict(os.environ, ASAN_OPTIONS=options))
+
     def survive_seeded_damage(self, seed: int) -> None:
         original = shutil.copytree(self.store, self.folder / "original")
         right = [self.run_verb(words) for words in LISTINGS]
         cents = self.balances()["account/1"]
         codes = set()
+        self.let_lmdb_fault()
         for trial in range(TRIALS):
             self.restore(original)
             with self.subTest(self.damage_at_random(random.Random(seed + trial)), trial=trial):
@@ -174,14 +207,20 @@ class Damage(StoreTest):
                 self.rows("compact", code=(0, 3))
         self.assertIn(3, codes)
 
-    def fill(self) -> None:
-        self.send(deposit(number % 4, number, number) for number in range(1000))
+    def test_the_store_that_gets_seeded_damage_is_the_same_in_every_run(self) -> None:
+        for range_events in ([], [300]):
+            made = []
+            for _ in range(2):
+                self.make_steady_bank(1000, *range_events)
+                made.append(contents(self.store))
+                self.assertEqual(self.row("status")["events"], 1000)
+                shutil.rmtree(self.store)
+            self.assertEqual(made[0], made[1])
 
     def test_seeded_damage_to_a_live_log_never_gives_a_wrong_answer(self) -> None:
-        self.fill()
+        self.make_steady_bank(1000)
         self.survive_seeded_damage(seed=1000)
 
     def test_seeded_damage_to_a_compacted_log_never_gives_a_wrong_answer(self) -> None:
-        self.fill()
-        self.row("compact", "--range-events", 300)
+        self.make_steady_bank(1000, 300)
         self.survive_seeded_damage(seed=2000)

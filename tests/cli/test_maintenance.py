@@ -62,7 +62,9 @@ class Snapshots(StoreTest):
         deployed = self.row("status")["position"]
         self.take("note/a", "count double")
         self.assertTrue(self.row("verify")["ok"])
-        verdict = self.row("verify", "--plugin", NOTES, code=3)
+        result = relive("verify", self.store, "--plugin", NOTES, "--json", code=3)
+        self.assertIn("--drop", result.err)
+        verdict = result.row
         self.assertEqual((verdict["ok"], column(verdict["problems"], "actor")), (False, ["note/a"]))
         self.assertEqual(self.listed("--after", deployed), [("note/a", 2)])
         self.assertEqual(self.listed("--drop", "--after", deployed, "--yes"), [("note/a", 2)])

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import resource
 import signal
 from pathlib import Path
 
@@ -83,6 +84,16 @@ class Replies(StoreTest):
         refused, served = self.send([deposit(1, 1), deposit(2, 1)], code=1)
         self.assertEqual((refused["status"], refused["cause"]), ("failed", "history_gone"))
         self.assertEqual(served["status"], "ok")
+
+    def test_a_commit_that_fails_gives_no_number_and_can_be_sent_again(self) -> None:
+        commands = [command("note/1", "text", "x" * MEGABYTE * (number == 1), number)
+                    for number in range(2)]
+        self.send(commands[:1], plugin=NOTES)
+        _, reply = self.send(commands, "--in-flight", 1, plugin=NOTES, code=1, preexec_fn=lambda:
+                             resource.setrlimit(resource.RLIMIT_FSIZE, (MEGABYTE, MEGABYTE)))
+        self.assertIn(reply["status"], ("not_stored", "unknown"))
+        self.assertNotIn("seq", reply)
+        self.assertEqual(column(self.send(commands, plugin=NOTES), "seq"), [1, 2])
 
 
 class Payloads(StoreTest):
@@ -171,6 +182,23 @@ class Input(StoreTest):
             self.assertRegex(reply["error"], cause)
             self.assertNotIn("seq", reply)
         self.assertEqual(self.balances(), {"account/1": len(cases)})
+
+    def test_a_file_that_was_saved_in_another_form_is_told_how_to_convert(self) -> None:
+        commands = [deposit(1, 1), deposit(2, 1)]
+        text = json_lines(commands).decode()
+        for data, advice in [
+            (text.encode("utf-16"), "iconv"),
+            (text.encode("utf-16-le"), "iconv"),
+            (text.encode("utf-16-be"), "iconv"),
+            (text.replace("\n", "\r").encode(), "CR alone"),
+            (text.replace("\n", ",\r\n").encode(), "no comma after it"),
+            (json.dumps(commands).encode(), "array of commands"),
+            (json.dumps(commands, indent=2).encode(), "array of commands"),
+            (json.dumps(commands[0], indent=2).encode(), "whole on one line"),
+        ]:
+            replies = self.send(data, code=1)
+            self.assertEqual(set(column(replies, "status")), {"invalid"})
+            self.assertIn(advice, replies[0]["error"])
 
     def test_a_refusal_carries_the_id_and_the_actor_where_they_can_be_read(self) -> None:
         replies = self.send(b'{"x":1,"id":7,"actor":"a/b"}\n{"id":7', code=1)

@@ -9,7 +9,7 @@ import signal
 import ledger
 from command import BANK, Result, StoreTest, Word, column, deposit, json_lines, relive
 
-# Most steps only zero the new ring. The last ones swap the files, so all of those are tried.
+# Many steps only zero the new ring. The last ones swap the files, so all of those are tried.
 SEEDED_STEPS = 6
 LAST_STEPS = 20
 
@@ -28,6 +28,7 @@ class KilledBetweenSteps(StoreTest):
 
     def test_compaction_leaves_the_old_store_or_the_new_and_can_be_run_again(self) -> None:
         books = ledger.generated(seed=5, count=2000, accounts=8)
+        self.make_steady_bank(0)  # for its small ring, which each step copies and each run zeroes
         self.send(books.commands)
         events = relive("events", self.store, "--json").out
         original = shutil.copytree(self.store, self.folder / "original")

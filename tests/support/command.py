@@ -19,6 +19,7 @@ RELIVE = os.environ["RELIVE_COMMAND"]
 BANK = os.environ["RELIVE_BANK_PLUGIN"]
 NOTES = os.environ["RELIVE_NOTES_PLUGIN"]
 FIXTURE = os.environ["RELIVE_FIXTURE"]
+STEADY_BANK = os.environ["RELIVE_STEADY_BANK"]
 
 # Only a hang ever waits this long.
 PATIENCE_SECONDS = 180
@@ -191,6 +192,10 @@ class StoreTest(unittest.TestCase):
     def restore(self, copy: Path) -> None:
         shutil.rmtree(self.store)
         shutil.copytree(copy, self.store)
+
+    def make_steady_bank(self, deposits: int, *range_events: int) -> None:
+        """A small store, with the same bytes in every run: see tests/cli/steady_bank.c."""
+        subprocess.run([STEADY_BANK, self.store, *map(str, (deposits, *range_events))], check=True)
 
     def fixture(self, *words: Word) -> None:
         """Does to the store what no verb does: see tests/cli/fixture.c."""
