@@ -194,6 +194,8 @@ relive_status relive_shutdown(relive_system *system, uint32_t timeout_ms, relive
 
     int open = SYSTEM_OPEN;
     atomic_compare_exchange_strong(&system->state, &open, SYSTEM_DRAINING);
+    /* A stage that is waiting for a batch to fill must wait no longer. */
+    rl_timer_queue_sound_alarms(system);
     bool is_drained = open == SYSTEM_STOPPING || drain(system, timeout_ms);
     stop_actors(system);
     if (system->directory) {

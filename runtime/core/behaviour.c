@@ -63,7 +63,7 @@ relive_status relive_unbecome(relive_turn *turn)
 
 relive_status relive_stash(relive_turn *turn)
 {
-    relive_status status = rl_turn_check_disposable(turn, "relive_stash");
+    relive_status status = rl_turn_check_keepable(turn, "relive_stash");
     if (status != RELIVE_OK)
         return status;
     struct extras *extras = rl_cell_extras(turn->cell, turn->system->host.allocator);

@@ -229,8 +229,12 @@ relive_status rl_class_for_props(relive_system *system, const relive_props *give
 
     struct actor_class wanted;
     status = rl_class_from_props(system, &wanted, &props, props.receive_bulk != NULL, error);
-    if (status != RELIVE_OK)
-        return status;
-    *actor_class = intern(&system->classes, rl_slice(&wanted, sizeof wanted));
+    return status == RELIVE_OK ? rl_class_keep(system, &wanted, actor_class, error) : status;
+}
+
+relive_status rl_class_keep(relive_system *system, const struct actor_class *wanted,
+                            const struct actor_class **actor_class, relive_error *error)
+{
+    *actor_class = intern(&system->classes, rl_slice(wanted, sizeof *wanted));
     return *actor_class ? RELIVE_OK : rl_no_memory(error);
 }

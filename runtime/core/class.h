@@ -4,6 +4,9 @@
 
 #include "runtime/core/cell.h"
 
+struct courier;
+struct worker;
+
 /* How a piece of an actor's work ended. */
 enum pace {
     PACE_DONE,
@@ -40,6 +43,21 @@ struct actor_extension {
     void (*end)(struct cell *cell);
 };
 
+/* What the collector and the performers of a stage add to a plain actor. A collector's mail stays
+ * counted against its bound when it is taken, until the collector calls rl_mailbox_count_out. */
+struct stage_hooks {
+    bool is_collector; /* else its parent is, and waits for whatever it waits for */
+    /* In place of rl_handle. */
+    enum pace (*handle)(struct worker *worker, struct envelope *envelope, uint32_t *turns_left);
+    /* Its last callback has run, and its mailbox is about to close. */
+    void (*end)(struct courier *courier, struct cell *cell);
+    /* A collector's, after any order, if it is running. */
+    void (*look)(relive_turn *turn);
+    /* A collector's, from any thread, with the cell's lock held: gives up the oldest message that
+     * it has taken, if that has expired or the policy drops it. Else NULL. */
+    struct envelope *(*evict_locked)(struct courier *courier, struct cell *cell, int64_t now);
+};
+
 struct mailbox_rules {
     uint32_t capacity;
     relive_when_full when_full;
@@ -53,6 +71,7 @@ struct mailbox_rules {
 
 struct actor_class {
     const struct actor_extension *extension; /* NULL for plain actors */
+    const struct stage_hooks *stage_hooks;   /* NULL outside stages */
     relive_receive_fn *receive;
     size_t context_size;
     struct mailbox_rules mailbox;
@@ -84,6 +103,9 @@ void rl_classes_free(struct classes *classes);
 relive_status rl_class_from_props(relive_system *system, struct actor_class *actor_class,
                                   const relive_props *props, bool takes_batches,
                                   relive_error *error);
+/* The system's one copy of a class whose every byte is defined. */
+relive_status rl_class_keep(relive_system *system, const struct actor_class *wanted,
+                            const struct actor_class **actor_class, relive_error *error);
 /* Finds or makes the class of the props. It lives as long as the system. */
 relive_status rl_class_for_props(relive_system *system, const relive_props *given,
                                  const struct actor_class **actor_class, relive_error *error);

@@ -10,6 +10,7 @@ static bool furnish(relive_system *system, struct cell *cell, const struct birth
 {
     const struct allocator *allocator = system->host.allocator;
     cell->actor_class = birth->actor_class;
+    cell->durable = birth->durable;
     cell->parent = rl_cell_at(&system->cells, birth->parent);
     /* Its hooks may own its argument. A durable actor is spared a replay just to be stopped. */
     cell->must_start = !birth->actor_class->extension;

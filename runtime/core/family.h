@@ -11,6 +11,7 @@ struct birth {
     struct slice name; /* checked; empty for none */
     void *argument;
     size_t argument_size;
+    void *durable; /* for the cell's field of that name */
 };
 
 /* The new actor takes mail at once, and first runs when the caller passes its cell to rl_schedule.

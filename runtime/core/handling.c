@@ -124,18 +124,11 @@ static int64_t busy_since(relive_turn *turn, const struct stopwatch *watch, int6
 static void note_service(relive_turn *turn, const struct stopwatch *watch)
 {
     struct cell *cell = turn->cell;
-    struct meter *meter = cell->actor_class->meter;
     int64_t now = rl_monotonic_ns(&turn->system->host);
-    uint64_t service = (uint64_t)(now - watch->started) / watch->count;
-    if (watch->weight) {
-        rl_histogram_add(&meter->service_ns_histogram, service, watch->weight);
-        atomic_store_explicit(&meter->service_ns,
-                              rl_moving_average(atomic_load(&meter->service_ns), service),
-                              memory_order_relaxed);
-    }
-    uint64_t pace = rl_moving_average(
-        rl_cell_pace_ns(cell), (uint64_t)(now - busy_since(turn, watch, now)) / watch->count);
-    atomic_store_explicit(&cell->pace_ns, (float)pace, memory_order_relaxed);
+    if (watch->weight)
+        rl_meter_note_service(cell->actor_class->meter,
+                              (uint64_t)(now - watch->started) / watch->count, watch->weight);
+    rl_cell_note_pace(cell, (uint64_t)(now - busy_since(turn, watch, now)) / watch->count);
 }
 
 /* A retry-after must not rest on a sample that is long past, or on none. */

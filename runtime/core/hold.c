@@ -15,6 +15,7 @@ enum {
 struct hold {
     relive_ref receiver;
     relive_ref sender;   /* zero for a thread, whose hold is on its stack */
+    relive_ref waiter;   /* its key in `by_sender` */
     struct hold *next;   /* of the same receiver */
     uint32_t count;      /* in the first of a receiver: how many of its holds are on actors */
     uint32_t sends;      /* since the sender was held */
@@ -42,11 +43,25 @@ static struct hold *first_of(const struct holds *holds, relive_ref receiver)
     return rl_table_match(&holds->by_receiver, &search);
 }
 
-static struct hold *find_hold(const struct holds *holds, relive_ref sender, relive_ref receiver)
+/* Those who wait for a stage wait for its performers, so a circle can run through one of them. */
+static relive_ref waiter_of(relive_system *system, relive_ref sender)
 {
-    struct table_search search = rl_table_search(&holds->by_sender, sender.id);
+    struct cell *cell = rl_cell_lock(&system->cells, sender);
+    if (!cell)
+        return sender;
+    const struct stage_hooks *hooks = cell->closed ? NULL : cell->actor_class->stage_hooks;
+    relive_ref waiter = hooks && !hooks->is_collector ? rl_cell_ref(cell->parent) : sender;
+    pthread_mutex_unlock(&cell->lock);
+    return waiter;
+}
+
+static struct hold *find_hold(const struct holds *holds, relive_ref waiter, relive_ref sender,
+                              relive_ref receiver)
+{
+    struct table_search search = rl_table_search(&holds->by_sender, waiter.id);
     struct hold *hold;
-    while ((hold = rl_table_match(&holds->by_sender, &search)) && hold->receiver.id != receiver.id)
+    while ((hold = rl_table_match(&holds->by_sender, &search)) &&
+           (hold->receiver.id != receiver.id || hold->sender.id != sender.id))
         continue;
     return hold;
 }
@@ -107,7 +122,8 @@ static void count_hold(struct courier *courier, relive_ref sender, int change)
     pthread_mutex_unlock(&cell->lock);
 }
 
-static bool add_locked(relive_system *system, relive_ref sender, relive_ref receiver)
+static bool add_locked(relive_system *system, relive_ref waiter, relive_ref sender,
+                       relive_ref receiver)
 {
     struct holds *holds = &system->holds;
     const struct hold *first = first_of(holds, receiver);
@@ -117,9 +133,9 @@ static bool add_locked(relive_system *system, relive_ref sender, relive_ref rece
     struct hold *hold = rl_allocate(system->host.allocator, sizeof *hold);
     if (!hold)
         return false;
-    *hold = (struct hold){.receiver = receiver, .sender = sender};
-    if (!rl_table_insert(&holds->by_sender, sender.id, hold) || !link_hold(holds, hold)) {
-        rl_table_remove(&holds->by_sender, sender.id, hold);
+    *hold = (struct hold){.receiver = receiver, .sender = sender, .waiter = waiter};
+    if (!rl_table_insert(&holds->by_sender, waiter.id, hold) || !link_hold(holds, hold)) {
+        rl_table_remove(&holds->by_sender, waiter.id, hold);
         rl_release(system->host.allocator, hold);
         return false;
     }
@@ -134,15 +150,16 @@ bool rl_hold_actor(const struct courier *courier, relive_ref sender, relive_ref 
     relive_system *system = courier->system;
     struct holds *holds = &system->holds;
     pthread_mutex_lock(&holds->lock);
-    struct hold *hold = find_hold(holds, sender, receiver);
+    relive_ref waiter = waiter_of(system, sender);
+    struct hold *hold = find_hold(holds, waiter, sender, receiver);
     bool is_held;
     if (hold) {
         /* What the writer brings is within the bound on uncommitted bytes. */
         is_held = !courier->worker || hold->sends < MAX_HELD_SENDS;
         hold->sends += is_held && courier->worker;
     } else {
-        is_held = !waits_for(holds, receiver, sender) &&
-                  (!will_release(system, receiver) || add_locked(system, sender, receiver));
+        is_held = !waits_for(holds, receiver, waiter) &&
+                  (!will_release(system, receiver) || add_locked(system, waiter, sender, receiver));
     }
     pthread_mutex_unlock(&holds->lock);
     return is_held;
@@ -196,7 +213,7 @@ void rl_holds_release(relive_system *system, relive_ref receiver)
             continue;
         }
         count_hold(&waker, hold->sender, -1);
-        rl_table_remove(&holds->by_sender, hold->sender.id, hold);
+        rl_table_remove(&holds->by_sender, hold->waiter.id, hold);
         rl_release(system->host.allocator, hold);
     }
     pthread_mutex_unlock(&holds->lock);

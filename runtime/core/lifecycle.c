@@ -357,6 +357,8 @@ static enum pace end(relive_turn *turn)
         return PACE_PARK;
     if (actor_class->extension)
         actor_class->extension->end(cell);
+    if (actor_class->stage_hooks)
+        actor_class->stage_hooks->end(turn->courier, cell);
     free_extras(turn);
     rl_pool_leave(turn->system, cell);
     /* Whoever hears that it has stopped can use its name at once. */

@@ -33,7 +33,7 @@ static void stamp(struct courier *courier, struct cell *cell, struct envelope *e
     envelope->weight = 1;
     bool has_plenty = (service_ns && service_ns < QUICK_NS) || cell->mail_count >= DEEP_MAILBOX;
     if (has_plenty && !actor_class->mailbox.time_to_live_ns &&
-        !actor_class->mailbox.target_wait_ns) {
+        !actor_class->mailbox.target_wait_ns && !actor_class->stage_hooks) {
         /* Metrics aside, a sample serves only the retry-after of a mailbox that is filling. */
         bool is_sampled = HAS_METRICS || cell->mail_count > actor_class->mailbox.capacity / 4;
         if (!is_sampled || cell->until_sample-- != 0) {
@@ -46,18 +46,27 @@ static void stamp(struct courier *courier, struct cell *cell, struct envelope *e
     envelope->queued_at = rl_monotonic_ns(&courier->system->host);
 }
 
-static void count_in(struct courier *courier, struct cell *cell, const struct envelope *envelope)
+void rl_mailbox_count_in(struct courier *courier, struct cell *cell,
+                         const struct envelope *envelope)
 {
     cell->mail_count++;
     cell->mail_bytes += envelope->size;
     rl_meter_add(cell->actor_class->meter, courier->shard, TICK_QUEUED, 1);
 }
 
+void rl_mailbox_count_out(struct courier *courier, struct cell *cell,
+                          const struct envelope *envelope)
+{
+    cell->mail_count--;
+    cell->mail_bytes -= envelope->size;
+    rl_meter_add(cell->actor_class->meter, courier->shard, TICK_DEQUEUED, 1);
+}
+
 void rl_mailbox_push_and_unlock(struct courier *courier, struct cell *cell,
                                 struct envelope *envelope)
 {
     if (rl_envelope_is_bounded(envelope)) {
-        count_in(courier, cell, envelope);
+        rl_mailbox_count_in(courier, cell, envelope);
         stamp(courier, cell, envelope);
     } else {
         envelope->queued_at = 0;
@@ -157,11 +166,8 @@ struct envelope *rl_mailbox_pop_locked(struct courier *courier, struct cell *cel
 {
     struct envelope *envelope = rl_queue_pop(&cell->mail);
     rl_prefetch(cell->mail.first, SPARE_BYTES);
-    if (envelope && rl_envelope_is_bounded(envelope)) {
-        cell->mail_count--;
-        cell->mail_bytes -= envelope->size;
-        rl_meter_add(cell->actor_class->meter, courier->shard, TICK_DEQUEUED, 1);
-    }
+    if (envelope && rl_envelope_is_bounded(envelope))
+        rl_mailbox_count_out(courier, cell, envelope);
     return envelope;
 }
 
@@ -181,7 +187,7 @@ void rl_mailbox_put_back(struct courier *courier, struct cell *cell,
     pthread_mutex_lock(&cell->lock);
     for (const struct envelope *each = envelopes->first; each; each = each->next)
         if (rl_envelope_is_bounded(each))
-            count_in(courier, cell, each);
+            rl_mailbox_count_in(courier, cell, each);
     rl_queue_append(envelopes, &cell->mail);
     rl_queue_append(&cell->mail, envelopes);
     pthread_mutex_unlock(&cell->lock);

@@ -27,6 +27,12 @@ void rl_order_locked(struct courier *courier, struct cell *cell, enum order orde
 /* Does nothing if the actor is gone. */
 void rl_order_by_ref(struct courier *courier, relive_ref actor, enum order order);
 
+/* With the cell's lock held: the envelope begins, or ceases, to count against the bound. */
+void rl_mailbox_count_in(struct courier *courier, struct cell *cell,
+                         const struct envelope *envelope);
+void rl_mailbox_count_out(struct courier *courier, struct cell *cell,
+                          const struct envelope *envelope);
+
 /* The rest is for the actor's own turns. */
 
 /* With the cell's lock held. */

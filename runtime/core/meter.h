@@ -81,4 +81,13 @@ static inline uint64_t rl_moving_average(uint64_t average, uint64_t sample)
     return moved ? moved : 1;
 }
 
+/* The time for one message, and how many it stands for. */
+static inline void rl_meter_note_service(struct meter *meter, uint64_t service_ns, uint64_t weight)
+{
+    rl_histogram_add(&meter->service_ns_histogram, service_ns, weight);
+    atomic_store_explicit(&meter->service_ns,
+                          rl_moving_average(atomic_load(&meter->service_ns), service_ns),
+                          memory_order_relaxed);
+}
+
 #endif

@@ -69,7 +69,7 @@ static relive_status add_locked(struct promises *promises, struct extras *owner,
 
 relive_status relive_defer(relive_turn *turn, relive_promise *promise)
 {
-    relive_status status = rl_turn_check_disposable(turn, "relive_defer");
+    relive_status status = rl_turn_check_keepable(turn, "relive_defer");
     if (status != RELIVE_OK)
         return status;
     if (!promise || turn->envelope->kind != ENVELOPE_MAIL)

@@ -40,6 +40,11 @@ static bool is_used_up(const relive_system *system, const struct share *share)
                                   rl_monotonic_ns(&system->host) >= share->deadline);
 }
 
+static bool is_collector(const struct cell *cell)
+{
+    return cell->actor_class->stage_hooks && cell->actor_class->stage_hooks->is_collector;
+}
+
 /* One piece of work. With PACE_IDLE the cell is no longer scheduled. */
 static enum pace step(struct worker *worker, struct cell *cell, struct share *share)
 {
@@ -53,6 +58,8 @@ static enum pace step(struct worker *worker, struct cell *cell, struct share *sh
         pthread_mutex_unlock(&cell->lock);
         share->is_waiting = false;
         rl_lifecycle_obey(turn, orders, cause);
+        if (cell->phase == PHASE_RUNNING && is_collector(cell))
+            cell->actor_class->stage_hooks->look(turn);
         return PACE_DONE;
     }
     if (!has_work(cell, share->is_waiting)) {
@@ -66,8 +73,10 @@ static enum pace step(struct worker *worker, struct cell *cell, struct share *sh
         return PACE_YIELD;
     }
     bool is_running = cell->phase == PHASE_RUNNING;
-    struct envelope *envelope =
-        is_running && !cell->reports ? rl_mailbox_pop_locked(turn->courier, cell) : NULL;
+    struct envelope *envelope = NULL;
+    if (is_running && !cell->reports)
+        envelope = is_collector(cell) ? rl_queue_pop(&cell->mail)
+                                      : rl_mailbox_pop_locked(turn->courier, cell);
     rl_mailbox_unlock_after_taking(turn->system, cell);
 
     rl_worker_note_progress(worker);
@@ -77,6 +86,8 @@ static enum pace step(struct worker *worker, struct cell *cell, struct share *sh
             rl_worker_share_next(worker);
         share->has_worked = true;
         share->turns_left--;
+        if (envelope && cell->actor_class->stage_hooks)
+            return cell->actor_class->stage_hooks->handle(worker, envelope, &share->turns_left);
         return envelope ? rl_handle(worker, envelope, &share->turns_left) : rl_supervise(turn);
     }
     enum pace pace = rl_lifecycle_advance(turn);

@@ -1,8 +1,9 @@
 /* Spawning, from the host and from a turn. */
+#include "runtime/core/spawn.h"
+
 #include "base/error.h"
 #include "base/options.h"
 #include "runtime/core/core.h"
-#include "runtime/core/family.h"
 
 static relive_status check_plain_name(const char *name, struct slice *checked, relive_error *error)
 {
@@ -21,7 +22,7 @@ static relive_status plan(relive_system *system, const relive_props *props,
     relive_spawn_options options;
     relive_status status =
         rl_options_read(&options, sizeof options, given, "relive_spawn_options", error);
-    if (status == RELIVE_OK)
+    if (status == RELIVE_OK && !birth->actor_class)
         status = rl_class_for_props(system, props, &birth->actor_class, error);
     if (status != RELIVE_OK)
         return status;
@@ -36,11 +37,10 @@ static relive_status plan(relive_system *system, const relive_props *props,
     return options.name ? check_plain_name(options.name, &birth->name, error) : RELIVE_OK;
 }
 
-static relive_status create(relive_system *system, relive_ref parent, const relive_props *props,
+static relive_status create(relive_system *system, struct birth birth, const relive_props *props,
                             const relive_spawn_options *options, struct cell **cell,
                             relive_ref *actor, relive_error *error)
 {
-    struct birth birth = {.parent = parent};
     relive_ref born = {0};
     relive_status status = plan(system, props, options, &birth, error);
     if (status == RELIVE_OK)
@@ -50,19 +50,27 @@ static relive_status create(relive_system *system, relive_ref parent, const reli
     return status;
 }
 
-relive_status relive_spawn(relive_system *system, const relive_props *props,
-                           const relive_spawn_options *options, relive_ref *actor,
-                           relive_error *error)
+relive_status rl_spawn(relive_system *system, struct birth birth, const relive_props *props,
+                       const relive_spawn_options *options, relive_ref *actor, relive_error *error)
 {
     struct cell *cell;
     if (actor)
         *actor = (relive_ref){0};
     relive_status status = rl_system_check_open(system, error);
-    if (status == RELIVE_OK)
-        status = create(system, system->guardians[0], props, options, &cell, actor, error);
+    if (status != RELIVE_OK)
+        return status;
+    birth.parent = system->guardians[0];
+    status = create(system, birth, props, options, &cell, actor, error);
     if (status == RELIVE_OK)
         rl_schedule(NULL, cell);
     return status;
+}
+
+relive_status relive_spawn(relive_system *system, const relive_props *props,
+                           const relive_spawn_options *options, relive_ref *actor,
+                           relive_error *error)
+{
+    return rl_spawn(system, (struct birth){0}, props, options, actor, error);
 }
 
 /* The child of a turn that was dropped ends without having started. */
@@ -78,8 +86,8 @@ static void release_birth(struct courier *courier, struct envelope *envelope)
     rl_schedule(courier->worker, child);
 }
 
-relive_status relive_turn_spawn(relive_turn *turn, const relive_props *props,
-                                const relive_spawn_options *options, relive_ref *child)
+relive_status rl_turn_spawn(relive_turn *turn, struct birth birth, const relive_props *props,
+                            const relive_spawn_options *options, relive_ref *child)
 {
     if (child)
         *child = (relive_ref){0};
@@ -91,8 +99,8 @@ relive_status relive_turn_spawn(relive_turn *turn, const relive_props *props,
         return rl_no_memory(&turn->error);
 
     struct cell *cell;
-    relive_status status =
-        create(system, rl_cell_ref(turn->cell), props, options, &cell, child, &turn->error);
+    birth.parent = rl_cell_ref(turn->cell);
+    relive_status status = create(system, birth, props, options, &cell, child, &turn->error);
     if (status != RELIVE_OK) {
         rl_envelope_free(start);
     } else if (start) {
@@ -102,4 +110,10 @@ relive_status relive_turn_spawn(relive_turn *turn, const relive_props *props,
         rl_schedule(turn->courier->worker, cell);
     }
     return status;
+}
+
+relive_status relive_turn_spawn(relive_turn *turn, const relive_props *props,
+                                const relive_spawn_options *options, relive_ref *child)
+{
+    return rl_turn_spawn(turn, (struct birth){0}, props, options, child);
 }

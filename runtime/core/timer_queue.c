@@ -81,6 +81,17 @@ static int64_t fire_due(void *context)
     return next;
 }
 
+void rl_timer_queue_sound_alarms(relive_system *system)
+{
+    struct timer_queue *queue = &system->timers;
+    struct courier courier = rl_courier(system);
+    pthread_mutex_lock(&queue->lock);
+    for (size_t place = 1; place <= queue->count; place++)
+        if (queue->heap[place]->purpose == TIMER_ALARM)
+            rl_order_by_ref(&courier, queue->heap[place]->actor, ORDER_LOOK);
+    pthread_mutex_unlock(&queue->lock);
+}
+
 relive_status rl_timer_queue_start(relive_system *system, relive_error *error)
 {
     system->timers =

@@ -53,6 +53,9 @@ void rl_timer_set(relive_system *system, struct timer *timer, int64_t deadline);
 /* An envelope that it still has is freed, or if that is in the mailbox, marked as cancelled. */
 void rl_timer_free(relive_system *system, struct timer *timer);
 
+/* Gives every actor that has an alarm set its ORDER_LOOK now as well. From any thread. */
+void rl_timer_queue_sound_alarms(relive_system *system);
+
 /* So long after `from`, or never if that is past the clock's end. */
 int64_t rl_deadline_after(int64_t from, uint64_t milliseconds);
 

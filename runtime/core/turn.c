@@ -64,6 +64,7 @@ const relive_message *rl_turn_begin(relive_turn *turn, struct envelope *envelope
     turn->verdict = RELIVE_OK;
     turn->has_failed = turn->shares_failure = false;
     turn->next_item = NULL;
+    turn->is_staged = false;
     turn->courier->repeated_sends = 0;
     turn->cause = 0;
     turn->error.status = RELIVE_OK;
@@ -166,13 +167,13 @@ relive_status rl_turn_check_payload(relive_turn *turn, struct payload *payload,
 }
 
 /* To a message that was told, a reply is a message to its sender. */
-static bool tell_reply(relive_turn *turn, const struct payload *reply)
+static bool tell_reply(relive_turn *turn, relive_ref to, const struct payload *reply)
 {
     struct envelope *envelope = rl_envelope_take(turn->courier, reply, NULL, false);
     if (!envelope)
         return false;
     envelope->sender = envelope->origin = rl_cell_ref(turn->cell);
-    envelope->to = turn->envelope->sender;
+    envelope->to = to;
     rl_turn_output(turn, envelope, rl_release_send);
     return true;
 }
@@ -207,10 +208,10 @@ relive_status rl_turn_set_reply(relive_turn *turn, const struct payload *reply)
         return RELIVE_OK;
     bool is_set = true;
     /* A durable actor's reply is kept for the end: it may be stored, or give way to a rejection. */
-    if (envelope->asking || turn->cell->actor_class->extension)
+    if (envelope->asking || turn->is_staged || turn->cell->actor_class->extension)
         is_set = keep_reply(turn, reply);
     else if (envelope->sender.id)
-        is_set = tell_reply(turn, reply);
+        is_set = tell_reply(turn, envelope->sender, reply);
     return is_set ? RELIVE_OK : rl_turn_break(turn, rl_no_memory(&turn->error));
 }
 
@@ -250,6 +251,16 @@ relive_status rl_turn_check_disposable(relive_turn *turn, const char *call)
         return rl_fail(&turn->error, RELIVE_MISUSE,
                        "%s: the message is forwarded, deferred or stashed already", call);
     return RELIVE_OK;
+}
+
+relive_status rl_turn_check_keepable(relive_turn *turn, const char *call)
+{
+    relive_status status = rl_turn_check_disposable(turn, call);
+    if (status == RELIVE_OK && turn->is_staged)
+        return rl_fail(&turn->error, RELIVE_MISUSE,
+                       "%s: a performer cannot keep an item of its stage; forward it instead",
+                       call);
+    return status;
 }
 
 static struct asking *asking_of(const struct envelope *envelope)
@@ -295,7 +306,7 @@ static void release_forward(struct courier *courier, struct envelope *envelope)
     rl_release_send(courier, envelope);
 }
 
-static void answer(relive_turn *turn, struct envelope *envelope)
+void rl_turn_answer(relive_turn *turn, struct envelope *envelope)
 {
     struct asking *asking = asking_of(envelope);
     relive_status verdict = turn->verdict;
@@ -305,7 +316,7 @@ static void answer(relive_turn *turn, struct envelope *envelope)
         if (verdict != RELIVE_OK)
             rl_answer_set_error(asking, verdict, turn->verdict_text.message);
     } else if (turn->has_reply && verdict == RELIVE_OK && envelope->sender.id &&
-               !tell_reply(turn, &turn->reply)) {
+               !tell_reply(turn, envelope->sender, &turn->reply)) {
         rl_count(turn->courier, COUNT_SENT);
         rl_count(turn->courier, COUNT_DEAD);
     }
@@ -343,7 +354,7 @@ static void dispose(relive_turn *turn, struct envelope *envelope)
         envelope->asking->answer.reply = NULL;
     switch (turn->disposal) {
     case DISPOSAL_ANSWER:
-        answer(turn, envelope);
+        rl_turn_answer(turn, envelope);
         break;
     case DISPOSAL_FORWARD:
         envelope->kind = ENVELOPE_MAIL;
@@ -386,7 +397,7 @@ static void gather_outputs(relive_turn *turn)
             (turn->has_failed || turn->verdict != RELIVE_REJECTED))
             drop_outputs(turn);
     }
-    if (turn->envelope)
+    if (turn->envelope && !(turn->is_staged && turn->has_failed))
         dispose(turn, turn->envelope);
     turn->envelope = NULL;
     turn->is_open = false;

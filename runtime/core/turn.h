@@ -53,6 +53,9 @@ struct relive_turn {
     struct turn_request request;
     relive_turn *next_item; /* of its batch */
     bool is_item;           /* set by rl_bulk_items: it is for the handler to decide */
+    /* Its message is a stage's: the reply waits for the end, and a failure leaves the message with
+     * the stage. */
+    bool is_staged;
 
     /* RELIVE_OK; RELIVE_REJECTED; or a refusal, unless `has_failed`. */
     relive_status verdict;
@@ -92,6 +95,10 @@ relive_status rl_turn_set_reply(relive_turn *turn, const struct payload *reply);
 void rl_turn_output(relive_turn *turn, struct envelope *envelope, release_fn *release);
 /* RELIVE_MISUSE unless there is a message, and nothing else was wished for it. */
 relive_status rl_turn_check_disposable(relive_turn *turn, const char *call);
+/* The same for a call that keeps the message past the turn. */
+relive_status rl_turn_check_keepable(relive_turn *turn, const char *call);
+/* Answers with the turn's verdict. It takes the envelope, whose reply is set if it was asked. */
+void rl_turn_answer(relive_turn *turn, struct envelope *envelope);
 
 /* Sends an output to its `to`, or its `to_name`. */
 void rl_release_send(struct courier *courier, struct envelope *envelope);
