@@ -41,5 +41,10 @@ sources += files(
   'durable/snapshots.c',
   'metrics/prometheus.c',
   'metrics/reading.c',
+  'stages/backlog.c',
+  'stages/collector.c',
+  'stages/heap.c',
+  'stages/performer.c',
+  'stages/spawn.c',
   'system.c',
 )

@@ -14,6 +14,7 @@
 #define RELIVE_MAX_ACTOR_DEPTH 100                  /* levels of children under a guardian */
 #define RELIVE_MAX_BEHAVIOURS 100                   /* on one actor's stack */
 #define RELIVE_MAX_BATCH 4096                       /* messages for a bulk handler */
+#define RELIVE_MAX_PERFORMERS 256                   /* of one stage */
 
 /* Past these, RELIVE_OVERLOADED. */
 #define RELIVE_MAX_PENDING 1000000 /* one actor's timers and asks; its deferred replies */

@@ -16,6 +16,7 @@
 #include <relive/recovery.h>
 #include <relive/send.h>
 #include <relive/snapshot.h>
+#include <relive/stage.h>
 #include <relive/status.h>
 #include <relive/supervision.h>
 #include <relive/system.h>

@@ -1,0 +1,11 @@
+shop = declare_dependency(
+  link_with: static_library('shop', 'shop.c', dependencies: test_support),
+  dependencies: rig,
+)
+
+unit_tests += [
+  {'name': 'stages_batches', 'sources': files('test_batches.c'), 'dependencies': [shop]},
+  {'name': 'stages_bounds', 'sources': files('test_bounds.c'), 'dependencies': [shop]},
+  {'name': 'stages_failures', 'sources': files('test_failures.c'), 'dependencies': [shop]},
+  {'name': 'stages_threads', 'sources': files('test_threads.c'), 'threaded': true},
+]
