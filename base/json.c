@@ -39,6 +39,7 @@ struct parser {
     struct arena *arena; /* NULL to keep nothing */
     unsigned depth;
     unsigned max_nesting;
+    size_t values;        /* each takes some 80 bytes in a tree, however short its text */
     struct container top; /* holds the one value */
     struct container *open;
     struct slice key; /* for the next value */
@@ -90,6 +91,8 @@ static void link_value(struct parser *parser, struct json *value, enum json_kind
 
 static int add_scalar(struct parser *parser, enum json_kind kind, const void *text, size_t size)
 {
+    if (++parser->values > RELIVE_MAX_JSON_VALUES)
+        return false;
     if (!parser->arena)
         return true;
     struct json *value = rl_arena_allocate(parser->arena, sizeof *value + size + 1);
@@ -103,7 +106,7 @@ static int add_scalar(struct parser *parser, enum json_kind kind, const void *te
 
 static int open_container(struct parser *parser, enum json_kind kind)
 {
-    if (++parser->depth > parser->max_nesting)
+    if (++parser->depth > parser->max_nesting || ++parser->values > RELIVE_MAX_JSON_VALUES)
         return false;
     if (!parser->arena)
         return true;
@@ -279,6 +282,11 @@ static relive_status run_yajl(struct parser *parser, struct scratch_memory *memo
     if (parser->depth > parser->max_nesting) {
         rl_error_set(parser->error, RELIVE_INVALID, "it is nested more than %u levels deep",
                      parser->max_nesting);
+        return locate(parser, consumed - 1);
+    }
+    if (parser->values > RELIVE_MAX_JSON_VALUES) {
+        rl_error_set(parser->error, RELIVE_INVALID, "it holds more than %d values",
+                     RELIVE_MAX_JSON_VALUES);
         return locate(parser, consumed - 1);
     }
     if (status != yajl_status_ok)

@@ -230,8 +230,10 @@ static const char *advise_on_form(struct slice line)
 static relive_status parse_json(const struct line *line, struct arena *arena,
                                 const struct json **value, relive_error *error)
 {
-    /* The command's own braces are one level more than its data may have. */
-    relive_status status = rl_json_parse(line->text, RELIVE_MAX_NESTING + 1, arena, value, error);
+    /* A list of messages takes two levels of JSON for one of protobuf, and the command's own braces
+     * are one more. The payload is held to the limit itself when it is sent. */
+    relive_status status =
+        rl_json_parse(line->text, 2 * RELIVE_MAX_NESTING + 1, arena, value, error);
     const char *advice = status == RELIVE_INVALID ? advise_on_form(line->text) : NULL;
     return advice ? rl_fail(error, status, "%s; %s", error->message, advice) : status;
 }

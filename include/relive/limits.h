@@ -11,6 +11,7 @@
 #define RELIVE_MAX_TURN_BYTES ((size_t)256 << 20)   /* all that one turn stores */
 #define RELIVE_MAX_SNAPSHOT_BYTES ((size_t)1 << 30) /* one state, encoded, before compression */
 #define RELIVE_MAX_NESTING 100                      /* levels of protobuf messages or JSON values */
+#define RELIVE_MAX_JSON_VALUES 10000000             /* in one JSON text, at any depth */
 #define RELIVE_MAX_ACTOR_DEPTH 100                  /* levels of children under a guardian */
 #define RELIVE_MAX_BEHAVIOURS 100                   /* on one actor's stack */
 #define RELIVE_MAX_BATCH 4096                       /* messages for a bulk handler */

@@ -114,6 +114,24 @@ static void nesting_is_accepted_up_to_the_limit_and_no_further(void **state)
     expect_refusal(nest("{\"a\":", "1", "}", 100000), "nested more than 100");
 }
 
+static void a_text_may_hold_only_so_many_values(void **state)
+{
+    (void)state;
+    relive_error error;
+    struct buffer text = rl_buffer(fixture.allocator);
+    rl_buffer_append_text(&text, "[0");
+    for (int values = 2; values < RELIVE_MAX_JSON_VALUES; values++)
+        rl_buffer_append(&text, ",0", 2);
+    rl_buffer_append_text(&text, "]");
+    assert_ok(rl_json_check(rl_buffer_slice(&text), fixture.allocator, &error));
+    text.size--;
+    rl_buffer_append_text(&text, ",{}]");
+    assert_status(rl_json_check(rl_buffer_slice(&text), fixture.allocator, &error), RELIVE_INVALID,
+                  &error);
+    assert_contains(error.message, "more than 10000000 values");
+    rl_buffer_free(&text);
+}
+
 static void written_strings_are_valid_and_safe_on_a_terminal(void **state)
 {
     (void)state;
@@ -190,6 +208,7 @@ int main(void)
         FIXTURE_TEST(what_yajl_lets_through_is_refused),
         FIXTURE_TEST(a_syntax_error_names_its_place),
         FIXTURE_TEST(nesting_is_accepted_up_to_the_limit_and_no_further),
+        FIXTURE_TEST(a_text_may_hold_only_so_many_values),
         FIXTURE_TEST(written_strings_are_valid_and_safe_on_a_terminal),
         FIXTURE_TEST(integers_are_written_to_their_extremes),
         FIXTURE_TEST(running_out_of_memory_inside_yajl_leaks_nothing),
