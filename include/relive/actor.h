@@ -102,6 +102,9 @@ RELIVE_API relive_status relive_turn_ask(relive_turn *turn, relive_address to,
  * answer. What the turn sends after this call keeps its place behind it, so a refusal of either is
  * a dead letter. A durable turn cannot both persist and forward a command that has an id. */
 RELIVE_API relive_status relive_forward(relive_turn *turn, relive_address to);
+/* The same, with `message` in place of its payload: how a stage hands its result to the next. */
+RELIVE_API relive_status relive_forward_as(relive_turn *turn, relive_address to,
+                                           const ProtobufCMessage *message);
 
 /* The right to answer one message later. A plain value; a second use is RELIVE_NOT_FOUND. */
 typedef struct relive_promise {

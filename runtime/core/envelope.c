@@ -26,8 +26,10 @@ static struct envelope *create(relive_system *system, struct worker *worker,
     if (!payload)
         payload = &nothing;
     struct slice note_text = note ? rl_slice_of(note) : rl_slice(NULL, 0);
+    /* With room for the pointer that a rewrite puts there. */
+    size_t data_room = payload->size < sizeof(void *) ? sizeof(void *) : payload->size;
     /* A descriptor outlives the system, so its name needs no copy. */
-    size_t size = sizeof(struct envelope) + payload->size +
+    size_t size = sizeof(struct envelope) + data_room +
                   (payload->descriptor ? 0 : payload->type.size + 1) +
                   (note ? note_text.size + 1 : 0);
     size = (size + alignof(struct asking) - 1) & ~(alignof(struct asking) - 1);
@@ -47,7 +49,7 @@ static struct envelope *create(relive_system *system, struct worker *worker,
     envelope->system = system;
     if (payload->size)
         rl_payload_encode(payload, envelope->data);
-    uint8_t *at = envelope->data + payload->size;
+    uint8_t *at = envelope->data + data_room;
     envelope->type = payload->descriptor ? payload->descriptor->name : put_text(&at, payload->type);
     if (note)
         envelope->note = put_text(&at, note_text);
@@ -70,7 +72,7 @@ struct envelope *rl_envelope_take(struct courier *courier, const struct payload 
 
 void rl_envelope_give_back(struct courier *courier, struct envelope *envelope)
 {
-    if (envelope->is_spare && courier->worker)
+    if (envelope->is_spare && !envelope->is_rewritten && courier->worker)
         rl_spare_keep(&courier->worker->spares, &courier->system->depot, envelope);
     else
         rl_envelope_free(envelope);
@@ -99,6 +101,31 @@ struct envelope *rl_envelope_copy(const struct envelope *envelope, const char *n
     return copy;
 }
 
+static struct envelope *content_of(const struct envelope *envelope)
+{
+    struct envelope *content = NULL;
+    if (envelope->is_rewritten)
+        memcpy(&content, envelope->data, sizeof content);
+    return content;
+}
+
+static const uint8_t *data_of(const struct envelope *envelope)
+{
+    return envelope->is_rewritten ? content_of(envelope)->data : envelope->data;
+}
+
+void rl_envelope_rewrite(struct envelope *envelope, struct envelope *content)
+{
+    rl_envelope_free(content_of(envelope));
+    memcpy(envelope->data, &content, sizeof content);
+    envelope->is_rewritten = true;
+    envelope->encoding = content->encoding;
+    envelope->type = content->type;
+    envelope->type_size = content->type_size;
+    envelope->size = content->size;
+    envelope->descriptor = content->descriptor;
+}
+
 void rl_envelope_free(struct envelope *envelope)
 {
     if (!envelope)
@@ -108,6 +135,8 @@ void rl_envelope_free(struct envelope *envelope)
         asking ? asking->arena.allocator : envelope->system->host.allocator;
     if (asking && asking->arena.newest)
         rl_arena_free(&asking->arena);
+    if (envelope->is_rewritten)
+        rl_release(allocator, content_of(envelope));
     rl_release(allocator, envelope);
 }
 
@@ -116,7 +145,7 @@ struct payload rl_envelope_payload(const struct envelope *envelope)
     return (struct payload){.type = rl_slice(envelope->type, envelope->type_size),
                             .encoding = (relive_encoding)envelope->encoding,
                             .descriptor = envelope->descriptor,
-                            .data = envelope->data,
+                            .data = data_of(envelope),
                             .size = envelope->size};
 }
 
@@ -124,7 +153,7 @@ const relive_message *rl_envelope_lend(const struct envelope *envelope, relive_m
                                        struct arena *arena)
 {
     message->type = rl_slice(envelope->type, envelope->type_size);
-    message->data = rl_slice(envelope->data, envelope->size);
+    message->data = rl_slice(data_of(envelope), envelope->size);
     message->encoding = (relive_encoding)envelope->encoding;
     message->descriptor = envelope->descriptor;
     return rl_message_lend(message, arena);

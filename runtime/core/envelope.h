@@ -89,6 +89,7 @@ struct envelope {
     relive_ref origin;    /* the actor whose turn sent it, whatever `sender` says */
     int64_t queued_at;    /* 0 unless it is being timed */
     bool is_spare;        /* it has the size of one */
+    bool is_rewritten;    /* `data` then points to the envelope that holds its payload */
     uint16_t weight;      /* how many messages its times stand for */
     relive_status reason; /* of a dead letter */
     release_fn *release;
@@ -111,6 +112,9 @@ struct envelope *rl_envelope_create_signal(relive_system *system, enum envelope_
 struct envelope *rl_envelope_copy(const struct envelope *envelope, const char *note);
 /* Takes NULL. One that was asked can be freed after its system is gone. */
 void rl_envelope_free(struct envelope *envelope);
+
+/* Gives it the payload of `content`, which it takes. It cannot move: its asker points into it. */
+void rl_envelope_rewrite(struct envelope *envelope, struct envelope *content);
 
 struct payload rl_envelope_payload(const struct envelope *envelope);
 const relive_message *rl_envelope_lend(const struct envelope *envelope, relive_message *message,

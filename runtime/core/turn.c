@@ -334,6 +334,7 @@ static void withdraw_disposal(relive_turn *turn)
         rl_promise_withdraw(turn->system, turn->promise);
     if (turn->disposal == DISPOSAL_FORWARD) {
         rl_release(turn->system->host.allocator, turn->forward_name);
+        rl_envelope_free(turn->forward_content);
         rl_queue_append(&turn->before_forward, &turn->outputs);
         rl_queue_append(&turn->outputs, &turn->before_forward);
     }
@@ -357,6 +358,8 @@ static void dispose(relive_turn *turn, struct envelope *envelope)
         rl_turn_answer(turn, envelope);
         break;
     case DISPOSAL_FORWARD:
+        if (turn->forward_content)
+            rl_envelope_rewrite(envelope, turn->forward_content);
         envelope->kind = ENVELOPE_MAIL;
         envelope->origin = rl_cell_ref(turn->cell);
         envelope->to = turn->forward_ref;

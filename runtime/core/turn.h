@@ -40,7 +40,8 @@ struct relive_turn {
     struct envelope_queue before_forward;
     enum disposal disposal;
     relive_ref forward_ref;
-    char *forward_name; /* its own allocation, or NULL */
+    char *forward_name;               /* its own allocation, or NULL */
+    struct envelope *forward_content; /* the payload to go on with, or NULL for its own */
     relive_promise promise;
     bool unstashes; /* the message that it stashed was unstashed since */
 

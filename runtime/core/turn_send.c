@@ -108,12 +108,29 @@ relive_status relive_forward(relive_turn *turn, relive_address to)
     if (status != RELIVE_OK)
         return status;
     turn->forward_ref = to.ref;
+    turn->forward_content = NULL;
     turn->disposal = DISPOSAL_FORWARD;
     /* The message is lent until the turn ends. What is sent from here on keeps its place behind. */
     rl_queue_append(&turn->before_forward, &turn->outputs);
     for (relive_turn *each = turn; each; each = each->next_item)
         each->is_gated = true;
     return RELIVE_OK;
+}
+
+relive_status relive_forward_as(relive_turn *turn, relive_address to,
+                                const ProtobufCMessage *message)
+{
+    struct sending sending = {.asked = false};
+    relive_status status = rl_turn_check_disposable(turn, "relive_forward_as");
+    if (status == RELIVE_OK)
+        status = rl_sending_prepare(&sending, turn->system, message, NULL, &turn->error);
+    if (status == RELIVE_OK)
+        status = relive_forward(turn, to);
+    if (status == RELIVE_OK)
+        turn->forward_content = sending.envelope;
+    else
+        rl_envelope_free(sending.envelope);
+    return status;
 }
 
 static void release_stop(struct courier *courier, struct envelope *envelope)

@@ -42,6 +42,30 @@ static void a_forwarded_message_keeps_its_place_its_sender_and_its_asker(void)
     expect("c:pong");
 }
 
+static void forward_rewritten(relive_turn *turn)
+{
+    bool is_first = relive_self(turn).id == role("a")->ref.id;
+    const relive_raw next = script(is_first ? "once; call" : "twice; reply pong");
+    assert_int_equal(relive_forward_as(turn, address_of("c"), NULL), RELIVE_INVALID);
+    assert_int_equal(relive_forward_as(turn, address_of(is_first ? "b" : "c"), &next.base),
+                     RELIVE_OK);
+    assert_int_equal(relive_forward_as(turn, address_of("c"), &next.base), RELIVE_MISUSE);
+}
+
+static void a_message_forwarded_as_another_keeps_its_sender_and_its_asker(void)
+{
+    play.call = forward_rewritten;
+    begin_with("a b c d");
+    ask("a", "call", RELIVE_OK, "pong");
+    expect("b:once c:twice");
+    tell("d", "tell a call");
+    expect("b:once c:twice d:pong");
+    ask("b", "call; reject", RELIVE_REJECTED, "");
+    expect("");
+    stop("c", RELIVE_STOP_NOW);
+    ask("a", "call", RELIVE_STOPPED, "stopped");
+}
+
 static void a_forward_to_a_stopped_actor_tells_the_asker(void)
 {
     begin_with("a b");
@@ -287,6 +311,7 @@ int main(void)
         SCENE(order_holds_for_each_sender_and_receiver, ALL),
         SCENE(a_reply_to_a_tell_goes_to_its_sender, ALL),
         SCENE(a_forwarded_message_keeps_its_place_its_sender_and_its_asker, ALL),
+        SCENE(a_message_forwarded_as_another_keeps_its_sender_and_its_asker, ALL),
         SCENE(a_forward_to_a_stopped_actor_tells_the_asker, ALL),
         SCENE(a_turn_that_fails_forwards_nothing, ALL),
         SCENE(an_actor_asks_without_blocking_and_hears_each_outcome, ALL),
