@@ -1,3 +1,4 @@
 subdir('counter')
 subdir('bank')
 subdir('kernel')
+subdir('pipeline')

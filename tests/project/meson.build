@@ -11,6 +11,7 @@ project_tests = {
   'tally': {},
   'demo': {'depends': [relive_command, bank_plugin, bank_program]},
   'kernel': {'depends': [relive_command, kernel_program]},
+  'pipeline': {'depends': [relive_command, pipeline_program]},
   # These two share one plain build, and make it on all cores.
   'install': {'parallel': false},
   'docs': {'parallel': false},
