@@ -75,7 +75,7 @@ relive_internal = declare_dependency(
 
 subdir('cli')
 
-if get_option('examples') or get_option('tests')
+if get_option('examples') or get_option('tests') or get_option('benchmarks')
   protoc = generator(find_program('protoc-c'),
     output: ['@BASENAME@.pb-c.c', '@BASENAME@.pb-c.h'],
     arguments: ['--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@BUILD_DIR@', '@INPUT@'],

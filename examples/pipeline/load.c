@@ -148,6 +148,10 @@ static relive_status measure(struct run *run, relive_error *error)
         status = read_memory(&outcome->early_kb, error);
     if (status == RELIVE_OK)
         status = offer_until(run, run->load->seconds, error);
+    /* A capacity of 0 would say only that the time was too short. */
+    while (status == RELIVE_OK && run->load->per_second == 0 && !outcome->done &&
+           in_flight(outcome))
+        status = take_answers(run, 1, error);
     outcome->done_per_second = (double)outcome->done / (now() - run->start);
     if (status == RELIVE_OK)
         status = read_memory(&outcome->late_kb, error);

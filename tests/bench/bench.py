@@ -14,10 +14,8 @@ from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from pathlib import Path
 
-from candidate import Failure, Figures, Process, started
+from candidate import Failure, Figures, Process, Runs, started
 from rows import Row, all_rows
-
-Runs = dict[str, list[Figures]]  # of each candidate
 
 # Rounds, and the seconds of each run.
 FULL = (5, 1.5)
@@ -133,11 +131,12 @@ def report(row: Row, runs: Runs, options: argparse.Namespace) -> str:
         peer = best(row.peers, key=lambda name: candidates[name]["median"])
         ours, theirs = candidates[next(iter(row.commands))]["median"], candidates[peer]["median"]
         ratio = theirs / ours if row.lower_is_better else ours / theirs
+    more_fields, more_lines = row.describe(runs) if row.describe else ({}, [])
     if options.json:
         return json.dumps({
             "row": row.name, "ratio": ratio and round(ratio, 3), "target": row.target, "to": peer,
             "unit": row.unit, "rounds": options.rounds, "seconds": options.seconds,
-            "scale": options.scale, "candidates": candidates})
+            "scale": options.scale, "candidates": candidates, **more_fields})
 
     lines = [f"{row.name}: {row.title}"]
     for name, figures in candidates.items():
@@ -148,7 +147,7 @@ def report(row: Row, runs: Runs, options: argparse.Namespace) -> str:
     if ratio is not None:
         verdict = "met" if ratio >= row.target else "not met"
         lines.append(f"  {'ratio':<11}{ratio:>12.2f} to {peer}; target {row.target:g}, {verdict}")
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines + [f"  {line}" for line in more_lines]) + "\n"
 
 
 def main() -> int:

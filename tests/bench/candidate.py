@@ -20,6 +20,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 Figures = dict[str, float]
+Runs = dict[str, list[Figures]]  # of each candidate
 
 SETTLE_STEP_SECONDS = 0.25
 SETTLE_STEPS = 120

@@ -34,3 +34,4 @@ scraper = files('scraper.c')
 
 subdir('durable')
 subdir('actors')
+subdir('overload')

@@ -1,8 +1,12 @@
 """The rows of the benchmark. To add one, write its programs (see candidate.py) and list it here."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+import loads
+from candidate import Runs
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class Row:
     peers: tuple[str, ...]
     setting: str = ""  # handed to each run
     lower_is_better: bool = False
+    # What else it reports: fields for JSON, and the same as lines of text.
+    describe: Callable[[Runs], tuple[dict[str, object], list[str]]] | None = None
 
 
 def all_rows(build: Path, scale: float) -> list[Row]:
@@ -27,6 +33,7 @@ def all_rows(build: Path, scale: float) -> list[Row]:
         *durable_rows(programs / "durable", scale),
         *actor_rows(programs / "actors", scale),
         *metrics_rows(programs, scale),
+        overload_row(programs / "overload", scale),
     ]
 
 
@@ -101,3 +108,12 @@ def metrics_rows(programs: Path, scale: float) -> list[Row]:
         cost("metrics-durable", f"{many:,} actors, 1,024 in flight", "events/s", "durable",
              ["store", str(many), str(2 * many)], "1024"),
     ]
+
+
+def overload_row(programs: Path, scale: float) -> Row:
+    capacity = [f"{programs}/relive", "store", str(max(0.2, min(scale, 1)))]
+    commands = {f"{times}x{suffix}": capacity + [str(times), bounds]
+                for bounds, suffix in [("bounded", ""), ("lifted", "-lifted")]
+                for times in (10, 2, 1)}
+    return Row("overload", "the example pipeline, offered 10, 2 and 1 times its capacity", "done/s",
+               0.9, commands | {"capacity": capacity}, ("capacity",), describe=loads.describe)

@@ -10,7 +10,8 @@ from pathlib import Path
 from project import BUILD, ROOT, run, scratch
 
 sys.path.append(str(ROOT / "tests" / "bench"))
-from bench import is_in_memory  # noqa: E402 (it needs the path above)
+import loads  # noqa: E402 (it needs the path above)
+from bench import is_in_memory  # noqa: E402 (the same)
 
 BENCH = [sys.executable, str(ROOT / "tests/bench/bench.py"), "--build", str(BUILD),
          "--scale=0.001", "--seconds=0.02", "--quick"]
@@ -54,6 +55,32 @@ class Bench(unittest.TestCase):
             self.assertAlmostEqual(row["ratio"], rates["relive"] / rates["unmetered"], 2)
         with self.assertRaisesRegex(AssertionError, "built with metrics"):
             run(BUILD / "tests/bench/actors/relive", "ping-pong", "9", "unmetered", text="0\n")
+
+    @on_disk
+    def test_overload_sets_ten_times_the_load_against_capacity_and_accounts_for_all(self) -> None:
+        row = every_row()["overload"]
+        rates = {name: figures["median"] for name, figures in row["candidates"].items()}
+        self.assertAlmostEqual(row["ratio"], rates["10x"] / rates["capacity"], 2)
+        self.assertEqual(set(row["loads"]), {f"{times}x{bounds}" for times in (1, 2, 10)
+                                             for bounds in ("", "-lifted")})
+        for load in row["loads"].values():
+            self.assertGreater(load["offered"], 0)
+            self.assertEqual(load["offered"], load["done"] + load["refused"] + load["dropped"])
+            self.assertEqual(load["stored"], load["done"])
+        self.assertEqual(row["loads"]["10x-lifted"]["refused"], 0)
+
+    def test_overload_names_each_condition_that_a_load_does_not_meet(self) -> None:
+        good = {"offered": 10, "done": 3, "refused": 6, "dropped": 1, "stored": 3, "p99_ms": 400,
+                "target_wait_ms": 200, "early_kb": 1000, "late_kb": 1256}
+        swamped = good | {"p99_ms": 9000, "late_kb": 9000}
+        for change, unmet in [({}, ""), ({"refused": 5}, "offered"), ({"stored": 4}, "stored"),
+                              ({"p99_ms": 401}, "p99"), ({"late_kb": 1257}, "memory")]:
+            fields, lines = loads.describe(
+                {"1x": [good], "10x": [good | change], "10x-lifted": [swamped]})
+            broken = [condition for condition, met in fields["conditions"].items() if not met]
+            self.assertEqual([unmet in condition for condition in broken], [True] * bool(unmet))
+            self.assertEqual([line for line in lines if "not met" in line],
+                             [f"{condition}: not met at 10x" for condition in broken])
 
     def test_memory_is_what_a_run_adds_and_a_failed_check_gives_no_figure(self) -> None:
         grower = ("import sys; print('ready', flush=True); input(); kept = b'x' * 50_000_000; "
