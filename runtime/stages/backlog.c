@@ -197,7 +197,8 @@ bool rl_backlog_add(struct backlog *backlog, struct envelope *envelope, const re
                              .by_priority = {.rank = -1 - traits->priority, .number = number},
                              .can_merge = traits->key != NULL,
                              .key_size = traits->key_size};
-        rl_put_slice(request->key, rl_slice(traits->key, traits->key_size));
+        if (traits->key)
+            rl_put_slice(request->key, rl_slice(traits->key, traits->key_size));
         is_added = join_group(backlog, request);
         place_group(backlog, group);
     }

@@ -62,8 +62,7 @@ static bool pull(struct attempt *attempt, struct envelope *token)
         rl_queue_push(&expired, rl_stage_take_oldest_locked(courier, collector));
 
     size_t waiting = stage->backlog.count, most = stage->backlog.batch_size;
-    bool is_due = rl_stage_is_due_locked(courier->system, collector, attempt->started);
-    if (is_due) {
+    if (rl_stage_is_due_locked(courier->system, collector, attempt->started)) {
         take_batch_locked(attempt, make_turns(courier->worker, waiting < most ? waiting : most));
     } else {
         token->number = 0;
@@ -74,7 +73,7 @@ static bool pull(struct attempt *attempt, struct envelope *token)
     rl_mailbox_unlock_after_taking(courier->system, collector);
     for (struct envelope *envelope; (envelope = rl_queue_pop(&expired));)
         rl_expire(courier, collector->actor_class, envelope);
-    return is_due;
+    return attempt->message_count != 0;
 }
 
 /* ---- Twins. Each leaves as an output of its leader's turn, and so behind the leader. ---- */
