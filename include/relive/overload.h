@@ -28,7 +28,8 @@ typedef enum relive_when_full {
     RELIVE_REDIRECT = 4,
 } relive_when_full;
 
-/* For `mailbox_policy` in relive_props and relive_kind, beside `mailbox_capacity`. It is copied. */
+/* For `mailbox_policy` in relive_props and relive_kind, beside `mailbox_capacity`. It is copied,
+ * and the system keeps one copy of each distinct policy until it closes. */
 struct relive_mailbox_policy {
     size_t size;
     relive_when_full when_full;

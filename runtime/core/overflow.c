@@ -46,6 +46,10 @@ void rl_expire(struct courier *courier, const struct actor_class *actor_class,
                struct envelope *envelope)
 {
     rl_meter_add(actor_class->meter, courier->shard, TICK_EXPIRED, 1);
+    /* The queue has just proved to be at least that long. */
+    if (envelope->asking)
+        envelope->asking->answer.retry_after_ms =
+            (uint32_t)(actor_class->mailbox.time_to_live_ns / NANOSECONDS_PER_MS);
     rl_dead_letter(courier, envelope, RELIVE_OVERLOADED,
                    "it expired: it waited in the mailbox for longer than its time to live");
     rl_courier_flush(courier);

@@ -224,7 +224,7 @@ static void what_has_expired_makes_room_in_a_full_mailbox(void)
     expect_full("a");
     advance(JAM_MS - 50);
     tell("a", "new");
-    expect_answer(RELIVE_OVERLOADED, "expired");
+    assert_int_equal(take_retry_after(), JAM_MS - 100);
     advance(50);
     expect("a:start a:new");
 }
