@@ -16,6 +16,7 @@
 #define RELIVE_MAX_BEHAVIOURS 100                   /* on one actor's stack */
 #define RELIVE_MAX_BATCH 4096                       /* messages for a bulk handler */
 #define RELIVE_MAX_PERFORMERS 256                   /* of one stage */
+#define RELIVE_MAX_COPIES 1024                      /* behind one router */
 
 /* Past these, RELIVE_OVERLOADED. */
 #define RELIVE_MAX_PENDING 1000000 /* one actor's timers and asks; its deferred replies */

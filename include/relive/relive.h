@@ -14,6 +14,7 @@
 #include <relive/overload.h>
 #include <relive/plugin.h>
 #include <relive/recovery.h>
+#include <relive/router.h>
 #include <relive/send.h>
 #include <relive/snapshot.h>
 #include <relive/stage.h>

@@ -16,6 +16,8 @@ typedef struct relive_send_options {
     const char *id;
     uint32_t timeout_ms; /* how long relive_ask or relive_turn_ask waits; 30,000 */
     relive_ref sender;   /* what relive_sender gives; the sending actor, or from the host nobody */
+    /* For a pool that routes by key; others ignore it. It stays with a forwarded message. */
+    const char *key;
 } relive_send_options;
 #define RELIVE_SEND_OPTIONS_INIT .size = sizeof(relive_send_options)
 

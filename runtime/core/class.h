@@ -58,6 +58,19 @@ struct stage_hooks {
     struct envelope *(*evict_locked)(struct courier *courier, struct cell *cell, int64_t now);
 };
 
+/* What a router has in place of a mailbox. Both run on the sender's thread, get the router's cell
+ * locked and open, and unlock it. */
+struct routing {
+    /* As rl_mailbox_offer. */
+    relive_status (*offer)(struct courier *courier, struct cell *cell, struct envelope *envelope,
+                           relive_error *error);
+    /* For mail that the writer will offer: runs now what that would need of the user's code. */
+    void (*foresee)(struct cell *cell, struct envelope *envelope);
+};
+
+/* Runs once the mailbox has closed, even if the actor never started. Its parent is still there. */
+typedef void ended_fn(struct courier *courier, struct cell *cell);
+
 struct mailbox_rules {
     uint32_t capacity;
     relive_when_full when_full;
@@ -72,6 +85,8 @@ struct mailbox_rules {
 struct actor_class {
     const struct actor_extension *extension; /* NULL for plain actors */
     const struct stage_hooks *stage_hooks;   /* NULL outside stages */
+    const struct routing *routing;           /* NULL but for routers */
+    ended_fn *ended;                         /* or NULL */
     relive_receive_fn *receive;
     size_t context_size;
     struct mailbox_rules mailbox;

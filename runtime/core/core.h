@@ -56,6 +56,7 @@ struct relive_system {
     _Atomic(struct failure *) fatal; /* the failure that went past a guardian */
     atomic_size_t backing_off;       /* actors that will go on when a timer says so */
     atomic_uint_fast64_t restarts;
+    atomic_bool has_key_functions; /* a router that has one was spawned */
 
     struct cells cells;
     struct names names;

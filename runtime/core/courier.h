@@ -26,6 +26,7 @@ struct courier {
     relive_system *system;
     struct worker *worker; /* NULL on any other thread */
     unsigned shard;        /* of the meters */
+    bool is_writer;        /* so it runs no user's code */
 
     relive_ref last_receiver;
     uint32_t repeated_sends; /* to that one, in this turn */
@@ -34,6 +35,7 @@ struct courier {
     uint32_t patience_ms; /* how long a thread of the host lets itself be held; else 0 */
     int64_t held_since;
     const struct detour *detour; /* the full mailboxes that this message was redirected from */
+    bool is_broadcasting;
 
     /* For a release_fn: RELIVE_OK, or why the turn's outputs must not leave. */
     relive_status status;

@@ -5,6 +5,7 @@
 #define RELIVE_RUNTIME_CORE_ENVELOPE_H
 
 #include "base/executor.h"
+#include "base/hash.h"
 #include "base/lock.h"
 #include "base/message.h"
 #include "journal/writer.h"
@@ -86,12 +87,14 @@ struct envelope {
         uint64_t number;
         void *pointer;
     };
-    relive_ref origin;    /* the actor whose turn sent it, whatever `sender` says */
-    int64_t queued_at;    /* 0 unless it is being timed */
-    bool is_spare;        /* it has the size of one */
-    bool is_rewritten;    /* `data` then points to the envelope that holds its payload */
-    uint16_t weight;      /* how many messages its times stand for */
-    relive_status reason; /* of a dead letter */
+    relive_ref origin;       /* the actor whose turn sent it, whatever `sender` says */
+    int64_t queued_at;       /* 0 unless it is being timed */
+    bool is_spare : 1;       /* it has the size of one */
+    bool is_rewritten : 1;   /* `data` then points to the envelope that holds its payload */
+    bool is_key_derived : 1; /* by its receiver's function, and not given by its sender */
+    uint8_t weight;          /* how many messages its times stand for */
+    uint16_t key_slot;       /* see rl_key_slot; 0 if it has no key */
+    relive_status reason;    /* of a dead letter */
     release_fn *release;
     relive_system *system;
     struct submission submission;
@@ -123,6 +126,12 @@ const relive_message *rl_envelope_lend(const struct envelope *envelope, relive_m
 static inline bool rl_envelope_is_bounded(const struct envelope *envelope)
 {
     return envelope->kind <= ENVELOPE_DEAD_LETTER;
+}
+
+/* All that a router needs of a key, in bytes that an envelope has to spare. */
+static inline uint16_t rl_key_slot(struct slice key)
+{
+    return (uint16_t)(rl_hash(key, 0) % UINT16_MAX + 1);
 }
 
 struct envelope_queue {

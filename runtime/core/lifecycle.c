@@ -365,6 +365,8 @@ static enum pace end(relive_turn *turn)
     if (!actor_class->lingers)
         rl_name_release(&turn->system->names, cell);
     rl_mailbox_close(turn->courier, cell);
+    if (actor_class->ended)
+        actor_class->ended(turn->courier, cell);
     rl_courier_flush(turn->courier);
     if (actor_class->lingers)
         rl_watch_notify(turn->courier, rl_watch_detach(cell));

@@ -34,9 +34,7 @@ static void stamp(struct courier *courier, struct cell *cell, struct envelope *e
     bool has_plenty = (service_ns && service_ns < QUICK_NS) || cell->mail_count >= DEEP_MAILBOX;
     if (has_plenty && !actor_class->mailbox.time_to_live_ns &&
         !actor_class->mailbox.target_wait_ns && !actor_class->stage_hooks) {
-        /* Metrics aside, a sample serves only the retry-after of a mailbox that is filling. */
-        bool is_sampled = HAS_METRICS || cell->mail_count > actor_class->mailbox.capacity / 4;
-        if (!is_sampled || cell->until_sample-- != 0) {
+        if (!HAS_METRICS || cell->until_sample-- != 0) {
             envelope->queued_at = 0;
             return;
         }
@@ -125,6 +123,8 @@ relive_status rl_mailbox_offer(struct courier *courier, struct envelope *envelop
     relive_status status = RELIVE_END;
     for (struct cell *cell;
          status == RELIVE_END && (cell = lock_open(courier, envelope->to, &status, error));) {
+        if (cell->actor_class->routing)
+            return cell->actor_class->routing->offer(courier, cell, envelope, error);
         if (!rl_envelope_is_bounded(envelope) || rl_mailbox_fits(cell, envelope)) {
             rl_mailbox_push_and_unlock(courier, cell, envelope);
             return RELIVE_OK;
@@ -132,6 +132,17 @@ relive_status rl_mailbox_offer(struct courier *courier, struct envelope *envelop
         status = rl_overflow(courier, cell, envelope, error);
     }
     return status;
+}
+
+void rl_mailbox_foresee(relive_system *system, struct envelope *envelope)
+{
+    if (envelope->kind != ENVELOPE_MAIL || envelope->key_slot)
+        return;
+    struct cell *cell = rl_cell_lock(&system->cells, envelope->to);
+    if (cell && !cell->closed && cell->actor_class->routing)
+        cell->actor_class->routing->foresee(cell, envelope);
+    else if (cell)
+        pthread_mutex_unlock(&cell->lock);
 }
 
 relive_status rl_mailbox_force(struct courier *courier, struct envelope *envelope,

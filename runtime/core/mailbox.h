@@ -17,6 +17,9 @@ relive_status rl_mailbox_force(struct courier *courier, struct envelope *envelop
 void rl_mailbox_push_and_unlock(struct courier *courier, struct cell *cell,
                                 struct envelope *envelope);
 
+/* For an output that the writer may be the one to offer: see struct routing. */
+void rl_mailbox_foresee(relive_system *system, struct envelope *envelope);
+
 static inline bool rl_mailbox_post(struct courier *courier, struct envelope *envelope)
 {
     return rl_mailbox_offer(courier, envelope, NULL) == RELIVE_OK;

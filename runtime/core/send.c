@@ -18,11 +18,13 @@ relive_status rl_sending_prepare(struct sending *sending, relive_system *system,
 {
     relive_send_options ours = {0};
     relive_status status = RELIVE_OK;
-    struct slice id;
+    struct slice id, key = {0};
     if (options)
         status = rl_options_read(&ours, sizeof ours, options, "relive_send_options", error);
     if (status == RELIVE_OK && ours.id)
         status = rl_name_check(ours.id, RELIVE_MAX_ID_BYTES, "the command id", &id, error);
+    if (status == RELIVE_OK && ours.key)
+        status = rl_name_check(ours.key, RELIVE_MAX_ID_BYTES, "the key", &key, error);
     struct payload payload;
     if (status == RELIVE_OK)
         status = rl_payload_check(&payload, message, RELIVE_MAX_PAYLOAD_BYTES,
@@ -36,6 +38,8 @@ relive_status rl_sending_prepare(struct sending *sending, relive_system *system,
     if (!sending->envelope)
         return rl_no_memory(error);
     sending->envelope->sender = ours.sender;
+    if (ours.key)
+        sending->envelope->key_slot = rl_key_slot(key);
     sending->timeout_ms = ours.timeout_ms ? ours.timeout_ms : DEFAULT_TIMEOUT_MS;
     return RELIVE_OK;
 }

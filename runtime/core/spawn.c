@@ -15,9 +15,9 @@ static relive_status check_plain_name(const char *name, struct slice *checked, r
     return status;
 }
 
-static relive_status plan(relive_system *system, const relive_props *props,
-                          const relive_spawn_options *given, struct birth *birth,
-                          relive_error *error)
+relive_status rl_birth_plan(relive_system *system, const relive_props *props,
+                            const relive_spawn_options *given, struct birth *birth,
+                            relive_error *error)
 {
     relive_spawn_options options;
     relive_status status =
@@ -42,7 +42,7 @@ static relive_status create(relive_system *system, struct birth birth, const rel
                             relive_ref *actor, relive_error *error)
 {
     relive_ref born = {0};
-    relive_status status = plan(system, props, options, &birth, error);
+    relive_status status = rl_birth_plan(system, props, options, &birth, error);
     if (status == RELIVE_OK)
         status = rl_family_add(system, &birth, cell, &born, error);
     if (actor)
@@ -73,17 +73,22 @@ relive_status relive_spawn(relive_system *system, const relive_props *props,
     return rl_spawn(system, (struct birth){0}, props, options, actor, error);
 }
 
-/* The child of a turn that was dropped ends without having started. */
-static void release_birth(struct courier *courier, struct envelope *envelope)
+void rl_birth_release(struct courier *courier, struct cell *child, bool is_wanted)
 {
-    struct cell *child = envelope->pointer;
-    rl_envelope_free(envelope);
-    if (courier->status != RELIVE_OK) {
+    if (!is_wanted) {
         child->must_start = false;
         rl_name_release(&courier->system->names, child);
         rl_family_stop(courier, rl_cell_ref(child));
     }
     rl_schedule(courier->worker, child);
+}
+
+/* The child of a turn that was dropped is not wanted. */
+static void release_birth(struct courier *courier, struct envelope *envelope)
+{
+    struct cell *child = envelope->pointer;
+    rl_envelope_free(envelope);
+    rl_birth_release(courier, child, courier->status == RELIVE_OK);
 }
 
 relive_status rl_turn_spawn(relive_turn *turn, struct birth birth, const relive_props *props,

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "runtime/core/behaviour.h"
 #include "runtime/core/core.h"
+#include "runtime/core/mailbox.h"
 
 void rl_turn_init(relive_turn *turn, struct courier *courier)
 {
@@ -406,6 +407,14 @@ static void gather_outputs(relive_turn *turn)
     turn->is_open = false;
 }
 
+static void foresee_outputs(const relive_turn *first)
+{
+    for (const relive_turn *turn = first; turn; turn = turn->next_item)
+        for (struct envelope *output = turn->outputs.first; output; output = output->next)
+            if (output->release == rl_release_send || output->release == release_forward)
+                rl_mailbox_foresee(turn->system, output);
+}
+
 void rl_turn_end(relive_turn *first)
 {
     const struct actor_extension *extension = first->cell->actor_class->extension;
@@ -413,6 +422,8 @@ void rl_turn_end(relive_turn *first)
         gather_outputs(turn);
     if (first->cell->extras && first->cell->extras->unstashed.first)
         rl_unstash(first);
+    if (extension && atomic_load(&first->system->has_key_functions))
+        foresee_outputs(first);
     if (extension)
         extension->emit(first);
     for (relive_turn *turn = first; turn; turn = turn->next_item) {

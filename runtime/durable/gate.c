@@ -26,6 +26,7 @@ bool rl_durable_is_stale(const struct cell *cell)
 static void release_outputs(struct submission *first, const char *cause)
 {
     struct courier courier = rl_courier(CONTAINER_OF(first, struct envelope, submission)->system);
+    courier.is_writer = true;
     for (struct submission *next; first; first = next) {
         next = first->next;
         if (next)

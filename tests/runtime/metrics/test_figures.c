@@ -105,8 +105,8 @@ static void a_dispatcher_is_the_sum_of_its_stages_and_an_idle_one_is_listed(void
                          (int)(*each)->handled);
     for (const relive_meter *const *each = metrics->dispatchers; *each; each++)
         used += snprintf(seen + used, 40, "%s=%d ", (*each)->name, (int)(*each)->handled);
-    assert_string_equal(
-        seen, "@default=16 a@default=12 a@device=2 b@device=1 backup=0 default=28 device=3 ");
+    assert_string_equal(seen, "@default=16 @relive.guardians=0 a@default=12 a@device=2 b@device=1 "
+                              "backup=0 default=28 device=3 relive.guardians=0 ");
     assert_int_equal(find_meter(metrics->dispatchers, "device")->service_ns->sum, 3 * MS);
     assert_int_equal(find_meter(metrics->dispatchers, "device")->wait_ns->count, 3);
     relive_metrics_free(metrics);
