@@ -149,6 +149,17 @@ void play_free(void)
     running_seed = 0;
 }
 
+bool play_free_after_fault(size_t unanswered)
+{
+    assert_int_not_equal(relive_shutdown(play.rig.system, 10000, NULL), RELIVE_TIMEOUT);
+    bool has_failed = atomic_exchange(&play.rig.memory.countdown, 0) == 0;
+    for (relive_answer *answer; (answer = relive_inbox_take(play.rig.inbox, 0)); unanswered--)
+        relive_answer_free(answer);
+    assert_int_equal(unanswered, 0);
+    play_free();
+    return has_failed;
+}
+
 void run_scene(void **state)
 {
     const struct scene *scene = *state;

@@ -121,6 +121,9 @@ relive_decider_fn probe_decider;
 /* Makes the play anew, and checks at the end that all is accounted for. */
 void play_init(enum flavour flavour, uint64_t seed);
 void play_free(void);
+/* Shuts down, checks that the inbox has this many answers, and frees the play. False if the
+ * allocation that was set to fail never came. */
+bool play_free_after_fault(size_t unanswered);
 
 /* A test runs once for each of its flavours and each of several seeds. */
 struct scene {

@@ -66,14 +66,7 @@ static bool run_with_failure(enum flavour flavour, long allocation)
     }
     size_t unanswered = send_workload();
     advance(200);
-    assert_int_not_equal(relive_shutdown(system, 10000, NULL), RELIVE_TIMEOUT);
-    bool has_failed = atomic_exchange(&play.rig.memory.countdown, 0) == 0;
-
-    for (relive_answer *answer; (answer = relive_inbox_take(play.rig.inbox, 0)); unanswered--)
-        relive_answer_free(answer);
-    assert_int_equal(unanswered, 0);
-    play_free();
-    return has_failed;
+    return play_free_after_fault(unanswered);
 }
 
 static void no_answer_is_lost_and_nothing_leaks(void **state)

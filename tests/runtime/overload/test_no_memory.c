@@ -25,14 +25,7 @@ static bool overflow_with_failure(enum flavour flavour, relive_when_full when_fu
         advance(JAM_MS / 8);
     }
     relive_tell(play.rig.system, address_of("a"), &last.base, NULL, NULL);
-    assert_int_not_equal(relive_shutdown(play.rig.system, 10 * JAM_MS, NULL), RELIVE_TIMEOUT);
-    bool has_failed = atomic_exchange(&play.rig.memory.countdown, 0) == 0;
-
-    for (relive_answer *answer; (answer = relive_inbox_take(play.rig.inbox, 0)); unanswered--)
-        relive_answer_free(answer);
-    assert_int_equal(unanswered, 0);
-    play_free();
-    return has_failed;
+    return play_free_after_fault(unanswered);
 }
 
 static void no_policy_loses_an_answer(void **state)
