@@ -61,9 +61,9 @@ static bool offer_to_each(struct broadcast *broadcast, struct router *router,
     bool is_taken = false;
     for (uint32_t i = 0; i < router->settings.copies; i++) {
         struct copy *copy = &router->copies[i];
-        if (atomic_load(&copy->is_gone))
-            continue;
         struct envelope *offered = is_taken ? broadcast->twins.first : envelope;
+        if (!offered || atomic_load(&copy->is_gone))
+            continue;
         struct envelope *rest = is_taken ? offered->next : broadcast->twins.first;
         relive_error why;
         relive_status status = rl_router_offer(broadcast->courier, copy, offered, &why);
