@@ -8,8 +8,8 @@
 
 /* As relive_open. A back end that is not NULL takes the place of the options' store; the call takes
  * it, whatever it returns. */
-relive_status rl_system_open_on(const struct host *host, struct backend *backend,
-                                const relive_options *options, relive_system **system,
+relive_status rl_system_open_on(const struct host *given_host, struct backend *backend,
+                                const relive_options *given, relive_system **opened,
                                 relive_error *error);
 
 #endif

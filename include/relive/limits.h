@@ -14,6 +14,7 @@
 #define RELIVE_MAX_JSON_VALUES 10000000             /* in one JSON text, at any depth */
 #define RELIVE_MAX_ACTOR_DEPTH 100                  /* levels of children under a guardian */
 #define RELIVE_MAX_BEHAVIOURS 100                   /* on one actor's stack */
+#define RELIVE_MAX_DISTINCT_PROPS 65536             /* in the life of a system */
 #define RELIVE_MAX_BATCH 4096                       /* messages for a bulk handler */
 #define RELIVE_MAX_PERFORMERS 256                   /* of one stage */
 #define RELIVE_MAX_COPIES 1024                      /* behind one router */

@@ -73,8 +73,25 @@ static relive_status read_supervision(relive_supervision *ours, const relive_sup
     return RELIVE_OK;
 }
 
-/* The one copy of these bytes, or NULL if memory runs out. */
-static const void *intern(struct classes *classes, struct slice wanted)
+static relive_status add_locked(struct table *table, uint64_t hash, struct slice wanted,
+                                void **kept, relive_error *error)
+{
+    if (table->count >= RELIVE_MAX_DISTINCT_PROPS)
+        return rl_fail(error, RELIVE_INVALID,
+                       "the system keeps %d distinct props already; put what differs between "
+                       "actors in their `argument`",
+                       RELIVE_MAX_DISTINCT_PROPS);
+    *kept = rl_copy_text(table->allocator, wanted.data, wanted.size);
+    if (*kept && rl_table_insert(table, hash, *kept))
+        return RELIVE_OK;
+    rl_release(table->allocator, *kept);
+    *kept = NULL;
+    return rl_no_memory(error);
+}
+
+/* The one copy of these bytes; or NULL, and `status` says why. */
+static const void *intern(struct classes *classes, struct slice wanted, relive_status *status,
+                          relive_error *error)
 {
     struct table *table = &classes->table;
     /* With the size in the hash, no comparison reads past a shorter item. */
@@ -84,11 +101,7 @@ static const void *intern(struct classes *classes, struct slice wanted)
     void *kept;
     while ((kept = rl_table_match(table, &search)) && memcmp(kept, wanted.data, wanted.size) != 0)
         continue;
-    if (!kept && (kept = rl_copy_text(table->allocator, wanted.data, wanted.size)) &&
-        !rl_table_insert(table, hash, kept)) {
-        rl_release(table->allocator, kept);
-        kept = NULL;
-    }
+    *status = kept ? RELIVE_OK : add_locked(table, hash, wanted, &kept, error);
     pthread_mutex_unlock(&classes->lock);
     return kept;
 }
@@ -144,9 +157,9 @@ static relive_status read_policy(relive_system *system, struct mailbox_rules *ru
         return RELIVE_OK;
     struct slice path;
     status = rl_name_check(policy.redirect_path, UINT16_MAX - 1, "`redirect_path`", &path, error);
-    if (status == RELIVE_OK &&
-        !(rules->redirect_path = intern(&system->classes, rl_slice(path.data, path.size + 1))))
-        return rl_no_memory(error);
+    if (status == RELIVE_OK)
+        rules->redirect_path =
+            intern(&system->classes, rl_slice(path.data, path.size + 1), &status, error);
     return status;
 }
 
@@ -235,6 +248,7 @@ relive_status rl_class_for_props(relive_system *system, const relive_props *give
 relive_status rl_class_keep(relive_system *system, const struct actor_class *wanted,
                             const struct actor_class **actor_class, relive_error *error)
 {
-    *actor_class = intern(&system->classes, rl_slice(wanted, sizeof *wanted));
-    return *actor_class ? RELIVE_OK : rl_no_memory(error);
+    relive_status status;
+    *actor_class = intern(&system->classes, rl_slice(wanted, sizeof *wanted), &status, error);
+    return status;
 }

@@ -317,10 +317,31 @@ static void the_guardian_cannot_be_stopped_and_takes_no_mail(void)
     ask("user", "ping", RELIVE_INVALID, "/user does not handle");
 }
 
+static relive_status take_nothing(relive_turn *turn, void *state, const relive_message *message)
+{
+    (void)state;
+    (void)message;
+    return relive_unhandled(turn);
+}
+
+static void distinct_props_are_bounded_and_known_ones_still_spawn(void **state)
+{
+    struct rig *rig = *state;
+    rig_open(rig, NULL);
+    relive_props props = {RELIVE_PROPS_INIT, .receive = take_nothing};
+    relive_status status = RELIVE_OK;
+    while (status == RELIVE_OK && props.mailbox_capacity++ <= RELIVE_MAX_DISTINCT_PROPS)
+        status = relive_spawn(rig->system, &props, NULL, NULL, &error);
+    assert_refused(status, RELIVE_INVALID, "65536 distinct props");
+    props.mailbox_capacity = 1;
+    assert_ok(relive_spawn(rig->system, &props, NULL, NULL, &error));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCENE(null_handles_are_misuse, PLAIN),
+        RIG_TEST(distinct_props_are_bounded_and_known_ones_still_spawn),
         SCENE(calls_after_shutdown_are_refused, ALL),
         SCENE(an_inbox_and_its_answers_outlive_the_system, ALL),
         SCENE(a_turn_that_is_null_or_kept_past_its_callback_is_misuse, ALL),
