@@ -143,7 +143,7 @@ static relive_status measure(struct run *run, relive_error *error)
 {
     struct outcome *outcome = run->outcome;
     run->start = now();
-    relive_status status = offer_until(run, run->load->seconds / 3, error);
+    relive_status status = offer_until(run, run->load->seconds / 2, error);
     if (status == RELIVE_OK)
         status = read_memory(&outcome->early_kb, error);
     if (status == RELIVE_OK)

@@ -22,7 +22,7 @@ struct outcome {
     uint32_t retry_after_ms; /* of the last refusal */
     /* From the time a request was meant to arrive to its answer, or to its being dropped. */
     uint32_t p99_ms;
-    /* The process's anonymous memory, a third of the way through the load and at its end. */
+    /* The process's anonymous memory, halfway through the load and at its end. */
     uint64_t early_kb;
     uint64_t late_kb;
 };

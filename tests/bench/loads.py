@@ -6,8 +6,9 @@ from candidate import Runs
 
 COUNTS = ("offered", "done", "refused", "dropped", "stored")
 BOUNDED = ("1x", "2x", "10x")
-# A full entrance is about 100 KB, and it may fill between the two readings.
-FLAT_KB = 256
+# Memory swings by about this much as the queues fill and empty. Without bounds it grows by
+# megabytes a second.
+FLAT_KB = 512
 
 
 def load_figures(runs: Runs) -> dict[str, dict[str, float]]:
@@ -15,7 +16,7 @@ def load_figures(runs: Runs) -> dict[str, dict[str, float]]:
     return {name: {
         **{key: sum(run[key] for run in rounds) for key in COUNTS},
         **{key: statistics.median(run[key] for run in rounds)
-           for key in ("p99_ms", "target_wait_ms", "early_kb", "late_kb")},
+           for key in ("offered_per_second", "p99_ms", "target_wait_ms", "early_kb", "late_kb")},
         "max_p99_ms": max(run["p99_ms"] for run in rounds),
         "grown_kb": statistics.median(run["late_kb"] - run["early_kb"] for run in rounds),
     } for name, rounds in runs.items() if name != "capacity"}
@@ -38,8 +39,9 @@ def broken_conditions(loads: dict[str, dict[str, float]]) -> dict[str, list[str]
 
 def describe(runs: Runs) -> tuple[dict[str, object], list[str]]:
     loads = load_figures(runs)
-    columns = {**{key: key for key in COUNTS}, "p99_ms": "p99 ms", "max_p99_ms": "highest",
-               "target_wait_ms": "target", "early_kb": "early KB", "late_kb": "late KB"}
+    columns = {"offered_per_second": "load/s", **{key: key for key in COUNTS}, "p99_ms": "p99 ms",
+               "max_p99_ms": "highest", "target_wait_ms": "target", "early_kb": "early KB",
+               "late_kb": "late KB"}
     lines = [" " * 11 + "".join(f"{title:>9}" for title in columns.values())]
     lines += [f"{name:<11}" + "".join(f"{load[key]:>9,.0f}" for key in columns)
               for name, load in loads.items()]

@@ -111,8 +111,9 @@ def metrics_rows(programs: Path, scale: float) -> list[Row]:
 
 
 def overload_row(programs: Path, scale: float) -> Row:
-    capacity = [f"{programs}/relive", "store", str(max(0.2, min(scale, 1)))]
-    commands = {f"{times}x{suffix}": capacity + [str(times), bounds]
+    capacity = [f"{programs}/relive", "store"]
+    seconds = str(max(0.05, min(scale, 0.5)))  # for which each load first measures the capacity
+    commands = {f"{times}x{suffix}": capacity + [seconds, str(times), bounds]
                 for bounds, suffix in [("bounded", ""), ("lifted", "-lifted")]
                 for times in (10, 2, 1)}
     return Row("overload", "the example pipeline, offered 10, 2 and 1 times its capacity", "done/s",

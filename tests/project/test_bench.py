@@ -71,10 +71,10 @@ class Bench(unittest.TestCase):
 
     def test_overload_names_each_condition_that_a_load_does_not_meet(self) -> None:
         good = {"offered": 10, "done": 3, "refused": 6, "dropped": 1, "stored": 3, "p99_ms": 400,
-                "target_wait_ms": 200, "early_kb": 1000, "late_kb": 1256}
+                "target_wait_ms": 200, "early_kb": 1000, "late_kb": 1512, "offered_per_second": 10}
         swamped = good | {"p99_ms": 9000, "late_kb": 9000}
         for change, unmet in [({}, ""), ({"refused": 5}, "offered"), ({"stored": 4}, "stored"),
-                              ({"p99_ms": 401}, "p99"), ({"late_kb": 1257}, "memory")]:
+                              ({"p99_ms": 401}, "p99"), ({"late_kb": 1513}, "memory")]:
             fields, lines = loads.describe(
                 {"1x": [good], "10x": [good | change], "10x-lifted": [swamped]})
             broken = [condition for condition, met in fields["conditions"].items() if not met]
