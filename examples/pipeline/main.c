@@ -14,7 +14,7 @@ static relive_status pay(const struct pipeline *pipeline, const char *text, reli
                                       &request.base, NULL, &answer, error);
     const Pipeline__Signed *entry =
         relive_message_as(answer ? answer->reply : NULL, &pipeline__signed__descriptor);
-    if (entry)
+    if (answer && entry)
         printf("%s: on disk as entry %" PRIu64 ", signed %016" PRIx64 "\n", text, answer->seq,
                entry->signature);
     else if (status == RELIVE_REJECTED)
