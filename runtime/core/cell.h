@@ -85,8 +85,9 @@ struct cell {
     size_t mail_bytes;
     uint32_t hold_count; /* full mailboxes that it has sent to; it takes no mail meanwhile */
 
-    _Atomic float pace_ns;      /* a moving average of its time for a message; 0 if not known */
-    atomic_bool has_overflowed; /* so its next message is timed, sampled or not */
+    _Atomic float pace_ns; /* a moving average of its time for a message; 0 if not known */
+    _Atomic uint32_t adaptive_bound; /* 0 until a message has been timed */
+    atomic_bool has_overflowed;      /* so its next message is timed, sampled or not */
 
     /* Fixed for the actor's life. */
     uint8_t depth;

@@ -128,7 +128,8 @@ static void note_service(relive_turn *turn, const struct stopwatch *watch)
     if (watch->weight)
         rl_meter_note_service(cell->actor_class->meter,
                               (uint64_t)(now - watch->started) / watch->count, watch->weight);
-    rl_cell_note_pace(cell, (uint64_t)(now - busy_since(turn, watch, now)) / watch->count);
+    rl_cell_note_pace(cell, (uint64_t)(now - busy_since(turn, watch, now)) / watch->count,
+                      watch->count);
 }
 
 /* A retry-after must not rest on a sample that is long past, or on none. */

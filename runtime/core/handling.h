@@ -9,11 +9,4 @@
  * it has put the envelope back. The rest of a batch is taken off `turns_left`. */
 enum pace rl_handle(struct worker *worker, struct envelope *envelope, uint32_t *turns_left);
 
-/* Adds a sample of how long the actor's mailbox takes to lose one message. */
-static inline void rl_cell_note_pace(struct cell *cell, uint64_t sample_ns)
-{
-    uint64_t pace = rl_moving_average(rl_cell_pace_ns(cell), sample_ns);
-    atomic_store_explicit(&cell->pace_ns, (float)pace, memory_order_relaxed);
-}
-
 #endif

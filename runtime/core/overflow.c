@@ -16,15 +16,33 @@ static uint64_t expected_pace(const struct cell *cell)
     return cell->actor_class->meter->name[0] ? rl_pace_of(cell) : rl_cell_pace_ns(cell);
 }
 
-uint32_t rl_adaptive_bound(const struct cell *cell)
+static uint32_t bound_for(const struct actor_class *actor_class, uint64_t pace, uint64_t ceiling)
 {
-    const struct actor_class *actor_class = cell->actor_class;
-    uint64_t pace = expected_pace(cell);
-    uint64_t bound = pace ? (uint64_t)actor_class->mailbox.target_wait_ns / pace : UNMEASURED_BOUND;
+    uint64_t bound = pace ? (uint64_t)actor_class->mailbox.target_wait_ns / pace : ceiling;
+    if (bound > ceiling)
+        bound = ceiling;
     /* Below one batch, each message would take longer, and the bound would fall further. */
     if (bound < actor_class->batch_size)
         bound = actor_class->batch_size;
     return bound < actor_class->mailbox.capacity ? (uint32_t)bound : actor_class->mailbox.capacity;
+}
+
+uint32_t rl_adaptive_bound(const struct cell *cell)
+{
+    uint32_t bound = atomic_load_explicit(&cell->adaptive_bound, memory_order_relaxed);
+    return bound ? bound : bound_for(cell->actor_class, expected_pace(cell), UNMEASURED_BOUND);
+}
+
+/* The bound falls at once, but rises by only one for each message that is handled. An actor that is
+ * held and then runs in a burst seems quick at the end of each, and must not be believed then. */
+void rl_cell_note_pace(struct cell *cell, uint64_t sample_ns, uint64_t count)
+{
+    uint64_t pace = rl_moving_average(rl_cell_pace_ns(cell), sample_ns);
+    if (cell->actor_class->mailbox.target_wait_ns)
+        atomic_store_explicit(&cell->adaptive_bound,
+                              bound_for(cell->actor_class, pace, rl_adaptive_bound(cell) + count),
+                              memory_order_relaxed);
+    atomic_store_explicit(&cell->pace_ns, (float)pace, memory_order_relaxed);
 }
 
 /* Not at the first free place, or a sender would be held and freed once for every message. */

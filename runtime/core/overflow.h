@@ -13,6 +13,10 @@ static inline uint64_t rl_pace_of(const struct cell *cell)
                 : atomic_load_explicit(&cell->actor_class->meter->service_ns, memory_order_relaxed);
 }
 
+/* Adds a sample, over `count` messages, of how long the mailbox takes to lose one. It needs no
+ * lock. */
+void rl_cell_note_pace(struct cell *cell, uint64_t sample_ns, uint64_t count);
+
 uint32_t rl_adaptive_bound(const struct cell *cell);
 
 /* In messages, as of now. */

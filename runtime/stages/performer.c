@@ -153,8 +153,8 @@ static void note_service(const struct attempt *attempt, struct envelope *token)
                           attempt->message_count);
     int64_t finished = (int64_t)token->number;
     int64_t since = finished >= attempt->oldest_queued_at ? finished : attempt->started;
-    rl_cell_note_pace(collector,
-                      (uint64_t)(now - since) / attempt->message_count / attempt->living);
+    rl_cell_note_pace(collector, (uint64_t)(now - since) / attempt->message_count / attempt->living,
+                      attempt->message_count);
     token->number = (uint64_t)now;
     if (cell->extras)
         cell->extras->last_message_ns = now;
