@@ -2,6 +2,7 @@
 #include "journal/lmdb/folder.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -20,6 +21,7 @@
 #define NEXT_CURRENT_FILE "CURRENT.next"
 #define CURRENT_OPENING "relive store\nformat "
 #define GENERATION_PREFIX "gen-"
+#define BUILDING_PREFIX ".relive-new-"
 
 /* Beside the owner's flock, processes leave marks on the folder: shared locks of one byte, which
  * anyone can ask about without taking anything. The byte is one of these plus the process id. */
@@ -27,7 +29,8 @@
 #define HANDLE_MARKS ((off_t)1 << 30)
 
 enum {
-    CURRENT_MAX_BYTES = 256
+    CURRENT_MAX_BYTES = 256,
+    CREATION_TRIES = 16, /* a link that leads nowhere is neither absent nor there, for ever */
 };
 
 static const char *const generation_files[] = {DATA_FILE, READERS_FILE, RING_FILE};
@@ -101,7 +104,7 @@ int64_t rl_folder_owner(const struct folder *folder)
     return find_mark(folder, OWNER_MARKS, HANDLE_MARKS);
 }
 
-static relive_status take_locks(const struct folder *folder, bool owning, relive_error *error)
+static relive_status take_locks(struct folder *folder, bool owning, relive_error *error)
 {
     /* A second LMDB handle in one process would wipe the first one's table of readers. */
     relive_status status = leave_mark(folder, HANDLE_MARKS, error);
@@ -112,7 +115,8 @@ static relive_status take_locks(const struct folder *folder, bool owning, relive
                        "this process (%d) has it open already; share that handle", (int)getpid());
     if (!owning)
         return RELIVE_OK;
-    if (flock(folder->descriptor, LOCK_EX | LOCK_NB) == 0)
+    folder->owning = flock(folder->descriptor, LOCK_EX | LOCK_NB) == 0;
+    if (folder->owning)
         return leave_mark(folder, OWNER_MARKS, error);
     if (errno != EWOULDBLOCK)
         return rl_fail_errno(error, errno, "cannot lock the folder");
@@ -123,41 +127,6 @@ static relive_status take_locks(const struct folder *folder, bool owning, relive
                    "process %" PRId64 " owns it, and a store has one writer at a time; stop that "
                    "process or wait for it to end",
                    owner);
-}
-
-relive_status rl_folder_open(struct folder *folder, const char *path, relive_access access,
-                             relive_error *error)
-{
-    folder->descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder->descriptor < 0 && errno == ENOENT && access == RELIVE_CREATE) {
-        if (mkdir(path, 0700) != 0 && errno != EEXIST) {
-            if (errno == ENOENT)
-                return rl_fail(error, RELIVE_NOT_FOUND,
-                               "the folder that should hold it does not exist; create that first");
-            return rl_fail_errno(error, errno, "cannot create the folder");
-        }
-        folder->descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    }
-    if (folder->descriptor < 0 && errno == ENOENT)
-        return rl_fail(error, RELIVE_NOT_FOUND, "it does not exist; check the path");
-    if (folder->descriptor < 0 && errno == ENOTDIR)
-        return rl_fail(error, RELIVE_NOT_A_STORE,
-                       "not a Relive store: a store is a folder, and this is a file");
-    if (folder->descriptor < 0 || !realpath(path, folder->path))
-        return rl_fail_errno(error, errno, "cannot open the folder");
-    return take_locks(folder, access != RELIVE_READ, error);
-}
-
-void rl_folder_close(struct folder *folder)
-{
-    if (folder->descriptor < 0)
-        return;
-    /* Closing alone would leave the locks with any child that fork has made meanwhile. */
-    struct flock marks = {.l_type = F_UNLCK, .l_whence = SEEK_SET};
-    fcntl(folder->descriptor, F_OFD_SETLK, &marks);
-    flock(folder->descriptor, LOCK_UN);
-    close(folder->descriptor);
-    folder->descriptor = -1;
 }
 
 /* ---- Generations ---- */
@@ -265,6 +234,129 @@ uint64_t rl_folder_bytes(const struct folder *folder, uint64_t generation)
     return bytes;
 }
 
+/* ---- Opening and closing ---- */
+
+/* Removes all that creating a store makes. */
+static void undo_creation(const struct folder *folder)
+{
+    unlinkat(folder->descriptor, CURRENT_FILE, 0);
+    unlinkat(folder->descriptor, FIRST_CURRENT_FILE, 0);
+    remove_generation(folder, 1);
+}
+
+/* All who create one store choose the same folder beside it. So its lock decides between them, and
+ * each finds what a killed one left. */
+static relive_status choose_paths(const char *path, struct folder *folder,
+                                  char destination[PATH_MAX], relive_error *error)
+{
+    size_t end = strlen(path);
+    while (end && path[end - 1] == '/')
+        end--;
+    size_t start = end;
+    while (start && path[start - 1] != '/')
+        start--;
+    char given[PATH_MAX], parent[PATH_MAX];
+    snprintf(given, sizeof given, "%.*s.", (int)start, path);
+    if (!realpath(given, parent))
+        return errno == ENOENT
+                   ? rl_fail(error, RELIVE_NOT_FOUND,
+                             "the folder that should hold it does not exist; create that first")
+                   : rl_fail_errno(error, errno, "cannot create the folder");
+    const char *above = parent[1] ? parent : "";
+    if (snprintf(destination, PATH_MAX, "%s/%.*s", above, (int)(end - start), path + start) >=
+            PATH_MAX ||
+        snprintf(folder->path, PATH_MAX, "%s/" BUILDING_PREFIX "%016" PRIx64, above,
+                 rl_hash(rl_slice(path + start, end - start), 0)) >= PATH_MAX)
+        return rl_fail_errno(error, ENAMETOOLONG, "cannot create the folder");
+    return RELIVE_OK;
+}
+
+/* Succeeds with the folder closed if another creator came between, or the path is taken by now. */
+static relive_status open_beside(struct folder *folder, const char *path, relive_error *error)
+{
+    char destination[PATH_MAX];
+    struct stat held, named;
+    relive_status status = choose_paths(path, folder, destination, error);
+    if (status != RELIVE_OK || lstat(destination, &named) == 0)
+        return status;
+    bool made = mkdir(folder->path, 0700) == 0;
+    if (!made && errno != EEXIST)
+        return rl_fail_errno(error, errno, "cannot create the folder");
+    folder->descriptor = open(folder->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder->descriptor < 0 && errno == ENOENT)
+        return RELIVE_OK;
+    if (folder->descriptor < 0 || fstat(folder->descriptor, &held) != 0)
+        return rl_fail_errno(error, errno, "cannot build it in %s", folder->path);
+    status = take_locks(folder, true, error);
+    if (status != RELIVE_OK)
+        return status;
+    if (lstat(folder->path, &named) != 0 || named.st_ino != held.st_ino) {
+        rl_folder_close(folder);
+        return RELIVE_OK;
+    }
+    if (!made && held.st_uid != geteuid())
+        return rl_fail(error, RELIVE_IO,
+                       "cannot build it in %s, which is another user's; remove that", folder->path);
+    memcpy(folder->destination, destination, strlen(destination) + 1);
+    if (lstat(destination, &named) == 0)
+        rl_folder_close(folder);
+    else
+        undo_creation(folder);
+    return RELIVE_OK;
+}
+
+relive_status rl_folder_open(struct folder *folder, const char *path, relive_access access,
+                             relive_error *error)
+{
+    for (int tries = access == RELIVE_CREATE ? CREATION_TRIES : 0;; tries--) {
+        folder->descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (folder->descriptor >= 0 || errno != ENOENT || !tries)
+            break;
+        relive_status status = open_beside(folder, path, error);
+        if (status != RELIVE_OK || folder->descriptor >= 0)
+            return status;
+    }
+    if (folder->descriptor < 0 && errno == ENOENT)
+        return rl_fail(error, RELIVE_NOT_FOUND, "it does not exist; check the path");
+    if (folder->descriptor < 0 && errno == ENOTDIR)
+        return rl_fail(error, RELIVE_NOT_A_STORE,
+                       "not a Relive store: a store is a folder, and this is a file");
+    if (folder->descriptor < 0 || !realpath(path, folder->path))
+        return rl_fail_errno(error, errno, "cannot open the folder");
+    return take_locks(folder, access != RELIVE_READ, error);
+}
+
+relive_status rl_folder_put_in_place(struct folder *folder, relive_error *error)
+{
+    if (folder->destination[0]) {
+        if (renameat(AT_FDCWD, folder->path, AT_FDCWD, folder->destination) != 0)
+            return rl_fail_errno(error, errno, "cannot move the new store into its place");
+        memcpy(folder->path, folder->destination, sizeof folder->path);
+        folder->destination[0] = '\0';
+    }
+    /* A parent that cannot be read cannot be synced. */
+    int result = sync_folder_at(folder->descriptor, "..");
+    if (result != 0 && result != EACCES)
+        return rl_fail_errno(error, result, "cannot sync the folder above it");
+    return RELIVE_OK;
+}
+
+void rl_folder_close(struct folder *folder)
+{
+    if (folder->descriptor < 0)
+        return;
+    if (folder->destination[0]) {
+        undo_creation(folder);
+        rmdir(folder->path);
+    }
+    /* Closing alone would leave the locks with any child that fork has made meanwhile. */
+    struct flock marks = {.l_type = F_UNLCK, .l_whence = SEEK_SET};
+    fcntl(folder->descriptor, F_OFD_SETLK, &marks);
+    flock(folder->descriptor, LOCK_UN);
+    close(folder->descriptor);
+    *folder = (struct folder){.descriptor = -1};
+}
+
 /* ---- CURRENT ---- */
 
 static size_t print_current(const struct current *current, char text[CURRENT_MAX_BYTES])
@@ -363,10 +455,6 @@ static relive_status write_small_file(const struct folder *folder, const char *n
 
 relive_status rl_folder_begin_store(const struct folder *folder, relive_error *error)
 {
-    /* A parent that cannot be read was not written by us either. */
-    int result = sync_folder_at(folder->descriptor, "..");
-    if (result != 0 && result != EACCES)
-        return rl_fail_errno(error, result, "cannot sync the folder above it");
     return write_small_file(folder, FIRST_CURRENT_FILE, rl_slice(NULL, 0), error);
 }
 

@@ -15,7 +15,9 @@
 
 struct folder {
     int descriptor;
-    char path[PATH_MAX]; /* absolute, since the host may change its working folder */
+    bool owning;
+    char path[PATH_MAX];        /* absolute, since the host may change its working folder */
+    char destination[PATH_MAX]; /* while a new store is built beside its place; else empty */
 };
 
 /* What the file CURRENT says. */
@@ -28,9 +30,13 @@ struct path {
     char text[PATH_MAX + 64];
 };
 
-/* Locks it too, unless the access is RELIVE_READ. Close it whatever this returns. */
+/* Locks it too, unless the access is RELIVE_READ. Close it whatever this returns. Where
+ * RELIVE_CREATE finds nothing, it opens an empty folder beside the path, which closing removes
+ * unless rl_folder_put_in_place came first. */
 relive_status rl_folder_open(struct folder *folder, const char *path, relive_access access,
                              relive_error *error);
+/* Gives the folder its name, if it lacks it still, and makes that name durable. */
+relive_status rl_folder_put_in_place(struct folder *folder, relive_error *error);
 void rl_folder_close(struct folder *folder);
 /* The process that owns the store through another handle, or 0. It disturbs nobody. */
 int64_t rl_folder_owner(const struct folder *folder);

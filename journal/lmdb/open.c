@@ -175,7 +175,7 @@ static relive_status open_reader(struct store *store, relive_error *error)
     return RELIVE_OK;
 }
 
-static relive_status create_store(const struct site *site, struct generation **generation,
+static relive_status create_store(struct site *site, struct generation **generation,
                                   relive_error *error)
 {
     struct current current = {.generation = 1};
@@ -188,7 +188,9 @@ static relive_status create_store(const struct site *site, struct generation **g
         status = rl_generation_create(site, current.generation, &model, generation, error);
     if (status == RELIVE_OK)
         status = rl_generation_take_over(*generation, error);
-    return status == RELIVE_OK ? rl_folder_write_current(&site->folder, &current, error) : status;
+    if (status == RELIVE_OK)
+        status = rl_folder_write_current(&site->folder, &current, error);
+    return status == RELIVE_OK ? rl_folder_put_in_place(&site->folder, error) : status;
 }
 
 static uint64_t count_queued_turns(const struct queue *queue)
@@ -212,7 +214,11 @@ static relive_status resume_store(struct store *store, const struct current *cur
         return status;
     store->unclean = !(*generation)->state.clean;
     store->turns_taken_over = count_queued_turns(&(*generation)->queue);
-    status = rl_generation_take_over(*generation, error);
+    /* Its creator may have died before the folder's name was durable. */
+    if ((*generation)->head.epoch == 1)
+        status = rl_folder_put_in_place(&store->site.folder, error);
+    if (status == RELIVE_OK)
+        status = rl_generation_take_over(*generation, error);
     if (status == RELIVE_OK && (*generation)->index_lost)
         rl_log(&store->site.host, RELIVE_LOG_WARNING, RELIVE_DAMAGED, NULL,
                "The index of the store %s was missing, damaged or of another version, and has been "

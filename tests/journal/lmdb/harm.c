@@ -47,7 +47,7 @@ size_t count_entries(const char *folder)
     assert_non_null(listing);
     size_t count = 0;
     for (const struct dirent *entry; (entry = readdir(listing));)
-        count += entry->d_name[0] != '.';
+        count += strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
     closedir(listing);
     return count;
 }

@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -131,9 +132,26 @@ static void check_creation_can_be_redone(struct rig *rig)
     assert_int_equal(count_entries(rig->scratch.store), 2);
 }
 
+static void check_store_is_absent_or_whole(struct rig *rig)
+{
+    if (access(rig->scratch.store, F_OK) == 0) {
+        open_store(rig, RELIVE_READ);
+        assert_whole(rig);
+        close_store(rig);
+    }
+    check_creation_can_be_redone(rig);
+    assert_int_equal(count_entries(rig->scratch.folder), 1);
+}
+
+static void make_empty_folder(struct rig *rig)
+{
+    assert_int_equal(mkdir(rig->scratch.store, 0700), 0);
+}
+
 static void creation_survives_a_kill_at_every_step(void **state)
 {
-    kill_at_every_step(*state, NULL, create_and_die, check_creation_can_be_redone);
+    kill_at_every_step(*state, NULL, create_and_die, check_store_is_absent_or_whole);
+    kill_at_every_step(*state, make_empty_folder, create_and_die, check_creation_can_be_redone);
 }
 
 static void fill_store(struct rig *rig)

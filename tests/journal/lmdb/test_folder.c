@@ -44,6 +44,48 @@ static void only_create_makes_a_store_of_nothing_or_an_empty_folder(void **state
     assert_whole(rig);
 }
 
+static void create_or_join_and_commit(struct rig *rig)
+{
+    relive_error error;
+    relive_status status;
+    while (!rig->acknowledged->finished)
+        sched_yield();
+    while ((status = try_open(rig, RELIVE_CREATE, &error)) == RELIVE_OWNED)
+        sched_yield();
+    assert_status(status, RELIVE_OK, &error);
+    commit_turns(rig, 0, 2, 4);
+}
+
+static void creators_that_race_make_one_store_which_is_whole_once_it_is_seen(void **state)
+{
+    struct rig *rig = *state;
+    pid_t creators[3];
+    for (size_t i = 0; i < COUNT_OF(creators); i++)
+        creators[i] = start_child(rig, create_or_join_and_commit);
+    rig->acknowledged->finished = true;
+    while (access(rig->scratch.store, F_OK) != 0)
+        sched_yield();
+    open_store(rig, RELIVE_READ);
+    for (size_t i = 0; i < COUNT_OF(creators); i++)
+        await_child(creators[i]);
+    assert_int_equal(head_of(rig, 0, NULL), 2 * COUNT_OF(creators));
+    assert_whole(rig);
+    assert_int_equal(count_entries(rig->scratch.folder), 1);
+}
+
+static void creating_takes_a_final_slash_and_replaces_no_link(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    assert_int_equal(symlink("nowhere", rig->scratch.store), 0);
+    assert_refused(rig, RELIVE_CREATE, RELIVE_NOT_FOUND, "does not exist");
+    assert_int_equal(unlink(rig->scratch.store), 0);
+    assert_ok(rl_lmdb_open(&rig->host, file_path(rig, ""), RELIVE_CREATE, &rig->settings,
+                           &rig->backend, &error));
+    open_store(rig, RELIVE_READ);
+    assert_whole(rig);
+}
+
 static void a_file_or_a_folder_of_other_things_is_not_a_store(void **state)
 {
     struct rig *rig = *state;
@@ -241,6 +283,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(only_create_makes_a_store_of_nothing_or_an_empty_folder),
+        rig_test(creators_that_race_make_one_store_which_is_whole_once_it_is_seen),
+        rig_test(creating_takes_a_final_slash_and_replaces_no_link),
         rig_test(a_file_or_a_folder_of_other_things_is_not_a_store),
         rig_test(a_newer_format_is_refused_by_name),
         rig_test(a_store_that_lost_its_current_file_is_never_made_anew),
