@@ -6,7 +6,6 @@
 #include "cli/store.h"
 
 #include <relive/recovery.h>
-#include <string.h>
 
 struct findings {
     relive_journal *journal;
@@ -72,21 +71,13 @@ static relive_status refuse_if_ahead(void *context, const relive_snapshot *snaps
     return snapshot->seq > ((const relive_head *)context)->seq ? RELIVE_HISTORY_GONE : RELIVE_OK;
 }
 
-/* A sealed range holds its description twice. Only the journal's words tell damage to one copy from
- * a break in the chain, which has a place too, and leaves every record readable too. A problem of
- * an actor is left out, since its words hold a name that could say anything. */
-static bool is_in_spare_bytes(const relive_problem *problem)
-{
-    return !problem->actor && strstr(problem->text, "is damaged, but no record is lost");
-}
-
 /* A problem with no place in the log, of an actor that can start all the same, is with a snapshot
  * that replay can do without; unless that snapshot tells of events that the log no longer has. */
 static bool is_harmless(relive_journal *journal, const relive_problem *problem)
 {
     const char *actor = problem->actor;
     relive_head head;
-    if (problem->derived || is_in_spare_bytes(problem))
+    if (problem->derived || problem->spare)
         return true;
     return actor && problem->last_position == 0 &&
            relive_check_actor(journal, actor, NULL) == RELIVE_OK &&

@@ -213,6 +213,7 @@ typedef struct relive_problem {
     uint64_t first_position; /* both 0 where the problem has no place in the log */
     uint64_t last_position;
     bool derived; /* relive_journal_rebuild mends it, and nothing is lost */
+    bool spare;   /* in a spare copy or in bookkeeping, and no record; compacting mends it */
     const char *text;
 } relive_problem;
 

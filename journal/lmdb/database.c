@@ -9,9 +9,13 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #define MAX_GROWTH_BYTES ((size_t)1 << 30)
+/* A file system refuses writes a little before its last block is gone. */
+#define FULL_DISK_BYTES ((size_t)1 << 20)
 
 enum {
     MAX_READERS = 1022 /* with LMDB's own header, a file of 64 KB */
@@ -209,6 +213,23 @@ static int try_write(const struct database *database, write_fn *fill, void *cont
     return code;
 }
 
+/* LMDB reports a short write as EIO, like a failure of the device. */
+static int cause_of_failed_write(const struct database *database)
+{
+    int descriptor = -1;
+    struct statvfs disk;
+    struct rlimit limit;
+    struct stat file;
+    mdb_env_get_fd(database->environment, &descriptor);
+    if (fstatvfs(descriptor, &disk) == 0 && disk.f_blocks &&
+        disk.f_bavail * disk.f_frsize < FULL_DISK_BYTES)
+        return ENOSPC;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && fstat(descriptor, &file) == 0 &&
+        (rlim_t)file.st_size >= limit.rlim_cur)
+        return EFBIG;
+    return EIO;
+}
+
 relive_status rl_database_write(struct database *database, write_fn *fill, void *context,
                                 relive_error *error)
 {
@@ -220,11 +241,10 @@ relive_status rl_database_write(struct database *database, write_fn *fill, void 
         int code = try_write(database, fill, context);
         if (code == 0)
             return RELIVE_OK;
-        if (code != MDB_MAP_FULL && code != MDB_MAP_RESIZED) {
-            /* LMDB reports a short write as EIO. */
-            const char *doing = code == EIO ? "write (is the disk full?) to" : "write to";
-            return rl_database_fail(code, doing, error);
-        }
+        if (code == EIO)
+            code = cause_of_failed_write(database);
+        if (code != MDB_MAP_FULL && code != MDB_MAP_RESIZED)
+            return rl_database_fail(code, "write to", error);
         rl_database_close_gate(database);
         relive_status status = grow_map(database, error);
         rl_database_open_gate(database);

@@ -55,8 +55,11 @@ static relive_status note(struct check *check, relive_status status, struct hole
 {
     if (status != RELIVE_DAMAGED)
         return status;
-    check->problem = (relive_problem){RELIVE_DAMAGED, NULL,    place.first,
-                                      place.last,     derived, check->text.message};
+    check->problem = (relive_problem){.status = RELIVE_DAMAGED,
+                                      .first_position = place.first,
+                                      .last_position = place.last,
+                                      .derived = derived,
+                                      .text = check->text.message};
     return RELIVE_OK;
 }
 
@@ -64,6 +67,13 @@ static relive_status note_index(struct check *check, relive_status status, struc
 {
     check->index_damaged |= status == RELIVE_DAMAGED;
     return note(check, status, place, true);
+}
+
+static relive_status note_spare(struct check *check, relive_status status, struct hole place)
+{
+    relive_status noted = note(check, status, place, false);
+    check->problem.spare = status == RELIVE_DAMAGED;
+    return noted;
 }
 
 static relive_status note_log(struct check *check, relive_status status, struct hole place)
@@ -206,7 +216,7 @@ static relive_status check_range(struct check *check, struct view *view)
     check->pack_damaged = false;
     if (++check->next_part >= RANGE_FIRST_PACK && check->next_chunk == check->range_chunks)
         check->range = (struct hole){0};
-    return note(check, status, range, false);
+    return note_spare(check, status, range);
 }
 
 static relive_status check_piece(struct check *check, struct view *view)

@@ -288,6 +288,7 @@ static void note_problem(void *context, const relive_problem *problem)
     struct findings *findings = context;
     findings->problems++;
     findings->derived += problem->derived;
+    findings->spare += problem->spare;
     snprintf(findings->text, sizeof findings->text, "%s", problem->text);
 }
 

@@ -81,6 +81,7 @@ uint64_t read_whole_log(struct rig *rig, struct scan *damage);
 struct findings {
     size_t problems;
     size_t derived;
+    size_t spare;
     char text[RELIVE_ERROR_BYTES]; /* of the last */
 };
 

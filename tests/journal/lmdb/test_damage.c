@@ -33,6 +33,7 @@ static void assert_only_the_third_block_is_lost(struct rig *rig)
     struct findings findings = verify_store(rig);
     assert_int_equal(findings.problems, 1);
     assert_int_equal(findings.derived, 0);
+    assert_int_equal(findings.spare, 0);
 }
 
 static void a_damaged_or_missing_block_stops_only_those_who_need_it(void **state)

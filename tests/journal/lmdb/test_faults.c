@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,6 +17,7 @@ static struct {
     bool kills;
     bool kills_after_commit; /* once LMDB's last write of a transaction is done */
     bool refuses_direct_writes;
+    bool disk_is_full;
     long syncs;
 } fault;
 
@@ -39,6 +41,15 @@ int faulty_renameat(int from_folder, const char *from, int to_folder,
 int faulty_mkdir(const char *path, mode_t mode) __asm__("mkdir");
 int faulty_unlink(const char *path) __asm__("unlink");
 int faulty_rmdir(const char *path) __asm__("rmdir");
+int faulty_fstatvfs(int descriptor, struct statvfs *disk) __asm__("fstatvfs64");
+
+int faulty_fstatvfs(int descriptor, struct statvfs *disk)
+{
+    (void)descriptor;
+    *disk = (struct statvfs){
+        .f_frsize = 4096, .f_blocks = 9000, .f_bavail = fault.disk_is_full ? 0 : 5000};
+    return 0;
+}
 
 /* No power is cut here, so a sync need not take the disk's time. */
 int faulty_fsync(int descriptor)
@@ -453,6 +464,21 @@ static void a_full_disk_refuses_commits_and_still_serves_reads(void **state)
     check_nothing_is_lost_or_left_over(*state);
 }
 
+static void a_failed_write_blames_a_full_disk_only_if_it_is_full(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    fill_store(rig);
+    for (int full = 1; full >= 0; full--) {
+        assert_ok(rig->backend->table->reopen(rig->backend, &error));
+        fault.disk_is_full = full;
+        fault.countdown = 1;
+        assert_status(try_snapshot(rig, 4, 10, 100, &error), RELIVE_IO, &error);
+        assert_contains(error.message, full ? "No space left" : "Input/output error");
+    }
+    assert_null(strstr(error.message, "full"));
+}
+
 static void a_file_system_without_direct_writes_does_as_well(void **state)
 {
     fault.refuses_direct_writes = true;
@@ -476,6 +502,7 @@ int main(void)
         rig_test(a_batch_whose_sync_failed_is_not_seen_until_the_store_has_reopened),
         rig_test(reopening_refuses_a_ring_that_has_lost_what_this_owner_acknowledged),
         rig_test(a_full_disk_refuses_commits_and_still_serves_reads),
+        rig_test(a_failed_write_blames_a_full_disk_only_if_it_is_full),
         rig_test(a_file_system_without_direct_writes_does_as_well),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
