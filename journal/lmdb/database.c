@@ -71,6 +71,8 @@ relive_status rl_database_open(struct database *database, const char *path, enum
     relive_status status = mode == DATABASE_CREATE ? RELIVE_OK : check_file(path, error);
     if (status != RELIVE_OK)
         return status;
+    unsigned flags = MDB_NOTLS | (mode == DATABASE_READ ? MDB_RDONLY : 0) |
+                     (mode == DATABASE_READ_UNLISTED ? MDB_RDONLY | MDB_NOLOCK : 0);
     int descriptor = -1;
     int code = mdb_env_create(&database->environment);
     MDB_env *environment = database->environment;
@@ -81,8 +83,7 @@ relive_status rl_database_open(struct database *database, const char *path, enum
     if (code == 0)
         code = mdb_env_set_mapsize(environment, rl_whole_pages(map_bytes));
     if (code == 0)
-        code = mdb_env_open(environment, path, MDB_NOTLS | (mode == DATABASE_READ ? MDB_RDONLY : 0),
-                            0600);
+        code = mdb_env_open(environment, path, flags, 0600);
     if (code == 0)
         code = mdb_env_get_fd(environment, &descriptor);
     if (code == 0 && fcntl(descriptor, F_SETFD, FD_CLOEXEC) != 0)

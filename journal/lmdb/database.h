@@ -20,6 +20,7 @@ enum table_id {
 
 enum database_mode {
     DATABASE_READ,
+    DATABASE_READ_UNLISTED, /* without the table of readers, so no owner may be at work */
     DATABASE_WRITE,
     DATABASE_CREATE,
 };

@@ -122,11 +122,37 @@ static relive_status take_locks(struct folder *folder, bool owning, relive_error
         return rl_fail_errno(error, errno, "cannot lock the folder");
     int64_t owner = rl_folder_owner(folder);
     if (!owner)
-        return rl_fail(error, RELIVE_OWNED, "another process owns it; wait for that to end");
+        return rl_fail(
+            error, RELIVE_OWNED,
+            "another process owns it, or reads it without the right to write " READERS_FILE
+            "; wait for that to end");
     return rl_fail(error, RELIVE_OWNED,
                    "process %" PRId64 " owns it, and a store has one writer at a time; stop that "
                    "process or wait for it to end",
                    owner);
+}
+
+bool rl_folder_is_read_only(const struct folder *folder, uint64_t generation)
+{
+    struct path path = rl_folder_path(folder, generation, READERS_FILE);
+    int result = faccessat(AT_FDCWD, path.text, W_OK, AT_EACCESS);
+    if (result != 0 && errno == ENOENT) {
+        path = rl_folder_path(folder, generation, "");
+        result = faccessat(AT_FDCWD, path.text, W_OK, AT_EACCESS);
+    }
+    return result != 0 && (errno == EACCES || errno == EROFS || errno == EPERM);
+}
+
+relive_status rl_folder_keep_owners_out(const struct folder *folder, relive_error *error)
+{
+    if (folder->owning || flock(folder->descriptor, LOCK_SH | LOCK_NB) == 0)
+        return RELIVE_OK;
+    if (errno != EWOULDBLOCK)
+        return rl_fail_errno(error, errno, "cannot lock the folder");
+    return rl_fail(error, RELIVE_OWNED,
+                   "process %" PRId64 " owns it, and reading beside an owner needs the right to "
+                   "write " READERS_FILE "; get that right, or wait for the owner to end",
+                   rl_folder_owner(folder));
 }
 
 /* ---- Generations ---- */

@@ -40,6 +40,11 @@ relive_status rl_folder_put_in_place(struct folder *folder, relive_error *error)
 void rl_folder_close(struct folder *folder);
 /* The process that owns the store through another handle, or 0. It disturbs nobody. */
 int64_t rl_folder_owner(const struct folder *folder);
+/* Whether this process may not write the generation's table of readers, by which an owner knows
+ * what pages to leave alone. */
+bool rl_folder_is_read_only(const struct folder *folder, uint64_t generation);
+/* For such a reader: until the folder is closed, nobody else can own the store. */
+relive_status rl_folder_keep_owners_out(const struct folder *folder, relive_error *error);
 
 /* RELIVE_NOT_FOUND if a store may be made here: the folder is empty, or making one was cut short.
  */

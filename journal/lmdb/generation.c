@@ -58,8 +58,13 @@ static relive_status open_database(struct generation *generation, enum database_
     const struct site *site = generation->site;
     struct database *database = &generation->database;
     struct path path = rl_folder_path(&site->folder, generation->number, "");
-    relive_status status =
-        rl_database_open(database, path.text, mode, site->settings.first_map_bytes, error);
+    relive_status status = RELIVE_OK;
+    if (mode == DATABASE_READ && rl_folder_is_read_only(&site->folder, generation->number)) {
+        mode = DATABASE_READ_UNLISTED;
+        status = rl_folder_keep_owners_out(&site->folder, error);
+    }
+    if (status == RELIVE_OK)
+        status = rl_database_open(database, path.text, mode, site->settings.first_map_bytes, error);
     if (status == RELIVE_OK)
         status = rl_database_check_length(database, site->host.allocator, error);
     if (status == RELIVE_OK)

@@ -237,6 +237,73 @@ static void reading_changes_nothing(void **state)
     assert_int_equal(fingerprint(rig), before);
 }
 
+/* Root may write anything, so it becomes another user meanwhile. */
+static relive_status try_open_read_only(struct rig *rig, relive_error *error)
+{
+    const char *names[] = {
+        "..", "", FIRST, "CURRENT", FIRST "/data.mdb", FIRST "/ring", FIRST "/lock.mdb"};
+    uid_t user = geteuid();
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        chmod(file_path(rig, names[i]), 0555);
+    bool is_limited = user != 0 || seteuid(65534) == 0;
+    relive_status status = try_open(rig, RELIVE_READ, error);
+    assert_int_equal(seteuid(user), 0);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        chmod(file_path(rig, names[i]), 0700);
+    if (!is_limited)
+        skip();
+    return status;
+}
+
+static void commit_without_closing(struct rig *rig)
+{
+    open_store(rig, RELIVE_CREATE);
+    commit_turns(rig, 0, 10, 50);
+}
+
+static void fail_to_own(struct rig *rig)
+{
+    relive_error error;
+    assert_status(try_open(rig, RELIVE_WRITE, &error), RELIVE_OWNED, &error);
+    assert_contains(error.message, "without the right to write");
+}
+
+static void a_read_only_store_is_read_whole_and_keeps_owners_out_meanwhile(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    run_and_kill(rig, commit_without_closing);
+    assert_ok(try_open_read_only(rig, &error));
+    assert_whole(rig);
+    close_store(rig);
+
+    assert_int_equal(unlink(file_path(rig, FIRST "/lock.mdb")), 0);
+    assert_ok(try_open_read_only(rig, &error));
+    assert_whole(rig);
+    assert_int_equal(count_entries(file_path(rig, FIRST)), 2);
+    /* The rig would close the handle before it forks. */
+    struct backend *reader = rig->backend;
+    rig->backend = NULL;
+    run_and_kill(rig, fail_to_own);
+    rig->backend = reader;
+    open_store(rig, RELIVE_WRITE);
+}
+
+static void a_read_only_store_is_not_read_beside_an_owner(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    make_closed_store(rig);
+    pid_t owner = start_child(rig, own_until_killed);
+    while (!rig->acknowledged->finished)
+        sched_yield();
+    relive_status status = try_open_read_only(rig, &error);
+    kill(owner, SIGKILL);
+    await_child(owner);
+    assert_status(status, RELIVE_OWNED, &error);
+    assert_contains(error.message, "right to write lock.mdb");
+}
+
 static void the_files_are_private_and_no_descriptor_survives_exec(void **state)
 {
     struct rig *rig = *state;
@@ -294,6 +361,8 @@ int main(void)
         rig_test(a_second_owner_is_refused_and_a_reader_names_the_first),
         rig_test(a_second_open_in_one_process_is_refused_under_any_name),
         rig_test(reading_changes_nothing),
+        rig_test(a_read_only_store_is_read_whole_and_keeps_owners_out_meanwhile),
+        rig_test(a_read_only_store_is_not_read_beside_an_owner),
         rig_test(the_files_are_private_and_no_descriptor_survives_exec),
         rig_test(settings_out_of_bounds_are_refused_before_anything_is_made),
     };
