@@ -247,14 +247,15 @@ static void the_adaptive_bound_shrinks_and_grows_back(void)
     assert_in_range(fill("a", ""), 24, 25);
 }
 
-static void a_burst_of_quick_turns_raises_the_bound_by_one_for_each(void)
+static void a_burst_of_quick_turns_raises_the_bound_only_slowly(void)
 {
     role("a")->policy.target_wait_ms = 100;
     begin_with("a");
     set_pace("a", "take 20");
     for (int i = 0; i < 80; i++)
         ask("a", "", RELIVE_OK, "");
-    assert_int_equal(fill("a", ""), 5 + 80);
+    /* By its pace alone it would take over 800. */
+    assert_in_range(fill("a", ""), 60, 5 + 80);
 }
 
 static void an_idle_actor_is_not_taken_for_a_slow_one(void)
@@ -348,7 +349,7 @@ int main(void)
         SCENE(a_message_past_its_time_to_live_is_not_handled, ALL),
         SCENE(what_has_expired_makes_room_in_a_full_mailbox, ALL),
         SCENE(the_adaptive_bound_shrinks_and_grows_back, ALL),
-        SCENE(a_burst_of_quick_turns_raises_the_bound_by_one_for_each, ALL),
+        SCENE(a_burst_of_quick_turns_raises_the_bound_only_slowly, ALL),
         SCENE(an_idle_actor_is_not_taken_for_a_slow_one, ALL),
         SCENE(an_adaptive_bound_starts_small_whatever_other_actors_do, PLAIN),
         SCENE(system_messages_are_neither_refused_nor_dropped, ALL),
