@@ -81,11 +81,18 @@ static bool pull(struct attempt *attempt, struct envelope *token)
 static void forward_twin(relive_turn *turn, struct envelope *twin)
 {
     const char *name = turn->forward_name;
-    twin->to_name = name ? rl_copy_text(turn->system->host.allocator, name, strlen(name)) : NULL;
-    if (name && !twin->to_name) {
+    struct envelope *content =
+        turn->forward_content ? rl_envelope_copy(turn->forward_content, NULL) : NULL;
+    bool is_ready = content || !turn->forward_content;
+    twin->to_name =
+        name && is_ready ? rl_copy_text(turn->system->host.allocator, name, strlen(name)) : NULL;
+    if (!is_ready || (name && !twin->to_name)) {
+        rl_envelope_free(content);
         rl_dead_letter(turn->courier, twin, RELIVE_NO_MEMORY, "out of memory to forward it");
         return;
     }
+    if (content)
+        rl_envelope_rewrite(twin, content);
     rl_count(turn->courier, COUNT_HANDLED);
     twin->origin = rl_cell_ref(turn->cell);
     twin->to = turn->forward_ref;

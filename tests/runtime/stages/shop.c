@@ -68,6 +68,9 @@ static void do_job(relive_turn *turn, const relive_message *message)
     const relive_ref *next = relive_argument(turn);
     if (after(message, " pass") && next->id)
         relive_forward(turn, relive_to(*next));
+    const relive_raw result = job("result");
+    if (after(message, " convert"))
+        relive_forward_as(turn, relive_to(*next), &result.base);
     if (after(message, " name"))
         relive_forward(turn, relive_to_name("nobody/1"));
     if (after(message, " quit"))

@@ -4,7 +4,7 @@
  * it reject, unhandled            that verdict      fail, fatal  fail while `failures_left` lasts
  *   pass    forward to the stage's `next`          name    forward to a durable name
  *   quit    the performer stops                    slow    it takes 10 ms
- *   keep    try to defer and to stash it
+ *   keep    try to defer and to stash it           convert forward it as the job "result"
  *
  * Before any of that, a performer replies with the job's name. */
 #ifndef RELIVE_TESTS_RUNTIME_STAGES_SHOP_H

@@ -256,6 +256,17 @@ static void stages_chain_and_twins_travel_on(void **state)
     expect_answer(RELIVE_INVALID, "nobody/1");
 }
 
+static void twins_travel_on_with_the_payload_that_their_leader_is_given(void **state)
+{
+    (void)state;
+    shop_spawn("first", shop_listener());
+    submit("a k=1 convert");
+    submit("b k=1");
+    tell_from((relive_ref){0}, "c k=1");
+    expect_heard("result result result ");
+    expect_answers(2, RELIVE_OK);
+}
+
 static void what_cannot_be_described_is_a_dead_letter(void **state)
 {
     struct rig *rig = *state;
@@ -334,6 +345,7 @@ int main(void)
         SHOP_TEST(twins_share_a_type_a_group_and_their_highest_priority),
         SHOP_TEST(a_request_does_not_merge_with_one_that_is_being_performed),
         SHOP_TEST(stages_chain_and_twins_travel_on),
+        SHOP_TEST(twins_travel_on_with_the_payload_that_their_leader_is_given),
         SHOP_TEST(what_cannot_be_described_is_a_dead_letter),
         SHOP_TEST(senseless_settings_are_refused_by_name),
     };

@@ -252,6 +252,8 @@ static bool run_with_failure(long allocation)
         "d k=2",
         "e k=3 pass",
         "f k=3",
+        "l k=6 convert",
+        "m k=6",
         "g k=4 g=y name",
         "h k=4 g=y",
         "i reject",
