@@ -53,7 +53,10 @@ struct stage_hooks {
     void (*end)(struct courier *courier, struct cell *cell);
     /* A collector's, after any order, if it is running. */
     void (*look)(relive_turn *turn);
-    /* A collector's, from any thread, with the cell's lock held: gives up the oldest message that
+    /* A collector's, from any thread, with the cell's lock held: a message has found no room, or
+     * its sender is about to wait for some. */
+    void (*note_full_locked)(struct courier *courier, struct cell *cell);
+    /* The same: gives up the oldest message that
      * it has taken, if that has expired or the policy drops it. Else NULL. */
     struct envelope *(*evict_locked)(struct courier *courier, struct cell *cell, int64_t now);
 };
@@ -103,6 +106,11 @@ struct actor_class {
     void (*release)(void *context);
     relive_supervision supervision;
 };
+
+static inline bool rl_is_collector(const struct cell *cell)
+{
+    return cell->actor_class->stage_hooks && cell->actor_class->stage_hooks->is_collector;
+}
 
 /* The plain classes of a system, each kept once, so that an actor costs only a pointer. */
 struct classes {

@@ -97,6 +97,10 @@ static bool will_release(relive_system *system, relive_ref receiver)
     /* A message can be too large for a mailbox that has drained, but never for an empty one. */
     bool will = !cell->closed && cell->mail_count != 0;
     cell->has_held_senders |= will;
+    if (will && rl_is_collector(cell)) {
+        struct courier courier = rl_courier(system);
+        cell->actor_class->stage_hooks->note_full_locked(&courier, cell);
+    }
     pthread_mutex_unlock(&cell->lock);
     return will;
 }

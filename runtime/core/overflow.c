@@ -185,9 +185,10 @@ static void make_room_locked(struct courier *courier, struct cell *cell,
     const struct actor_class *actor_class = cell->actor_class;
     int64_t now =
         actor_class->mailbox.time_to_live_ns ? rl_monotonic_ns(&courier->system->host) : 0;
-    const struct stage_hooks *hooks = actor_class->stage_hooks;
-    for (struct envelope *oldest; hooks && hooks->is_collector &&
-                                  !rl_mailbox_fits(cell, envelope) &&
+    const struct stage_hooks *hooks = rl_is_collector(cell) ? actor_class->stage_hooks : NULL;
+    if (hooks)
+        hooks->note_full_locked(courier, cell);
+    for (struct envelope *oldest; hooks && !rl_mailbox_fits(cell, envelope) &&
                                   (oldest = hooks->evict_locked(courier, cell, now));)
         rl_queue_push(rl_has_expired(actor_class, oldest, now) ? expired : dropped, oldest);
     struct envelope_queue kept = {0};

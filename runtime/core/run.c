@@ -40,11 +40,6 @@ static bool is_used_up(const relive_system *system, const struct share *share)
                                   rl_monotonic_ns(&system->host) >= share->deadline);
 }
 
-static bool is_collector(const struct cell *cell)
-{
-    return cell->actor_class->stage_hooks && cell->actor_class->stage_hooks->is_collector;
-}
-
 /* One piece of work. With PACE_IDLE the cell is no longer scheduled. */
 static enum pace step(struct worker *worker, struct cell *cell, struct share *share)
 {
@@ -58,7 +53,7 @@ static enum pace step(struct worker *worker, struct cell *cell, struct share *sh
         pthread_mutex_unlock(&cell->lock);
         share->is_waiting = false;
         rl_lifecycle_obey(turn, orders, cause);
-        if (cell->phase == PHASE_RUNNING && is_collector(cell))
+        if (cell->phase == PHASE_RUNNING && rl_is_collector(cell))
             cell->actor_class->stage_hooks->look(turn);
         return PACE_DONE;
     }
@@ -75,8 +70,8 @@ static enum pace step(struct worker *worker, struct cell *cell, struct share *sh
     bool is_running = cell->phase == PHASE_RUNNING;
     struct envelope *envelope = NULL;
     if (is_running && !cell->reports)
-        envelope = is_collector(cell) ? rl_queue_pop(&cell->mail)
-                                      : rl_mailbox_pop_locked(turn->courier, cell);
+        envelope = rl_is_collector(cell) ? rl_queue_pop(&cell->mail)
+                                         : rl_mailbox_pop_locked(turn->courier, cell);
     rl_mailbox_unlock_after_taking(turn->system, cell);
 
     rl_worker_note_progress(worker);

@@ -20,8 +20,9 @@ bool rl_stage_is_due_locked(relive_system *system, const struct cell *collector,
     struct backlog *backlog = &stage->backlog;
     bool waits = stage->max_age_ns && !rl_stage_is_draining_locked(system, stage);
     rl_backlog_ripen(backlog, waits ? now - stage->max_age_ns : DEADLINE_NEVER);
-    /* A full queue lets in nothing that could fill a batch. */
-    if (!rl_backlog_is_due(backlog) && collector->mail_count >= rl_mailbox_bound(collector))
+    /* A full queue lets in nothing that could fill a batch, and those it holds send nothing. */
+    if (!rl_backlog_is_due(backlog) && (stage->was_full || collector->has_held_senders ||
+                                        collector->mail_count >= rl_mailbox_bound(collector)))
         rl_backlog_ripen(backlog, rl_backlog_young_since(backlog));
     return rl_backlog_is_due(backlog);
 }
@@ -31,6 +32,18 @@ struct envelope *rl_stage_take_oldest_locked(struct courier *courier, struct cel
     struct envelope *envelope = rl_backlog_take_oldest(&rl_stage_of(collector)->backlog);
     rl_mailbox_count_out(courier, collector, envelope);
     return envelope;
+}
+
+/* The count alone does not show a queue that is full in bytes. Busy performers see this when they
+ * next pull. */
+static void note_full_locked(struct courier *courier, struct cell *cell)
+{
+    struct stage *stage = rl_stage_of(cell);
+    if (!stage)
+        return;
+    stage->was_full = true;
+    if (stage->idle.first)
+        rl_order_locked(courier, cell, ORDER_LOOK);
 }
 
 static struct envelope *evict_locked(struct courier *courier, struct cell *cell, int64_t now)
@@ -223,5 +236,9 @@ static void end(struct courier *courier, struct cell *cell)
     rl_release(courier->system->host.allocator, stage);
 }
 
-const struct stage_hooks rl_collector_hooks = {
-    .is_collector = true, .handle = handle, .end = end, .look = look, .evict_locked = evict_locked};
+const struct stage_hooks rl_collector_hooks = {.is_collector = true,
+                                               .handle = handle,
+                                               .end = end,
+                                               .look = look,
+                                               .note_full_locked = note_full_locked,
+                                               .evict_locked = evict_locked};

@@ -38,6 +38,7 @@ static void take_batch_locked(struct attempt *attempt, size_t limit)
     attempt->batch = rl_backlog_take(&stage->backlog, limit);
     attempt->living = stage->living;
     stage->batches_out++;
+    stage->was_full = false;
     for (struct request *leader = attempt->batch.first; leader; leader = leader->next_in_batch) {
         if (leader->envelope->queued_at < attempt->oldest_queued_at)
             attempt->oldest_queued_at = leader->envelope->queued_at;

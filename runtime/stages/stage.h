@@ -28,6 +28,7 @@ struct stage {
     struct envelope_queue idle; /* tokens */
     uint32_t living;            /* performers */
     uint32_t batches_out;
+    bool was_full;     /* for some message, since the last batch was taken */
     bool is_finishing; /* a stop or a kill waits at the front of the mailbox for the queue to empty
                         */
 

@@ -60,6 +60,34 @@ static void a_full_stage_does_not_wait_for_a_batch_to_fill(void **state)
     expect_batches("a c|");
 }
 
+static void a_stage_that_is_full_in_bytes_does_not_wait_either(void **state)
+{
+    (void)state;
+    shop.policy.max_bytes = 16;
+    shop.stage.max_age_ms = 50;
+    shop_open();
+    submit("a 23456789");
+    expect_batches("");
+    assert_int_equal(offer("b 23456789", NULL), RELIVE_OVERLOADED);
+    expect_batches("a|");
+    submit("b 23456789");
+    expect_batches("");
+}
+
+static void no_batch_waits_for_its_age_while_a_sender_is_held(void **state)
+{
+    struct rig *rig = *state;
+    shop.policy.when_full = RELIVE_HOLD;
+    shop.stage.mailbox_capacity = 8;
+    shop.stage.max_age_ms = 60000;
+    shop_open();
+    int64_t before = rig->manual.now_ns;
+    for (char text[] = "x g=a"; text[4] <= 'i'; text[4]++)
+        tell_from((relive_ref){0}, text);
+    assert_int_equal(rig->manual.now_ns, before);
+    assert_int_equal(shop_depth(), 1); /* the last waits again */
+}
+
 static void a_thread_is_held_until_a_performer_takes_a_batch(void **state)
 {
     struct rig *rig = *state;
@@ -223,6 +251,8 @@ int main(void)
         SHOP_TEST(a_full_stage_refuses_and_says_when_to_try_again),
         SHOP_TEST(the_bound_in_bytes_covers_the_queue),
         SHOP_TEST(a_full_stage_does_not_wait_for_a_batch_to_fill),
+        SHOP_TEST(a_stage_that_is_full_in_bytes_does_not_wait_either),
+        SHOP_TEST(no_batch_waits_for_its_age_while_a_sender_is_held),
         SHOP_TEST(a_thread_is_held_until_a_performer_takes_a_batch),
         SHOP_TEST(the_oldest_is_dropped_and_its_twin_takes_its_place),
         SHOP_TEST(the_newest_is_dropped),
