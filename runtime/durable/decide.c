@@ -3,9 +3,10 @@
 #include "base/error.h"
 #include "runtime/durable/actor.h"
 
+/* Stages and routers keep other things in that field. */
 static struct durable *durable_of(const relive_turn *turn)
 {
-    return rl_turn_is_live(turn) ? turn->cell->durable : NULL;
+    return rl_turn_is_live(turn) && turn->cell->actor_class->extension ? turn->cell->durable : NULL;
 }
 
 uint64_t relive_seq(const relive_turn *turn)
@@ -73,7 +74,7 @@ static relive_status check_can_save(relive_turn *turn, const char *call)
 {
     if (!rl_turn_is_live(turn))
         return RELIVE_MISUSE;
-    if (turn->cell->durable && rl_model_can_save(&rl_kind_of_cell(turn->cell)->model))
+    if (durable_of(turn) && rl_model_can_save(&rl_kind_of_cell(turn->cell)->model))
         return RELIVE_OK;
     return rl_turn_break(turn, rl_fail(&turn->error, RELIVE_MISUSE,
                                        "%s needs a durable actor whose state can be saved", call));
