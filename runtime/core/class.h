@@ -49,8 +49,6 @@ struct stage_hooks {
     bool is_collector; /* else its parent is, and waits for whatever it waits for */
     /* In place of rl_handle. */
     enum pace (*handle)(struct worker *worker, struct envelope *envelope, uint32_t *turns_left);
-    /* Its last callback has run, and its mailbox is about to close. */
-    void (*end)(struct courier *courier, struct cell *cell);
     /* A collector's, after any order, if it is running. */
     void (*look)(relive_turn *turn);
     /* A collector's, from any thread, with the cell's lock held: a message has found no room, or
@@ -71,8 +69,9 @@ struct routing {
     void (*foresee)(struct cell *cell, struct envelope *envelope);
 };
 
-/* Runs once the mailbox has closed, even if the actor never started. Its parent is still there. */
-typedef void ended_fn(struct courier *courier, struct cell *cell);
+/* Runs when the mailbox is about to close, even if the actor never started. Its children are gone,
+ * and its parent is still there. */
+typedef void ending_fn(struct courier *courier, struct cell *cell);
 
 struct mailbox_rules {
     uint32_t capacity;
@@ -89,7 +88,7 @@ struct actor_class {
     const struct actor_extension *extension; /* NULL for plain actors */
     const struct stage_hooks *stage_hooks;   /* NULL outside stages */
     const struct routing *routing;           /* NULL but for routers */
-    ended_fn *ended;                         /* or NULL */
+    ending_fn *ending;                       /* or NULL */
     relive_receive_fn *receive;
     size_t context_size;
     struct mailbox_rules mailbox;

@@ -68,7 +68,7 @@ void rl_anchor_release(struct anchor *anchor)
         rl_release(anchor->allocator, anchor);
 }
 
-static relive_status receive_nothing(relive_turn *turn, void *state, const relive_message *message)
+relive_status rl_receive_nothing(relive_turn *turn, void *state, const relive_message *message)
 {
     (void)state;
     (void)message;
@@ -79,7 +79,7 @@ relive_status rl_core_add_guardian(relive_system *system, const char *name,
                                    const relive_supervision *supervision, relive_ref *guardian,
                                    relive_error *error)
 {
-    const relive_props props = {RELIVE_PROPS_INIT, .receive = receive_nothing,
+    const relive_props props = {RELIVE_PROPS_INIT, .receive = rl_receive_nothing,
                                 .supervision = supervision,
                                 .dispatcher = system->pools.for_guardians};
     struct birth birth = {.name = rl_slice_of(name)};

@@ -78,6 +78,9 @@ relive_status rl_core_init(relive_system *system, const struct host *host,
 /* Once every actor has ended, and the workers are idle. */
 void rl_core_free(relive_system *system);
 
+/* For the library's own actors, which leave unhandled whatever gets as far as a handler. */
+relive_receive_fn rl_receive_nothing;
+
 /* An actor without a parent, which only supervises. `name` is static. */
 relive_status rl_core_add_guardian(relive_system *system, const char *name,
                                    const relive_supervision *supervision, relive_ref *guardian,

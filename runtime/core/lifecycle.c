@@ -357,16 +357,14 @@ static enum pace end(relive_turn *turn)
         return PACE_PARK;
     if (actor_class->extension)
         actor_class->extension->end(cell);
-    if (actor_class->stage_hooks)
-        actor_class->stage_hooks->end(turn->courier, cell);
     free_extras(turn);
     rl_pool_leave(turn->system, cell);
     /* Whoever hears that it has stopped can use its name at once. */
     if (!actor_class->lingers)
         rl_name_release(&turn->system->names, cell);
+    if (actor_class->ending)
+        actor_class->ending(turn->courier, cell);
     rl_mailbox_close(turn->courier, cell);
-    if (actor_class->ended)
-        actor_class->ended(turn->courier, cell);
     rl_courier_flush(turn->courier);
     if (actor_class->lingers)
         rl_watch_notify(turn->courier, rl_watch_detach(cell));

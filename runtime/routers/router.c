@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "runtime/core/mailbox.h"
 #include "runtime/core/send.h"
 #include "runtime/core/spawn.h"
 
@@ -19,14 +20,6 @@ void rl_router_release(struct router *router)
 
 /* ---- The router as an actor ---- */
 
-/* Mail never gets here; only what a decider has set up on the router's turn can. */
-static relive_status receive(relive_turn *turn, void *state, const relive_message *message)
-{
-    (void)state;
-    (void)message;
-    return relive_unhandled(turn);
-}
-
 /* Children that this does not stop are restarted, and keep their references and their mail. */
 static relive_status keep_copies(relive_turn *turn, void *state, const relive_failure *failure,
                                  const relive_message *message)
@@ -39,14 +32,15 @@ static relive_status keep_copies(relive_turn *turn, void *state, const relive_fa
 }
 
 /* In these two there is no table if the spawn failed. */
-static void router_ended(struct courier *courier, struct cell *cell)
+static void router_ending(struct courier *courier, struct cell *cell)
 {
-    (void)courier;
+    /* First, so that no sender finds the table. */
+    rl_mailbox_close(courier, cell);
     if (cell->durable)
         rl_router_release(cell->durable);
 }
 
-static void copy_ended(struct courier *courier, struct cell *cell)
+static void copy_ending(struct courier *courier, struct cell *cell)
 {
     struct router *router = cell->parent->durable;
     if (!router)
@@ -103,12 +97,13 @@ static relive_status check_copies(const struct actor_class *actor_class, uint32_
 }
 
 static relive_status add_hooks(relive_system *system, struct birth *birth,
-                               const struct routing *routing, ended_fn *ended, relive_error *error)
+                               const struct routing *routing, ending_fn *ending,
+                               relive_error *error)
 {
     struct actor_class wanted;
     memcpy(&wanted, birth->actor_class, sizeof wanted); /* with its padding */
     wanted.routing = routing;
-    wanted.ended = ended;
+    wanted.ending = ending;
     return rl_class_keep(system, &wanted, &birth->actor_class, error);
 }
 
@@ -120,8 +115,8 @@ static relive_status make_plan(relive_system *system, const relive_router *given
     if (status != RELIVE_OK)
         return status;
     /* With the guardians, so that no dispatcher which is blocked holds up its decisions. */
-    const relive_props own = {RELIVE_PROPS_INIT, .receive = receive, .pre_restart = keep_copies,
-                              .supervision = plan->settings.supervision,
+    const relive_props own = {RELIVE_PROPS_INIT, .receive = rl_receive_nothing,
+                              .pre_restart = keep_copies, .supervision = plan->settings.supervision,
                               .dispatcher = system->pools.for_guardians};
     plan->settings.supervision = NULL;
     status = rl_birth_plan(system, &own, options, &plan->router, error);
@@ -131,8 +126,8 @@ static relive_status make_plan(relive_system *system, const relive_router *given
     if (status == RELIVE_OK)
         status = check_copies(plan->copy.actor_class, plan->settings.copies, error);
     if (status == RELIVE_OK)
-        status = add_hooks(system, &plan->router, rl_router_routing(), router_ended, error);
-    return status == RELIVE_OK ? add_hooks(system, &plan->copy, NULL, copy_ended, error) : status;
+        status = add_hooks(system, &plan->router, rl_router_routing(), router_ending, error);
+    return status == RELIVE_OK ? add_hooks(system, &plan->copy, NULL, copy_ending, error) : status;
 }
 
 /* ---- Spawning ---- */

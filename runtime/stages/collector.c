@@ -221,7 +221,7 @@ relive_status rl_collector_start(relive_turn *turn, void *state)
 }
 
 /* The queue goes back into the mailbox, where it still counts, to share the fate of other mail. */
-static void end(struct courier *courier, struct cell *cell)
+void rl_collector_ending(struct courier *courier, struct cell *cell)
 {
     struct stage *stage = rl_stage_of(cell);
     struct envelope_queue left = {0};
@@ -238,7 +238,6 @@ static void end(struct courier *courier, struct cell *cell)
 
 const struct stage_hooks rl_collector_hooks = {.is_collector = true,
                                                .handle = handle,
-                                               .end = end,
                                                .look = look,
                                                .note_full_locked = note_full_locked,
                                                .evict_locked = evict_locked};

@@ -304,7 +304,7 @@ relive_status rl_performer_spawn(relive_turn *turn, uint32_t number)
     return status;
 }
 
-static void end(struct courier *courier, struct cell *cell)
+void rl_performer_ending(struct courier *courier, struct cell *cell)
 {
     struct cell *collector = cell->parent;
     struct stage *stage = rl_stage_of(collector);
@@ -322,4 +322,4 @@ static void end(struct courier *courier, struct cell *cell)
     pthread_mutex_unlock(&collector->lock);
 }
 
-const struct stage_hooks rl_performer_hooks = {.handle = handle, .end = end};
+const struct stage_hooks rl_performer_hooks = {.handle = handle};

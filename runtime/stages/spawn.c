@@ -74,21 +74,13 @@ static relive_status read_settings(struct settings *settings, const relive_stage
     return status == RELIVE_OK ? refuse(fault_in(settings), error) : status;
 }
 
-/* Mail never comes here; only what the library itself sends, such as a dead letter. */
-static relive_status receive_other(relive_turn *turn, void *state, const relive_message *message)
-{
-    (void)state;
-    (void)message;
-    return relive_unhandled(turn);
-}
-
 /* The two classes share one meter, which is that of the performers' dispatcher. */
 static relive_status make_classes(relive_system *system, const struct settings *settings,
                                   struct stage *stage, struct actor_class *collector,
                                   relive_error *error)
 {
     const relive_props props = {RELIVE_PROPS_INIT,
-                                .receive = receive_other,
+                                .receive = rl_receive_nothing,
                                 .pre_start = rl_collector_start,
                                 .supervision = settings->stage.supervision,
                                 .mailbox_capacity = settings->stage.mailbox_capacity,
@@ -110,7 +102,9 @@ static relive_status make_classes(relive_system *system, const struct settings *
     /* Which is also the least that an adaptive bound shrinks to. */
     collector->batch_size = performer.batch_size < capacity ? performer.batch_size : capacity;
     collector->stage_hooks = &rl_collector_hooks;
+    collector->ending = rl_collector_ending;
     performer.stage_hooks = &rl_performer_hooks;
+    performer.ending = rl_performer_ending;
     return rl_class_keep(system, &performer, &stage->performer_class, error);
 }
 

@@ -44,6 +44,8 @@ static inline struct stage *rl_stage_of(const struct cell *collector)
 
 extern const struct stage_hooks rl_collector_hooks;
 extern const struct stage_hooks rl_performer_hooks;
+ending_fn rl_collector_ending;
+ending_fn rl_performer_ending;
 
 /* The collector's pre_start. */
 relive_hook_fn rl_collector_start;
