@@ -29,7 +29,8 @@ static void on_log(void *context, const relive_log_entry *entry)
 relive_status store_try_open(const struct invocation *call, relive_access access,
                              relive_journal **journal, relive_error *error)
 {
-    relive_journal_options options = {RELIVE_JOURNAL_OPTIONS_INIT, .log = on_log};
+    relive_journal_options options = {RELIVE_JOURNAL_OPTIONS_INIT, .log = on_log,
+                                      .check_pages = call->verb->checks_pages};
     *journal = NULL;
     return relive_journal_open(call->store, access, &options, journal, error);
 }

@@ -40,6 +40,7 @@ struct verb {
     const char *example;
     const struct verb_flag *flags; /* ends in FLAG_NONE; --json and --help go without saying */
     bool advises_on_damage;        /* it says what to do next; others point to `verify` */
+    bool checks_pages;             /* see relive_journal_options */
     /* Failures go to report.h, which makes the exit code of them. */
     void (*run)(const struct invocation *call);
 };

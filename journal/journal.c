@@ -107,7 +107,8 @@ relive_status rl_journal_open_on(const struct host *host, const char *store, rel
     if (status != RELIVE_OK)
         return status;
     struct lmdb_settings settings = {.ring_bytes = chosen.ring_bytes,
-                                     .index_run_entries = chosen.index_run_entries};
+                                     .index_run_entries = chosen.index_run_entries,
+                                     .check_pages = chosen.check_pages};
     struct backend *backend;
     status = rl_lmdb_open(&logging, store, access, &settings, &backend, error);
     if (status != RELIVE_OK)

@@ -63,5 +63,6 @@ const struct verb compact_verb = {
                "A kill at any point leaves the store whole.",
     .example = "relive compact bank.db",
     .flags = flags,
+    .checks_pages = true,
     .run = run,
 };

@@ -126,7 +126,8 @@ static relive_status recover(const struct invocation *call, struct findings *fin
                              relive_error *error)
 {
     /* Damage that is mended here must not make the exit code 3, so the log only prints. */
-    relive_journal_options options = {RELIVE_JOURNAL_OPTIONS_INIT, .log = report_log};
+    relive_journal_options options = {RELIVE_JOURNAL_OPTIONS_INIT, .log = report_log,
+                                      .check_pages = true};
     relive_status status =
         relive_journal_open(call->store, RELIVE_WRITE, &options, &findings->journal, error);
     if (status != RELIVE_OK)

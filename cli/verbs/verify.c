@@ -108,5 +108,6 @@ const struct verb verify_verb = {
     .example = "relive verify bank.db --plugin bank.so",
     .flags = flags,
     .advises_on_damage = true,
+    .checks_pages = true,
     .run = run,
 };

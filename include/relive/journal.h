@@ -32,6 +32,10 @@ typedef struct relive_journal_options {
     size_t ring_bytes;            /* the commit ring of a new store; 16 MB, at least 64 KB */
     size_t max_uncommitted_bytes; /* past this, turns wait for the disk; 8 MB */
     size_t index_run_entries;     /* index entries kept in memory before they are written; 256 K */
+    /* For a store that may be damaged: opening first walks the structure of the whole data file.
+     * An owner that finds it broken copies the store into new files, or refuses if that would lose
+     * an event. */
+    bool check_pages;
 } relive_journal_options;
 #define RELIVE_JOURNAL_OPTIONS_INIT .size = sizeof(relive_journal_options)
 

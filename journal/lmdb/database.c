@@ -23,6 +23,11 @@ enum {
 
 static const char *const table_names[TABLE_COUNT] = {"meta", "log", "sealed", "snapshots", "index"};
 
+const char *rl_table_name(enum table_id table)
+{
+    return table_names[table];
+}
+
 void rl_database_explain(int code, const char *doing, relive_error *error)
 {
     if (code > 0)

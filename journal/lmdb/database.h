@@ -18,6 +18,8 @@ enum table_id {
     TABLE_COUNT,
 };
 
+const char *rl_table_name(enum table_id table);
+
 enum database_mode {
     DATABASE_READ,
     DATABASE_READ_UNLISTED, /* without the table of readers, so no owner may be at work */

@@ -27,6 +27,7 @@
  * anyone can ask about without taking anything. The byte is one of these plus the process id. */
 #define OWNER_MARKS ((off_t)0)
 #define HANDLE_MARKS ((off_t)1 << 30)
+#define NO_READERS_MARK HANDLE_MARKS /* no process has the id 0 */
 
 enum {
     CURRENT_MAX_BYTES = 256,
@@ -80,11 +81,15 @@ static relive_status sync_store(const struct folder *folder, relive_error *error
 
 /* ---- Locks ---- */
 
-static relive_status leave_mark(const struct folder *folder, off_t marks, relive_error *error)
+static int set_mark(const struct folder *folder, off_t mark, short type)
 {
-    struct flock lock = {
-        .l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = marks + getpid(), .l_len = 1};
-    if (fcntl(folder->descriptor, F_OFD_SETLK, &lock) != 0)
+    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = mark, .l_len = 1};
+    return fcntl(folder->descriptor, F_OFD_SETLK, &lock);
+}
+
+static relive_status leave_mark(const struct folder *folder, off_t mark, relive_error *error)
+{
+    if (set_mark(folder, mark, F_RDLCK) != 0)
         return rl_fail_errno(error, errno, "cannot lock the folder");
     return RELIVE_OK;
 }
@@ -107,17 +112,20 @@ int64_t rl_folder_owner(const struct folder *folder)
 static relive_status take_locks(struct folder *folder, bool owning, relive_error *error)
 {
     /* A second LMDB handle in one process would wipe the first one's table of readers. */
-    relive_status status = leave_mark(folder, HANDLE_MARKS, error);
+    relive_status status = leave_mark(folder, HANDLE_MARKS + getpid(), error);
     if (status != RELIVE_OK)
         return status;
     if (find_mark(folder, HANDLE_MARKS + getpid(), 1))
         return rl_fail(error, RELIVE_OWNED,
                        "this process (%d) has it open already; share that handle", (int)getpid());
+    if (find_mark(folder, NO_READERS_MARK, 1))
+        return rl_fail(error, RELIVE_OWNED, "process %" PRId64 " is mending it; try again soon",
+                       rl_folder_owner(folder));
     if (!owning)
         return RELIVE_OK;
     folder->owning = flock(folder->descriptor, LOCK_EX | LOCK_NB) == 0;
     if (folder->owning)
-        return leave_mark(folder, OWNER_MARKS, error);
+        return leave_mark(folder, OWNER_MARKS + getpid(), error);
     if (errno != EWOULDBLOCK)
         return rl_fail_errno(error, errno, "cannot lock the folder");
     int64_t owner = rl_folder_owner(folder);
@@ -153,6 +161,23 @@ relive_status rl_folder_keep_owners_out(const struct folder *folder, relive_erro
                    "process %" PRId64 " owns it, and reading beside an owner needs the right to "
                    "write " READERS_FILE "; get that right, or wait for the owner to end",
                    rl_folder_owner(folder));
+}
+
+/* Each side leaves its mark before it looks for the other's, so one of them gives way. */
+relive_status rl_folder_keep_readers_out(const struct folder *folder, relive_error *error)
+{
+    relive_status status = leave_mark(folder, NO_READERS_MARK, error);
+    off_t reader = find_mark(folder, HANDLE_MARKS + 1, HANDLE_MARKS - 1);
+    if (status == RELIVE_OK && reader)
+        return rl_fail(error, RELIVE_OWNED,
+                       "process %" PRId64 " is reading it; stop that process or wait for it to end",
+                       (int64_t)(reader - HANDLE_MARKS));
+    return status;
+}
+
+void rl_folder_let_readers_in(const struct folder *folder)
+{
+    set_mark(folder, NO_READERS_MARK, F_UNLCK);
 }
 
 /* ---- Generations ---- */

@@ -45,6 +45,10 @@ int64_t rl_folder_owner(const struct folder *folder);
 bool rl_folder_is_read_only(const struct folder *folder, uint64_t generation);
 /* For such a reader: until the folder is closed, nobody else can own the store. */
 relive_status rl_folder_keep_owners_out(const struct folder *folder, relive_error *error);
+/* For an owner: RELIVE_OWNED if there is a reader, and until readers are let in again, none can
+ * open the store. Let them in whatever this returns. */
+relive_status rl_folder_keep_readers_out(const struct folder *folder, relive_error *error);
+void rl_folder_let_readers_in(const struct folder *folder);
 
 /* RELIVE_NOT_FOUND if a store may be made here: the folder is empty, or making one was cut short.
  */

@@ -35,12 +35,25 @@ static relive_status adopt_transaction(struct view *view, relive_error *error)
     /* Without a manifest, the whole log is the tail. */
     struct manifest manifest;
     status = rl_manifest_read(view, &manifest, error);
+    if (status == RELIVE_DAMAGED && view->spoiled)
+        generation->database.has_index = false;
     if (status != RELIVE_OK && (status != RELIVE_DAMAGED || view->spoiled))
         return status;
     generation->index_lost = status == RELIVE_DAMAGED;
     rl_index_adopt(&generation->index, &manifest);
     generation->seen_transaction = mdb_txn_id(view->transaction);
     return RELIVE_OK;
+}
+
+static relive_status renew_view(struct view *view, relive_error *error)
+{
+    struct generation *generation = view->generation;
+    rl_view_end(view);
+    relive_status status =
+        rl_database_begin_read(&generation->database, true, &view->transaction, error);
+    if (status == RELIVE_OK && mdb_txn_id(view->transaction) != generation->seen_transaction)
+        status = adopt_transaction(view, error);
+    return status;
 }
 
 static relive_status open_ring(struct generation *generation, relive_error *error)
@@ -103,10 +116,11 @@ relive_status rl_generation_follow(struct view *view, relive_error *error)
     struct database *database = &generation->database;
     for (bool followed = false;; followed = true) {
         uint64_t reached = generation->head.position;
-        rl_view_end(view);
-        relive_status status = rl_database_begin_read(database, true, &view->transaction, error);
-        if (status == RELIVE_OK && mdb_txn_id(view->transaction) != generation->seen_transaction)
-            status = adopt_transaction(view, error);
+        bool had_index = database->has_index;
+        relive_status status = renew_view(view, error);
+        /* A bad page of the index has cost the transaction, and the next does without it. */
+        if (had_index && !database->has_index)
+            status = renew_view(view, error);
         /* The owner writes over a batch only once LMDB has it. So the chain's end in the ring was
          * real if LMDB has not passed it since. */
         if (status != RELIVE_OK || generation->state.clean ||

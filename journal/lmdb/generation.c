@@ -80,6 +80,10 @@ static relive_status load(struct generation *generation, relive_error *error)
         open_database(generation, generation->owner ? DATABASE_WRITE : DATABASE_READ, error);
     if (status == RELIVE_OK)
         status = rl_database_begin_read(&generation->database, true, &view.transaction, error);
+    if (status == RELIVE_OK && generation->site->settings.check_pages)
+        status = rl_pages_walk(&view, NULL, NULL, &generation->pages, error);
+    if (generation->pages.index_broken)
+        generation->database.has_index = false;
     if (status == RELIVE_OK)
         status = rl_state_read(&view, &state, error);
     if (status == RELIVE_OK)

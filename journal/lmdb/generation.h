@@ -8,6 +8,7 @@
 #include "journal/lmdb/folder.h"
 #include "journal/lmdb/indexer.h"
 #include "journal/lmdb/open.h"
+#include "journal/lmdb/pages.h"
 #include "journal/lmdb/queue.h"
 #include "journal/lmdb/range.h"
 #include "journal/lmdb/ring.h"
@@ -51,6 +52,7 @@ struct generation {
 
     /* What following has found. */
     uint64_t seen_transaction;
+    struct page_report pages; /* as of opening, if they were walked then */
     bool index_lost;
     bool ring_damaged; /* acknowledged turns may follow `head`, which cannot be read */
     relive_error ring_damage;

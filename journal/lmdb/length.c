@@ -7,38 +7,10 @@
 
 #include "base/error.h"
 #include "journal/lmdb/folder.h"
+#include "journal/lmdb/layout.h"
 
 #include <errno.h>
 #include <sys/stat.h>
-
-struct page_header {
-    size_t number;
-    uint16_t padding, flags, lower, upper;
-};
-
-struct meta_page {
-    struct page_header header;
-    uint32_t magic, version;
-    size_t address, map_bytes;
-    /* The tree of free pages. */
-    uint32_t page_bytes;
-    uint16_t flags, depth;
-    size_t branch_pages, leaf_pages, overflow_pages, entries, root;
-};
-
-struct node {
-#if __BYTE_ORDER == __LITTLE_ENDIAN
-    uint16_t low, high;
-#else
-    uint16_t high, low;
-#endif
-    uint16_t flags, key_bytes;
-};
-
-enum {
-    BRANCH_PAGE = 1,
-    NODE_OVERFLOWS = 1,
-};
 
 struct search {
     int descriptor;
@@ -82,8 +54,7 @@ static bool visit_page(struct search *search, size_t page)
             !read_at(search, start + at, &node, sizeof node))
             return false;
         if (header.flags & BRANCH_PAGE) {
-            rl_buffer_append_u64(&search->pending,
-                                 node.low | (uint64_t)node.high << 16 | (uint64_t)node.flags << 32);
+            rl_buffer_append_u64(&search->pending, rl_node_child(&node));
             continue;
         }
         size_t list = start + at + sizeof node + node.key_bytes;
@@ -103,7 +74,7 @@ static bool missing_pages_are_free(struct search *search, const MDB_envinfo *inf
     struct meta_page meta;
     if (!read_at(search, info->me_last_txnid % 2 * search->page_bytes, &meta, sizeof meta))
         return false;
-    rl_buffer_append_u64(&search->pending, meta.root);
+    rl_buffer_append_u64(&search->pending, meta.free.root);
     for (size_t visits = 0; search->pending.size; visits++) {
         search->pending.size -= sizeof(uint64_t);
         uint64_t page = rl_get_u64(search->pending.data + search->pending.size);

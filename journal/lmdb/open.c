@@ -218,6 +218,8 @@ static relive_status resume_store(struct store *store, const struct current *cur
     if ((*generation)->head.epoch == 1)
         status = rl_folder_put_in_place(&store->site.folder, error);
     if (status == RELIVE_OK)
+        status = rl_salvage_if_broken(generation, error);
+    if (status == RELIVE_OK)
         status = rl_generation_take_over(*generation, error);
     if (status == RELIVE_OK && (*generation)->index_lost)
         rl_log(&store->site.host, RELIVE_LOG_WARNING, RELIVE_DAMAGED, NULL,
@@ -225,7 +227,7 @@ static relive_status resume_store(struct store *store, const struct current *cur
                "rebuilt from the log",
                store->site.folder.path);
     return status == RELIVE_OK
-               ? rl_folder_keep_only(&store->site.folder, current->generation, error)
+               ? rl_folder_keep_only(&store->site.folder, (*generation)->number, error)
                : status;
 }
 

@@ -69,7 +69,6 @@ static relive_status copy_log(struct compaction *compaction, relive_error *error
     return status;
 }
 
-/* Byte for byte, so a damaged snapshot stays one that is known to be damaged. */
 static relive_status copy_snapshots(struct generation *source, struct generation *target,
                                     relive_error *error)
 {
@@ -77,12 +76,11 @@ static relive_status copy_snapshots(struct generation *source, struct generation
     struct buffer puts = rl_buffer(source->host->allocator);
     struct view view = rl_view(source);
     struct item item;
+    uint64_t snapshots = 0;
     relive_status status =
         rl_view_seek(&view, TABLE_SNAPSHOTS, rl_slice(lowest, sizeof lowest), &item, error);
     while (status == RELIVE_OK && item.key.size) {
-        if (item.value.size > SNAPSHOT_CHUNK_MAX_BYTES)
-            item.value.size = 0;
-        rl_puts_add(&puts, TABLE_SNAPSHOTS, item.key, item.value);
+        rl_snapshot_copy_chunk(&item, &puts, &snapshots);
         if (puts.size >= BULK_BYTES)
             status = rl_generation_store(target, &puts, NULL, error);
         if (status == RELIVE_OK)
@@ -90,7 +88,7 @@ static relive_status copy_snapshots(struct generation *source, struct generation
     }
     rl_view_end(&view);
     struct state state = target->state;
-    state.snapshots = source->state.snapshots;
+    state.snapshots = snapshots;
     if (status == RELIVE_OK && (state.snapshots || puts.size || puts.failed))
         status = rl_generation_store(target, &puts, &state, error);
     rl_buffer_free(&puts);
@@ -142,6 +140,18 @@ static relive_status compact(struct compaction *compaction, relive_error *error)
     return rl_folder_keep_only(folder, current.generation, error);
 }
 
+/* LMDB would pass over what a broken page hides, and compaction would make that final. */
+static relive_status mend_pages(struct store *store, relive_error *error)
+{
+    struct view view = rl_view(store->owned);
+    struct page_report report;
+    relive_status status = rl_pages_walk(&view, NULL, NULL, &report, error);
+    rl_view_end(&view);
+    if (status == RELIVE_OK && rl_pages_broken(&report))
+        status = rl_store_take_up(store, true, error);
+    return status;
+}
+
 relive_status rl_store_compact(struct backend *backend, uint64_t range_events, keep_fn *keep,
                                void *context, relive_error *error)
 {
@@ -154,7 +164,9 @@ relive_status rl_store_compact(struct backend *backend, uint64_t range_events, k
                                     .keep = keep,
                                     .context = context,
                                     .kept = rl_record_list(store->site.host.allocator)};
-    status = compact(&compaction, error);
+    status = mend_pages(store, error);
+    if (status == RELIVE_OK)
+        status = compact(&compaction, error);
     rl_record_list_free(&compaction.kept);
     rl_store_unlock_all(store);
     return status;

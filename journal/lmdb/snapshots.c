@@ -15,6 +15,7 @@ enum {
     SNAPSHOT_KEY_BYTES = NAME_HASH_BYTES + 8, /* what all of a snapshot's chunks share */
     CHUNK_KEY_BYTES = SNAPSHOT_KEY_BYTES + 4,
     MIN_CONTENT_BYTES = 2048, /* in a chunk, even if a long name then takes it past a page */
+    SNAPSHOT_CHUNK_MAX_BYTES = 2 * PAGE_BYTES,
     LISTED_AT_ONCE = 4096,
 };
 
@@ -124,17 +125,44 @@ static relive_status list_some(struct view *view, struct slice name, struct chun
     return status;
 }
 
+/* Damage to a key can make one snapshot look like two damaged ones, so those may be extra. */
+static relive_status check_count(struct view *view, const struct snapshot_list *list, size_t start,
+                                 relive_error *error)
+{
+    struct state state;
+    relive_status status = rl_state_read(view, &state, error);
+    size_t listed = list->count - start, intact = 0;
+    for (size_t i = start; i < list->count; i++)
+        intact += !list->entries[i].damaged;
+    if (status != RELIVE_OK || (intact <= state.snapshots && state.snapshots <= listed))
+        return status;
+    return rl_fail(error, RELIVE_DAMAGED,
+                   DATA_FILE " is damaged: %zu snapshots were found where %" PRIu64
+                             " are stored; `relive compact` keeps all that can be reached",
+                   listed, state.snapshots);
+}
+
 relive_status rl_store_list_snapshots(struct backend *backend, struct slice name,
                                       struct snapshot_list *list, relive_error *error)
 {
     struct chunk_key from = name.size ? key_for(name, 0) : (struct chunk_key){{0}};
     relive_status status = RELIVE_OK;
+    size_t start = list->count;
+    uint64_t generation = 0, transaction = 0; /* of the first step */
     for (bool more = true; more && status == RELIVE_OK;) {
         struct view view;
         status = rl_store_enter(rl_store_of(backend), &view, error);
         if (status != RELIVE_OK)
             break;
         status = list_some(&view, name, &from, &more, list, error);
+        if (!generation && view.transaction) {
+            generation = view.generation->number;
+            transaction = mdb_txn_id(view.transaction);
+        }
+        /* No count fits a listing that a write came between the steps of. */
+        if (status == RELIVE_OK && !more && !name.size && view.transaction &&
+            generation == view.generation->number && transaction == mdb_txn_id(view.transaction))
+            status = check_count(&view, list, start, error);
         rl_store_leave(rl_store_of(backend), &view);
     }
     return status;
@@ -191,6 +219,16 @@ relive_status rl_store_read_snapshot(struct backend *backend, struct slice name,
 }
 
 /* ---- Changing ---- */
+
+bool rl_snapshot_copy_chunk(const struct item *item, struct buffer *puts, uint64_t *snapshots)
+{
+    if (item->key.size != CHUNK_KEY_BYTES)
+        return false;
+    size_t size = item->value.size <= SNAPSHOT_CHUNK_MAX_BYTES ? item->value.size : 0;
+    rl_puts_add(puts, TABLE_SNAPSHOTS, item->key, rl_slice(item->value.data, size));
+    *snapshots += rl_get_u32(item->key.data + SNAPSHOT_KEY_BYTES) == 0;
+    return true;
+}
 
 struct changes {
     const struct snapshot_change *items;

@@ -136,10 +136,12 @@ relive_status rl_store_take_up(struct store *store, bool drop_index, relive_erro
         status = rl_generation_open(&store->site, &current, true, &generation, error);
     if (status == RELIVE_OK) {
         generation->index_lost |= drop_index;
-        status = rl_generation_take_over(generation, error);
+        status = rl_salvage_if_broken(&generation, error);
     }
     if (status == RELIVE_OK)
-        status = rl_folder_keep_only(&store->site.folder, current.generation, error);
+        status = rl_generation_take_over(generation, error);
+    if (status == RELIVE_OK)
+        status = rl_folder_keep_only(&store->site.folder, generation->number, error);
     if (status == RELIVE_OK)
         install(store, generation);
     else

@@ -53,6 +53,12 @@ relive_status rl_store_take_up(struct store *store, bool drop_index, relive_erro
 /* With both mutexes: makes a generation the one in use, and closes the one that was. */
 void rl_store_switch(struct store *store, struct generation *generation);
 
+/* ---- salvage.c ---- */
+
+/* For an owner's generation, before it is taken over. If its pages were found broken, or prove so
+ * now that its index is lost, a sound copy becomes the current generation and takes its place. */
+relive_status rl_salvage_if_broken(struct generation **generation, relive_error *error);
+
 /* ---- The table; see journal/backend.h ---- */
 
 /* commit.c */
@@ -72,10 +78,9 @@ relive_status rl_store_read_log(struct backend *backend, struct scan *scan,
                                 struct record_list *list, relive_error *error);
 
 /* snapshots.c */
-enum {
-    SNAPSHOT_CHUNK_MAX_BYTES = 2 * PAGE_BYTES
-};
-
+/* Byte for byte, so a damaged snapshot stays one that is known to be damaged. It counts the
+ * snapshots that begin. False if the item can be no chunk. */
+bool rl_snapshot_copy_chunk(const struct item *item, struct buffer *puts, uint64_t *snapshots);
 relive_status rl_store_list_snapshots(struct backend *backend, struct slice name,
                                       struct snapshot_list *list, relive_error *error);
 relive_status rl_store_read_snapshot(struct backend *backend, struct slice name, uint64_t seq,

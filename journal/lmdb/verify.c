@@ -1,8 +1,10 @@
-/* Checking the files: the state, the index's pages, the log's checksums and their chain, and that
- * the index and the totals are what the log gives. Snapshots are checked by reading them.
+/* Checking the files: LMDB's pages, the state, the index's pages, the log's checksums and their
+ * chain, and that the index and the totals are what the log gives. Snapshots are checked by reading
+ * them.
  *
  * It works in short steps, each inside the gate and ending at the first problem, which is reported
- * outside. So an owner can go on writing meanwhile. */
+ * outside. So an owner can go on writing meanwhile. Only the walk over the pages is one long step,
+ * since it needs one transaction. */
 #include "journal/lmdb/store.h"
 
 #include "base/error.h"
@@ -15,6 +17,7 @@ enum {
 };
 
 enum stage {
+    STAGE_PAGES,
     STAGE_STATE,
     STAGE_MANIFEST,
     STAGE_RUNS,
@@ -31,6 +34,8 @@ struct check {
     relive_error text;
     bool log_damaged;
     bool index_damaged;
+    bool index_broken;       /* in its pages, so LMDB is not let near it */
+    uint64_t overtaken;      /* the transaction whose pages could last not be walked */
     struct coverage claimed; /* by the index, when the check began */
 
     /* How far the runs are checked. */
@@ -82,6 +87,31 @@ static relive_status note_log(struct check *check, relive_status status, struct 
     return note(check, status, place, false);
 }
 
+static relive_status check_pages(struct check *check, struct view *view)
+{
+    struct page_report report = view->generation->pages;
+    if (!view->transaction || mdb_txn_id(view->transaction) != report.transaction ||
+        report.overtaken) {
+        relive_status status = rl_pages_walk(view, NULL, NULL, &report, &check->text);
+        if (status != RELIVE_OK)
+            return status;
+    }
+    if (report.overtaken && report.transaction != check->overtaken) {
+        check->overtaken = report.transaction;
+        return RELIVE_OK;
+    }
+    check->stage++;
+    check->index_broken = check->index_damaged = report.index_broken;
+    if (!rl_pages_broken(&report))
+        return RELIVE_OK;
+    rl_error_set(&check->text, RELIVE_DAMAGED, "%s; %s", report.first_fault.message,
+                 report.others_broken ? "run `relive compact` before anything else writes, which "
+                                        "mends it if the log is intact"
+                                      : "run `relive recover` to rebuild the index");
+    return report.others_broken ? note_spare(check, RELIVE_DAMAGED, (struct hole){0})
+                                : note_index(check, RELIVE_DAMAGED, (struct hole){0});
+}
+
 static relive_status check_state(struct check *check, struct view *view)
 {
     struct state state;
@@ -101,6 +131,10 @@ static relive_status check_manifest(struct check *check, struct view *view)
     struct manifest manifest;
     check->stage++;
     relive_status status = rl_index_coverage(view, &check->claimed, &check->text);
+    if (status == RELIVE_OK && check->index_broken) {
+        check->stage = STAGE_LOG;
+        return RELIVE_OK;
+    }
     if (status == RELIVE_OK)
         status = rl_manifest_read(view, &manifest, &check->text);
     if (status == RELIVE_OK)
@@ -300,6 +334,8 @@ static relive_status step(struct check *check, struct view *view)
             .generation = view->generation->number, .fold.memtable = folded, .link_known = true};
     }
     switch (check->stage) {
+    case STAGE_PAGES:
+        return check_pages(check, view);
     case STAGE_STATE:
         return check_state(check, view);
     case STAGE_MANIFEST:

@@ -44,6 +44,10 @@ static relive_status move_cursor(struct view *view, enum table_id table, struct 
     if (code == 0 || code == MDB_NOTFOUND)
         return RELIVE_OK;
     view->spoiled = true;
+    if (table == TABLE_INDEX && rl_database_status(code) == RELIVE_DAMAGED)
+        return rl_fail(error, RELIVE_DAMAGED,
+                       "the index is damaged (%s); run `relive recover` to rebuild it",
+                       mdb_strerror(code));
     return rl_database_fail(code, "read", error);
 }
 

@@ -248,6 +248,7 @@ static void a_damaged_chunk_stops_only_its_actors_and_one_dictionary_is_enough(v
         assert_int_equal(count_refusing(rig, 50), 0);
         assert_int_equal(read_whole_log(rig, &damage), 10000);
         assert_contains(verify_store(rig).text, "no record is lost");
+        assert_int_equal(verify_store(rig).spare, 1);
         flip_in_item(rig, SECOND, "sealed", copy, 5000);
     }
     flip_in_item(rig, SECOND, "sealed", 2, 30000);

@@ -1,0 +1,151 @@
+/* Salvage: copying what a file with broken pages holds into the next generation. It writes nothing
+ * to that file, where a write could destroy what is still intact, nor lets LMDB read its log. */
+#include "journal/lmdb/store.h"
+
+#include "base/error.h"
+
+#include <inttypes.h>
+
+struct salvage {
+    struct generation *source;
+    struct generation *target;
+    struct buffer puts;
+    struct state state; /* of what has been copied */
+    uint64_t snapshot_chunks;
+    bool lost_snapshots;
+};
+
+/* Only the block that continues the chain, under the key that it gives itself. */
+static void copy_block(struct salvage *salvage, const struct block *block)
+{
+    struct chain *chain = &salvage->state.chain;
+    if (block->codec != BLOCK_RECORDS || block->first != chain->position + 1 ||
+        (chain->position > salvage->state.sealed_to && block->previous != chain->checksum))
+        return;
+    chain->position = block->last;
+    chain->checksum = block->checksum;
+    uint8_t key[sizeof block->last];
+    rl_put_u64(key, block->last);
+    rl_puts_add(&salvage->puts, TABLE_LOG, rl_slice(key, sizeof key),
+                rl_slice(block->payload.data - BLOCK_HEADER_BYTES,
+                         BLOCK_HEADER_BYTES + block->payload.size));
+}
+
+static relive_status copy_item(void *context, enum table_id table, const struct item *item,
+                               relive_error *error)
+{
+    struct salvage *salvage = context;
+    struct block block;
+    if (table == TABLE_LOG && rl_block_read(item->value, salvage->source->store_id, &block))
+        copy_block(salvage, &block);
+    if (table == TABLE_SEALED && item->key.size == RANGE_KEY_BYTES)
+        rl_puts_add(&salvage->puts, table, item->key, item->value);
+    if (table == TABLE_SNAPSHOTS)
+        salvage->snapshot_chunks +=
+            rl_snapshot_copy_chunk(item, &salvage->puts, &salvage->state.snapshots);
+    if (salvage->puts.size < BULK_BYTES)
+        return RELIVE_OK;
+    return rl_generation_store(salvage->target, &salvage->puts, NULL, error);
+}
+
+static relive_status copy_all(struct salvage *salvage, relive_error *error)
+{
+    struct generation *source = salvage->source;
+    struct state *state = &salvage->state;
+    struct view view = rl_view(source);
+    struct page_report report;
+    *state = salvage->target->state;
+    state->chain.position = state->sealed_to = source->sealed_to;
+    relive_status status = rl_pages_walk(&view, copy_item, salvage, &report, error);
+    rl_view_end(&view);
+    if (status != RELIVE_OK)
+        return status;
+    salvage->lost_snapshots = state->snapshots < source->state.snapshots ||
+                              salvage->snapshot_chunks < report.snapshot_chunks;
+    struct block block;
+    for (uint64_t after = source->queue.released_to; rl_queue_find(&source->queue, after, &block);
+         after = block.last)
+        copy_block(salvage, &block);
+    if (state->chain.position != source->head.position ||
+        (state->chain.position > state->sealed_to &&
+         state->chain.checksum != source->head.checksum))
+        return rl_fail(error, RELIVE_DAMAGED,
+                       "the log breaks off after position %" PRIu64 "; restore a backup",
+                       state->chain.position);
+    state->chain = source->head;
+    return rl_generation_store(salvage->target, &salvage->puts, state, error);
+}
+
+/* Indexing it reads every block and chunk. */
+static relive_status prove_whole(struct salvage *salvage, const struct current *next,
+                                 relive_error *error)
+{
+    rl_generation_close(salvage->target);
+    relive_status status =
+        rl_generation_open(salvage->source->site, next, true, &salvage->target, error);
+    if (status != RELIVE_OK)
+        return status;
+    salvage->target->indexer.behind = true;
+    status = rl_generation_settle(salvage->target, INDEX_COMPLETE, error);
+    const struct coverage *covered = &salvage->target->index.manifest.covered;
+    if (status == RELIVE_OK && covered->hole.last)
+        return rl_fail_damaged(covered->hole.first, covered->hole.last, error);
+    if (status == RELIVE_OK && salvage->lost_snapshots && covered->totals.deletions)
+        return rl_fail(error, RELIVE_DAMAGED,
+                       "snapshots cannot be reached, which may stand for deleted events; restore a "
+                       "backup");
+    return status;
+}
+
+static relive_status replace(struct salvage *salvage, relive_error *error)
+{
+    struct generation *source = salvage->source;
+    const struct folder *folder = &source->site->folder;
+    struct current next = {.generation = source->number + 1};
+    memcpy(next.store_id, source->store_id, STORE_ID_BYTES);
+    /* A reader of a closed store learns of a change only from a write to the file that it has. */
+    relive_status status =
+        source->state.clean ? rl_folder_keep_readers_out(folder, error) : RELIVE_OK;
+    if (status == RELIVE_OK)
+        status = rl_generation_create(source->site, next.generation, &source->state,
+                                      &salvage->target, error);
+    if (status == RELIVE_OK)
+        status = copy_all(salvage, error);
+    if (status == RELIVE_OK)
+        status = prove_whole(salvage, &next, error);
+    if (status == RELIVE_OK)
+        status = rl_folder_write_current(folder, &next, error);
+    else
+        (void)rl_folder_keep_only(folder, source->number, NULL);
+    rl_folder_let_readers_in(folder);
+    return status;
+}
+
+relive_status rl_salvage_if_broken(struct generation **generation, relive_error *error)
+{
+    struct generation *source = *generation;
+    relive_status status = RELIVE_OK;
+    if (source->index_lost && !source->pages.transaction) {
+        struct view view = rl_view(source);
+        status = rl_pages_walk(&view, NULL, NULL, &source->pages, error);
+        rl_view_end(&view);
+    }
+    /* Taking over refuses a damaged ring. */
+    if (status != RELIVE_OK || !rl_pages_broken(&source->pages) || source->ring_damaged)
+        return status;
+    struct salvage salvage = {.source = source, .puts = rl_buffer(source->host->allocator)};
+    status = replace(&salvage, error);
+    rl_buffer_free(&salvage.puts);
+    if (status != RELIVE_OK) {
+        rl_generation_close(salvage.target);
+        return rl_context(error, status, "%s, and that was not mended",
+                          source->pages.first_fault.message);
+    }
+    rl_log(source->host, RELIVE_LOG_WARNING, salvage.lost_snapshots ? RELIVE_DAMAGED : RELIVE_OK,
+           NULL, "%s. The store %s has been copied into new files and its index rebuilt; %s",
+           source->pages.first_fault.message, source->site->folder.path,
+           salvage.lost_snapshots ? "some snapshots are lost, but no event" : "nothing is lost");
+    rl_generation_close(source);
+    *generation = salvage.target;
+    return RELIVE_OK;
+}
