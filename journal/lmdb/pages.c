@@ -102,8 +102,8 @@ struct found_node {
     struct node head;
     struct slice key;
     struct slice rest; /* what follows the key */
-    size_t offset;
-    size_t bytes; /* 0 if it is not within the page */
+    size_t offset;     /* 0 if it is not within the page */
+    size_t bytes;      /* 0 if it is of no use */
 };
 
 static struct found_node node_at(const struct walk *walk, const struct level *level, size_t index)
@@ -120,8 +120,11 @@ static struct found_node node_at(const struct walk *walk, const struct level *le
         node.head.flags & NODE_OVERFLOWS ? sizeof(size_t) : rl_node_value_bytes(&node.head);
     rest = level->is_leaf ? rest : 0;
     size_t bytes = sizeof node.head + node.head.key_bytes + rest;
-    if (bytes > walk->page_bytes - offset)
+    if (bytes > walk->page_bytes - offset) {
+        /* A branch's child can be reached without its key. */
+        node.bytes = level->is_leaf ? 0 : sizeof node.head;
         return node;
+    }
     node.key = rl_slice(level->bytes + offset + sizeof node.head, node.head.key_bytes);
     node.rest = rl_slice(node.key.data + node.key.size, rest);
     node.offset = offset;

@@ -114,6 +114,19 @@ class Damage(StoreTest):
                 rebuilt.append(report["rebuilt"])
         self.assertIn(True, rebuilt)
 
+    def test_compact_and_recover_mend_the_headers_of_lmdbs_pages(self) -> None:
+        self.send([deposit(1, 1)])
+        events = self.rows("events")
+        for verb in ["compact", "recover"]:
+            data = bytearray(self.data_file.read_bytes())
+            for start in range(2 * PAGE_BYTES, len(data), PAGE_BYTES):
+                data[start + 4] ^= 1  # in the page's own number
+            self.data_file.write_bytes(data)
+            self.assertIn("relive compact", self.run_verb(["verify"], code=3).out)
+            self.assertIn("nothing is lost", self.run_verb([verb]).err)
+            self.assertTrue(self.row("verify")["ok"])
+            self.assertEqual(self.rows("events"), events)
+
     def test_a_damaged_copy_of_a_ranges_description_is_no_loss(self) -> None:
         self.make_steady_bank(100, 100)
         events = self.rows("events")

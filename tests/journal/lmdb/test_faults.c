@@ -226,6 +226,35 @@ static void taking_over_rebuilding_and_closing_survive_a_kill_at_every_step(void
                        check_nothing_is_lost_or_left_over);
 }
 
+/* Every page gets another number. */
+static void fill_store_and_break_pages(struct rig *rig)
+{
+    fill_store_and_ring(rig);
+    size_t size = file_bytes(file_path(rig, FIRST "/data.mdb"));
+    for (size_t page = 2; page < size / 4096; page++)
+        flip_byte(file_path(rig, FIRST "/data.mdb"), page * 4096 + 4);
+    rig->settings.check_pages = true;
+}
+
+static void open_and_die(struct rig *rig)
+{
+    die_at_this_round(rig);
+    open_store(rig, RELIVE_WRITE);
+    rig->acknowledged->finished = true;
+}
+
+static void check_mending_can_be_redone(struct rig *rig)
+{
+    open_store(rig, RELIVE_WRITE);
+    check_nothing_is_lost_or_left_over(rig);
+}
+
+static void mending_broken_pages_survives_a_kill_at_every_step(void **state)
+{
+    kill_at_every_step(*state, fill_store_and_break_pages, open_and_die,
+                       check_mending_can_be_redone);
+}
+
 static void read_until_killed(struct rig *rig)
 {
     open_store(rig, RELIVE_READ);
@@ -493,6 +522,7 @@ int main(void)
         rig_test(creation_survives_a_kill_at_every_step),
         rig_test(compaction_survives_a_kill_at_every_step),
         rig_test(taking_over_rebuilding_and_closing_survive_a_kill_at_every_step),
+        rig_test(mending_broken_pages_survives_a_kill_at_every_step),
         rig_test(a_kill_at_the_end_of_a_move_beside_a_reader_leaves_a_store_that_opens),
         rig_test(a_kill_at_the_end_of_a_large_commit_beside_a_reader_reuses_no_position),
         rig_test(nothing_acknowledged_is_lost_whichever_system_call_fails),

@@ -124,6 +124,17 @@ static void a_flip_in_any_field_of_a_page_header_is_mended_by_an_owner_that_chec
     }
 }
 
+static void a_branch_whose_key_runs_off_its_page_loses_nothing(void **state)
+{
+    struct rig *rig = *state;
+    make_store(rig);
+    size_t node = node_of(rig, root_of(rig, "snapshots"), 1);
+    flip_byte(file_path(rig, DATA), node + offsetof(struct node, key_bytes) + 1);
+    rig->settings.check_pages = true;
+    open_store(rig, RELIVE_WRITE);
+    assert_mended(rig);
+}
+
 static void free_a_page_of_the_log(struct rig *rig)
 {
     size_t used = root_of(rig, "log");
@@ -234,6 +245,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(a_flip_in_any_field_of_a_page_header_is_mended_by_an_owner_that_checks),
+        rig_test(a_branch_whose_key_runs_off_its_page_loses_nothing),
         rig_test(verify_finds_a_page_that_is_both_used_and_free_and_advises_compacting),
         rig_test(a_listing_that_misses_snapshots_fails_and_compacting_brings_them_back),
         rig_test(a_flipped_pointer_of_the_index_stops_no_reader_and_the_next_owner_mends_it),
