@@ -256,6 +256,8 @@ const char *relive_message_text(const relive_message *message)
     if (!message->text)
         message->self->text =
             rl_arena_copy_text(message->arena, message->data.data, message->data.size);
+    if (!message->text)
+        message->self->decode_failure = RELIVE_NO_MEMORY;
     return message->text;
 }
 

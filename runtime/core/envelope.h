@@ -92,6 +92,7 @@ struct envelope {
     bool is_spare : 1;       /* it has the size of one */
     bool is_rewritten : 1;   /* `data` then points to the envelope that holds its payload */
     bool is_key_derived : 1; /* by its receiver's function, and not given by its sender */
+    bool is_key_unknown : 1; /* that function had no memory to read it */
     uint8_t weight;          /* how many messages its times stand for */
     uint16_t key_slot;       /* see rl_key_slot; 0 if it has no key */
     relive_status reason;    /* of a dead letter */

@@ -16,31 +16,43 @@ relive_status rl_router_offer(struct courier *courier, struct copy *copy, struct
     return status;
 }
 
-/* By the user's function, so with no lock held and not in the writer's step. 0 for no key. */
-static uint16_t derive_slot(const struct router *router, const struct envelope *envelope)
+/* By the user's function, so with no lock held and not in the writer's step. */
+static void derive_slot(const struct router *router, struct envelope *envelope)
 {
     struct arena arena = rl_arena(router->system->host.allocator);
     relive_message message;
     size_t size = 0;
     const void *key = router->settings.key(rl_envelope_lend(envelope, &message, &arena), &size);
-    uint16_t slot = key ? rl_key_slot(rl_slice(key, size)) : 0;
+    /* A message that could not be decoded passes for one of another type, with another key. */
+    envelope->is_key_unknown = message.decode_failure == RELIVE_NO_MEMORY;
+    envelope->key_slot = key ? rl_key_slot(rl_slice(key, size)) : 0;
+    envelope->is_key_derived = true;
     rl_arena_free(&arena);
-    return slot;
 }
 
-static uint16_t take_slot(const struct courier *courier, const struct router *router,
-                          struct envelope *envelope)
+static relive_status take_slot(const struct courier *courier, const struct router *router,
+                               struct envelope *envelope, uint16_t *slot, relive_error *error)
 {
     /* The dead letters of one actor go to one copy. */
-    if (envelope->kind == ENVELOPE_DEAD_LETTER)
-        return rl_key_slot(rl_slice(&envelope->number, sizeof envelope->number));
-    uint16_t slot = envelope->key_slot;
+    if (envelope->kind == ENVELOPE_DEAD_LETTER) {
+        *slot = rl_key_slot(rl_slice(&envelope->number, sizeof envelope->number));
+        return RELIVE_OK;
+    }
+    if (!envelope->key_slot && router->settings.key && !courier->is_writer)
+        derive_slot(router, envelope);
+    *slot = envelope->key_slot;
+    bool is_unknown = envelope->is_key_unknown;
     /* The next pool that it is forwarded to may have another function. */
     if (envelope->is_key_derived)
         envelope->key_slot = 0;
-    envelope->is_key_derived = false;
-    return slot || !router->settings.key || courier->is_writer ? slot
-                                                               : derive_slot(router, envelope);
+    envelope->is_key_derived = envelope->is_key_unknown = false;
+    if (is_unknown)
+        return rl_no_memory(error);
+    return *slot ? RELIVE_OK
+                 : rl_fail(error, RELIVE_INVALID,
+                           "the pool routes by key, and this " QUOTED " has none: set `key` in "
+                           "relive_send_options, or have the router's `key` give one",
+                           envelope->type);
 }
 
 static relive_status route(struct courier *courier, struct router *router,
@@ -49,13 +61,12 @@ static relive_status route(struct courier *courier, struct router *router,
     if (router->settings.routing == RELIVE_BROADCAST)
         return rl_router_broadcast(courier, router, envelope, error);
     uint16_t slot = 0;
-    if (router->settings.routing == RELIVE_CONSISTENT_HASH &&
-        !(slot = take_slot(courier, router, envelope)))
-        return rl_fail(error, RELIVE_INVALID,
-                       "the pool routes by key, and this " QUOTED " has none: set `key` in "
-                       "relive_send_options, or have the router's `key` give one",
-                       envelope->type);
-    relive_status status = RELIVE_STOPPED;
+    relive_status status = router->settings.routing == RELIVE_CONSISTENT_HASH
+                               ? take_slot(courier, router, envelope, &slot, error)
+                               : RELIVE_OK;
+    if (status != RELIVE_OK)
+        return status;
+    status = RELIVE_STOPPED;
     for (struct copy *copy;
          status == RELIVE_STOPPED && (copy = rl_router_choose(router, envelope, slot));)
         status = rl_router_offer(courier, copy, envelope, error);
@@ -117,8 +128,7 @@ static void foresee(struct cell *cell, struct envelope *envelope)
         return;
     }
     hold_and_unlock(router, cell);
-    envelope->key_slot = derive_slot(router, envelope);
-    envelope->is_key_derived = true;
+    derive_slot(router, envelope);
     rl_router_release(router);
 }
 

@@ -157,6 +157,29 @@ static void the_key_of_a_durable_actors_message_is_found_before_the_writer_sends
     assert_int_equal(rig_counts(&world.rig).dead_letters, 1);
 }
 
+/* The copy of the text is the next allocation, and fails. */
+static const void *key_without_memory(const relive_message *message, size_t *size)
+{
+    atomic_store(&world.rig.memory.countdown, 1);
+    const char *word = relive_message_text(message);
+    assert_null(word);
+    *size = 1;
+    return "?";
+}
+
+static void a_message_that_the_key_function_had_no_memory_to_read_goes_to_no_copy(void **state)
+{
+    (void)state;
+    relive_error error;
+    world.router.key = key_without_memory;
+    spawn_pool(RELIVE_CONSISTENT_HASH, 2);
+    assert_status(try_tell(POOL, "a", NULL, &error), RELIVE_NO_MEMORY, &error);
+    const relive_raw word = relive_bytes("word", "b", 1);
+    rig_send(&world.rig, DURABLE_BOSS, &word.base, NULL, 0);
+    relive_answer_free(rig_take(&world.rig, RELIVE_NO_MEMORY));
+    expect_words("||");
+}
+
 static void a_forwarded_message_keeps_its_key(void **state)
 {
     (void)state;
@@ -273,6 +296,7 @@ int main(void)
         POOL_TEST(only_the_keys_of_a_copy_that_stops_move_and_they_spread),
         POOL_TEST(a_key_from_the_options_goes_before_the_functions_and_none_is_refused),
         POOL_TEST(the_key_of_a_durable_actors_message_is_found_before_the_writer_sends_it),
+        POOL_TEST(a_message_that_the_key_function_had_no_memory_to_read_goes_to_no_copy),
         POOL_TEST(a_forwarded_message_keeps_its_key),
         POOL_TEST(a_broadcast_reaches_all_and_an_ask_has_one_answer),
         POOL_TEST(a_broadcast_is_refused_only_if_no_copy_takes_it),

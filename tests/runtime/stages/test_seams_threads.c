@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <relive/relive.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     CIRCLES = 12,
@@ -52,8 +53,8 @@ static relive_status to_pool(void *state, const relive_item *items, size_t count
     (void)state;
     struct circle *circle = relive_argument(items[0].turn);
     for (size_t i = 0; i < count; i++) {
-        struct request request =
-            *(const struct request *)relive_message_data(items[i].message, NULL);
+        struct request request;
+        memcpy(&request, relive_message_data(items[i].message, NULL), sizeof request);
         const relive_raw next = relive_bytes("request", &request, sizeof request);
         if (request.laps_left--)
             relive_forward_as(items[i].turn, relive_to(circle->pool), &next.base);
