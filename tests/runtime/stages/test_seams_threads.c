@@ -78,7 +78,7 @@ static void *read_metrics(void *context)
 static void spawn_circle(struct run *run, int number)
 {
     struct circle *circle = &run->circles[number];
-    char name[16];
+    char name[32];
     snprintf(name, sizeof name, "circle-%d", number);
     const relive_mailbox_policy hold = {RELIVE_MAILBOX_POLICY_INIT, .when_full = RELIVE_HOLD};
     const relive_props copy = {RELIVE_PROPS_INIT,       .receive = to_stage, .mailbox_capacity = 8,
