@@ -51,7 +51,7 @@ static bool ready_more(struct cells *cells)
         return false;
     struct cell *first = &cells->pages[page][cells->used - rl_cell_page_start(page)];
     for (uint32_t i = 0; i < READIED_AT_ONCE; i++)
-        first[i] = (struct cell){.lock = BUSY_MUTEX_INITIALIZER,
+        first[i] = (struct cell){.lock = PTHREAD_MUTEX_INITIALIZER,
                                  .generation = cells->first_generation,
                                  .index = cells->used + i,
                                  .scheduled = true,

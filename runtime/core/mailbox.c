@@ -176,7 +176,7 @@ void rl_order_by_ref(struct courier *courier, relive_ref actor, enum order order
 struct envelope *rl_mailbox_pop_locked(struct courier *courier, struct cell *cell)
 {
     struct envelope *envelope = rl_queue_pop(&cell->mail);
-    rl_prefetch(cell->mail.first, SPARE_BYTES);
+    rl_prefetch_along(envelope, cell->mail.first);
     if (envelope && rl_envelope_is_bounded(envelope))
         rl_mailbox_count_out(courier, cell, envelope);
     return envelope;

@@ -100,7 +100,7 @@ void *rl_spare_take(struct spares *spares, struct depot *depot)
     struct spare *spare = spares->loose;
     spares->loose = spare->next;
     spares->loose_count--;
-    rl_prefetch(spares->loose, SPARE_BYTES);
+    rl_prefetch_along(spare, spares->loose);
     ASAN_UNPOISON_MEMORY_REGION(spare, SPARE_BYTES);
     return spare;
 }

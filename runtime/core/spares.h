@@ -39,6 +39,20 @@ void rl_depot_free(struct depot *depot);
  * call it again at the time that it returns, or at any time. */
 int64_t rl_depot_trim(struct depot *depot, int64_t now);
 
+/* A long list of spares, or of mail in them, mostly runs through memory at an even stride. The next
+ * one is too near for a fetch from main memory to be in time, so this guesses at a later one. */
+static inline void rl_prefetch_along(const void *here, const void *next)
+{
+    enum {
+        AHEAD = 8,
+        FARTHEST_BYTES = 1024
+    };
+    intptr_t stride = (intptr_t)next - (intptr_t)here;
+    if (next && stride > -FARTHEST_BYTES && stride < FARTHEST_BYTES)
+        next = (const char *)next + AHEAD * stride;
+    rl_prefetch(next, SPARE_BYTES + CACHE_LINE_BYTES / 4);
+}
+
 /* SPARE_BYTES of memory, or NULL. */
 void *rl_spare_take(struct spares *spares, struct depot *depot);
 void rl_spare_keep(struct spares *spares, struct depot *depot, void *memory);

@@ -85,10 +85,10 @@ def attached(command: str, pid: int) -> Iterator[None]:
 
 def take_turns(row: Row, processes: list[Process], options: argparse.Namespace) -> Runs:
     runs: Runs = {process.name: [] for process in processes}
-    for number in range(options.rounds):
+    for number in range(options.rounds * row.slices):
         first = number % len(processes)  # so that none always goes first
         for process in processes[first:] + processes[:first]:
-            runs[process.name].append(process.run(options.seconds, row.setting))
+            runs[process.name].append(process.run(options.seconds / row.slices, row.setting))
     return runs
 
 
@@ -135,7 +135,8 @@ def report(row: Row, runs: Runs, options: argparse.Namespace) -> str:
     if options.json:
         return json.dumps({
             "row": row.name, "ratio": ratio and round(ratio, 3), "target": row.target, "to": peer,
-            "unit": row.unit, "rounds": options.rounds, "seconds": options.seconds,
+            "unit": row.unit, "rounds": options.rounds * row.slices,
+            "seconds": options.seconds / row.slices,
             "scale": options.scale, "candidates": candidates, **more_fields})
 
     lines = [f"{row.name}: {row.title}"]

@@ -23,6 +23,8 @@ class Row:
     peers: tuple[str, ...]
     setting: str = ""  # handed to each run
     lower_is_better: bool = False
+    # Each run is cut into this many shorter ones, where the gap to be seen is less than the drift.
+    slices: int = 1
     # What else it reports: fields for JSON, and the same as lines of text.
     describe: Callable[[Runs], tuple[dict[str, object], list[str]]] | None = None
 
@@ -79,7 +81,8 @@ def actor_rows(programs: Path, scale: float) -> list[Row]:
 
     def speed(name: str, title: str, unit: str, count: int, target: float) -> Row:
         commands = candidates(name, count)
-        return Row(name, title, unit, target, commands, tuple(commands)[1:])
+        return Row(name, title, unit, target, commands, tuple(commands)[1:],
+                   slices=1 if name == "spawn" else 5)
 
     crowd = max(many, 10_000)  # fewer would be lost in a runtime's own changes of size
     resident = [sys.executable, str(Path(__file__).resolve().parent / "resident.py"), str(crowd)]
@@ -99,7 +102,7 @@ def metrics_rows(programs: Path, scale: float) -> list[Row]:
         commands = {"relive": [f"{programs}/{folder}/relive", *work, "scraped"],
                     "unmetered": [f"{programs}/{folder}/unmetered", *work, "unmetered"]}
         return Row(name, f"{title}, with metrics that are scraped each second, and without", unit,
-                   0.95, commands, ("unmetered",), setting)
+                   0.95, commands, ("unmetered",), setting, slices=10)
 
     many = max(1, round(100_000 * scale))
     return [
