@@ -1,5 +1,6 @@
 """The rows of the benchmark. To add one, write its programs (see candidate.py) and list it here."""
 
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -99,8 +100,10 @@ def actor_rows(programs: Path, scale: float) -> list[Row]:
 
 def metrics_rows(programs: Path, scale: float) -> list[Row]:
     def cost(name: str, title: str, unit: str, folder: str, work: list[str], setting: str) -> Row:
-        commands = {"relive": [f"{programs}/{folder}/relive", *work, "scraped"],
-                    "unmetered": [f"{programs}/{folder}/unmetered", *work, "unmetered"]}
+        # Ping-pong uses one processor, and two virtual ones can differ twofold for minutes.
+        pin = ["taskset", "-c", str(min(os.sched_getaffinity(0)))] if folder == "actors" else []
+        commands = {"relive": [*pin, f"{programs}/{folder}/relive", *work, "scraped"],
+                    "unmetered": [*pin, f"{programs}/{folder}/unmetered", *work, "unmetered"]}
         return Row(name, f"{title}, with metrics that are scraped each second, and without", unit,
                    0.95, commands, ("unmetered",), setting, slices=10)
 
