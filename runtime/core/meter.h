@@ -24,9 +24,9 @@ enum tick {
 };
 
 enum {
-    OWN_SHARDS = 16,    /* the first workers each count in their own; all other threads share one */
-    SAMPLE_EVERY = 251, /* a prime, so that it falls in step with no round pattern */
-    QUICK_NS = 20000,   /* handlers that take less are sampled */
+    OWN_SHARDS = 16,   /* the first workers each count in their own; all other threads share one */
+    SAMPLE_EVERY = 61, /* a prime, so that it falls in step with no round pattern */
+    QUICK_NS = 20000,  /* handlers that take less are sampled */
     DEEP_MAILBOX = 1024, /* and so is mail behind this many, whose handler may not be timed yet */
     MAX_METERS = 4096,
 };
