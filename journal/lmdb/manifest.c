@@ -75,8 +75,11 @@ static relive_status parse(const struct generation *generation, struct reader *r
         return RELIVE_DAMAGED;
     read_coverage(reader, &manifest->covered);
     uint64_t count = rl_read_varint(reader);
+    /* Beside the mover, LMDB can hold a transaction whose batches the queue has yet to release. */
+    uint64_t covered = manifest->covered.position;
     if (reader->failed || count > reader->left ||
-        manifest->covered.position > generation->queue.released_to)
+        (covered > generation->queue.released_to &&
+         covered > atomic_load(&generation->queue.committed)))
         return RELIVE_DAMAGED;
     manifest->runs = rl_allocate(allocator, (size_t)count * sizeof *manifest->runs);
     if (!manifest->runs)
