@@ -208,8 +208,7 @@ RELIVE_API relive_status relive_journal_compact(relive_journal *journal,
                                                 relive_error *error);
 
 /* Drops the index and the totals, and derives them from the log again. An index that still says
- * whose events a damaged block held is kept, with RELIVE_DAMAGED. Reads go on meanwhile, but a
- * relive_verify may report the index as missing. */
+ * whose events a damaged block held is kept, with RELIVE_DAMAGED. */
 RELIVE_API relive_status relive_journal_rebuild(relive_journal *journal, relive_error *error);
 
 typedef struct relive_problem {

@@ -23,8 +23,6 @@ struct acknowledged {
     _Atomic uint64_t heads[MAX_ACTORS];
     atomic_bool finished;
     atomic_uint rounds;
-    atomic_uint rebuilds_begun;
-    atomic_uint rebuilds_ended;
 };
 
 struct rig {

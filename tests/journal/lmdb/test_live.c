@@ -37,11 +37,8 @@ static void write_busily(struct rig *rig)
             compact_store(rig, 1500);
         if (i % 170 == 0)
             assert_ok(rig->backend->table->reopen(rig->backend, &error));
-        if (i == 300) {
-            rig->acknowledged->rebuilds_begun++;
+        if (i == 300)
             assert_ok(rig->backend->table->rebuild(rig->backend, &error));
-            rig->acknowledged->rebuilds_ended++;
-        }
     }
     rig->acknowledged->finished = true;
 }
@@ -63,17 +60,8 @@ static void read_one_round(struct rig *rig, uint64_t *seed)
         uint64_t events = describe_store(rig).events;
         assert_true(read_whole_log(rig, &damage) >= events);
         assert_int_equal(damage.last_damaged, 0);
-        unsigned rebuilds_before = rig->acknowledged->rebuilds_ended;
         struct findings findings = verify_store(rig);
-        /* A rebuild begins by dropping the index, and a check that meets it then rightly says so.
-         */
-        if (findings.problems && rig->acknowledged->rebuilds_begun > rebuilds_before) {
-            assert_int_equal(findings.problems, 1);
-            assert_int_equal(findings.derived, 1);
-            assert_contains(findings.text, "the index is missing");
-        } else {
-            assert_string_equal(findings.text, "");
-        }
+        assert_string_equal(findings.text, "");
     }
     rig->acknowledged->rounds++;
 }
