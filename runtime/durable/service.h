@@ -1,0 +1,25 @@
+/* A mechanism that works in the background of a system with a store. */
+#ifndef RELIVE_RUNTIME_DURABLE_SERVICE_H
+#define RELIVE_RUNTIME_DURABLE_SERVICE_H
+
+#include <relive/status.h>
+
+struct durables;
+
+/* Each but `open` and `close` may be NULL. `halt` and `close` also run after an `open` that failed
+ * or was never reached. */
+struct service {
+    /* Checks its options, before the store is touched. */
+    relive_status (*check)(struct durables *durables, relive_error *error);
+    /* The journal is open. It must not wake an actor yet. */
+    relive_status (*open)(struct durables *durables, relive_error *error);
+    /* Every service is open, and relive_open is about to succeed. */
+    void (*begin)(struct durables *durables);
+    /* A shutdown begins, perhaps not for the first time. When this returns, the service starts no
+     * more work and its task has stopped; but actors still run, and its submissions complete. */
+    void (*halt)(struct durables *durables);
+    /* Every actor has ended and every submission has completed. The journal is still open. */
+    void (*close)(struct durables *durables);
+};
+
+#endif
