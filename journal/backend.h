@@ -78,6 +78,9 @@ struct snapshot_change {
 typedef relive_status keep_fn(void *context, const struct record *record, uint64_t position,
                               struct slice *kept, relive_error *error);
 
+struct agenda_page;
+struct agenda_span;
+
 struct backend_table {
     /* Makes all the turns durable, or fails with RELIVE_NOT_STORED or RELIVE_UNKNOWN. After a
      * failure the writer calls nothing but `reopen` until that succeeds. */
@@ -101,6 +104,9 @@ struct backend_table {
      * within the damaged positions. */
     relive_status (*read_log)(struct backend *backend, struct scan *scan, struct record_list *list,
                               relive_error *error);
+    /* Fills an empty page with the span's first entries, as rl_agenda_read does. */
+    relive_status (*read_agenda)(struct backend *backend, struct agenda_span *span,
+                                 struct agenda_page *page, relive_error *error);
     /* Cheap. With RELIVE_DAMAGED, the totals are those of what could be read. */
     relive_status (*totals)(struct backend *backend, struct totals *totals, relive_error *error);
     /* Fills in all but `size`. */

@@ -18,28 +18,50 @@ void rl_draft_clear(struct draft *draft)
 {
     if (draft->sections.capacity > KEPT_BYTES)
         rl_buffer_free(&draft->sections);
+    if (draft->changes.capacity > KEPT_BYTES)
+        rl_buffer_free(&draft->changes);
     rl_buffer_clear(&draft->sections);
-    *draft = (struct draft){.sections = draft->sections};
+    rl_buffer_clear(&draft->changes);
+    draft->event_count = draft->delete_to = 0;
+    draft->put_count = 0;
+    draft->flags = 0;
+    draft->command_id = rl_slice(NULL, 0);
 }
 
 void rl_draft_free(struct draft *draft)
 {
     rl_buffer_free(&draft->sections);
+    rl_buffer_free(&draft->changes);
     rl_draft_clear(draft);
 }
 
-static relive_status extend(struct draft *draft, size_t size, uint8_t **room, relive_error *error)
+static relive_status extend_part(struct draft *draft, struct buffer *part, size_t size,
+                                 uint8_t **room, relive_error *error)
 {
-    if (size > RELIVE_MAX_TURN_BYTES - draft->sections.size)
+    if (size > RELIVE_MAX_TURN_BYTES - draft->sections.size - draft->changes.size)
         return rl_fail(error, RELIVE_INVALID,
                        "the turn would store more than the limit of %zu bytes; split it into "
                        "several",
                        RELIVE_MAX_TURN_BYTES);
-    *room = rl_buffer_extend(&draft->sections, size);
+    *room = rl_buffer_extend(part, size);
     if (*room)
         return RELIVE_OK;
-    draft->sections.failed = false; /* what it held is untouched */
+    part->failed = false; /* what it held is untouched */
     return rl_no_memory(error);
+}
+
+static relive_status extend(struct draft *draft, size_t size, uint8_t **room, relive_error *error)
+{
+    return extend_part(draft, &draft->sections, size, room, error);
+}
+
+relive_status rl_draft_add_change(struct draft *draft, uint8_t tag, size_t size, uint8_t **room,
+                                  relive_error *error)
+{
+    relive_status status = extend_part(draft, &draft->changes, rl_section_size(size), room, error);
+    if (status == RELIVE_OK)
+        *room = rl_section_put_header(*room, tag, size);
+    return status;
 }
 
 static uint8_t *put_payload(uint8_t *to, uint8_t tag, const struct payload *payload, size_t size)
@@ -125,12 +147,16 @@ static size_t command_section_size(const struct draft *draft)
     return draft->flags & RECORD_COMMAND ? rl_section_size(command_content_size(draft)) : 0;
 }
 
-/* Writes the record with the draft's command id in front of its sections. */
+/* Writes the record with the draft's command id in front of its sections, and the changes to the
+ * agenda after those of the last. */
 static bool write_piece(const struct draft *draft, struct record record, struct buffer *to)
 {
     struct slice sections = record.sections;
     size_t command_size = command_section_size(draft);
-    record.sections.size += command_size;
+    size_t changes_size = record.flags & RECORD_END ? draft->changes.size : 0;
+    if (changes_size)
+        record.flags |= RECORD_AGENDA;
+    record.sections.size += command_size + changes_size;
     uint8_t *at = rl_buffer_extend(to, rl_record_header_size(&record) + record.sections.size);
     if (!at)
         return false;
@@ -140,7 +166,7 @@ static bool write_piece(const struct draft *draft, struct record record, struct 
         at = rl_put_slice(rl_put_varint(at, draft->command_id.size), draft->command_id);
         *at++ = 0;
     }
-    rl_put_slice(at, sections);
+    rl_put_slice(rl_put_slice(at, sections), rl_slice(draft->changes.data, changes_size));
     return true;
 }
 

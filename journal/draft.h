@@ -8,7 +8,9 @@
  * with RELIVE_NO_MEMORY, or with RELIVE_INVALID past RELIVE_MAX_TURN_BYTES. */
 struct draft {
     struct buffer sections;
+    struct buffer changes; /* to the agenda, as sections */
     uint64_t event_count;
+    uint32_t put_count;
     uint8_t flags;
     struct slice command_id; /* borrowed until the draft is submitted */
     uint64_t delete_to;      /* with RECORD_DELETION */
@@ -16,7 +18,13 @@ struct draft {
 
 static inline struct draft rl_draft(const struct allocator *allocator)
 {
-    return (struct draft){.sections = rl_buffer(allocator)};
+    return (struct draft){.sections = rl_buffer(allocator), .changes = rl_buffer(allocator)};
+}
+
+/* Whether it has no event, answer or change to the agenda. */
+static inline bool rl_draft_is_empty(const struct draft *draft)
+{
+    return !draft->sections.size && !draft->changes.size;
 }
 
 void rl_draft_clear(struct draft *draft);
@@ -26,6 +34,10 @@ void rl_draft_free(struct draft *draft);
 relive_status rl_draft_add_event(struct draft *draft, const struct payload *event,
                                  const struct payload *metadata, const int64_t *time,
                                  relive_error *error);
+
+/* For journal/agenda.h: adds a section to the changes, and gives room for its bytes. */
+relive_status rl_draft_add_change(struct draft *draft, uint8_t tag, size_t size, uint8_t **room,
+                                  relive_error *error);
 
 /* Takes the next event off a reader of the draft's sections, ready for rl_message_lend. It points
  * into the draft, until more is added. False at the end. */

@@ -26,6 +26,7 @@ struct memory_store *rl_memory_store_create(const struct host *host)
     *store = (struct memory_store){.allocator = host->allocator,
                                    .log = rl_record_list(host->allocator),
                                    .index = rl_table(host->allocator),
+                                   .agenda = rl_agenda_tree(host->allocator, true),
                                    .snapshots = rl_table(host->allocator)};
     rl_random(host, store->id, sizeof store->id);
     pthread_mutex_init(&store->change_lock, NULL);
@@ -41,7 +42,8 @@ static void drop_index(struct memory_store *store)
             rl_release(store->allocator, postings->records);
     }
     rl_table_free_items(&store->index);
-    store->indexed = 0;
+    rl_agenda_tree_free(&store->agenda);
+    store->indexed = store->folded = 0;
 }
 
 void rl_memory_store_free(struct memory_store *store)
@@ -461,6 +463,7 @@ relive_status rl_memory_open(struct memory_store *store, relive_access access,
         .find_last = find_last,
         .read_subject = read_subject,
         .read_log = read_log,
+        .read_agenda = rl_memory_read_agenda,
         .totals = read_totals,
         .describe = describe,
         .list_snapshots = rl_memory_list_snapshots,

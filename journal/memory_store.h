@@ -3,6 +3,7 @@
 #define RELIVE_JOURNAL_MEMORY_STORE_H
 
 #include "base/table.h"
+#include "journal/agenda/tree.h"
 #include "journal/memory.h"
 
 #include <pthread.h>
@@ -23,6 +24,8 @@ struct memory_store {
 
     struct table index; /* from a subject's hash to its records; brought up to date by reads */
     size_t indexed;
+    struct agenda_tree agenda; /* likewise */
+    size_t folded;
 
     struct table snapshots; /* by the hash of their names */
     uint64_t snapshot_bytes;
@@ -47,6 +50,8 @@ static inline struct memory_store *rl_memory_store_of(struct backend *backend)
     return CONTAINER_OF(backend, struct memory_backend, backend)->store;
 }
 
+relive_status rl_memory_read_agenda(struct backend *backend, struct agenda_span *span,
+                                    struct agenda_page *page, relive_error *error);
 relive_status rl_memory_list_snapshots(struct backend *backend, struct slice name,
                                        struct snapshot_list *list, relive_error *error);
 relive_status rl_memory_read_snapshot(struct backend *backend, struct slice name, uint64_t seq,

@@ -11,6 +11,7 @@ sources += files(
   'journal.c',
   'lookup.c',
   'memory.c',
+  'memory_agenda.c',
   'memory_snapshots.c',
   'noted_types.c',
   'record.c',
@@ -21,4 +22,5 @@ sources += files(
   'walk.c',
   'writer.c',
 )
+subdir('agenda')
 subdir('lmdb')

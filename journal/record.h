@@ -20,9 +20,10 @@ enum {
 
 enum record_flag {
     RECORD_END = 1,      /* the turn ends here */
-    RECORD_SYSTEM = 2,   /* not an actor's: a schema, named after its type, or an epoch, unnamed */
+    RECORD_SYSTEM = 2,   /* not an actor's: a schema, named after its type, or else unnamed */
     RECORD_COMMAND = 4,  /* it has a SECTION_COMMAND, which comes first */
     RECORD_DELETION = 8, /* it has a SECTION_DELETION, which comes first */
+    RECORD_AGENDA = 16,  /* it has changes to the agenda */
 };
 
 enum section_tag {
@@ -40,6 +41,9 @@ enum section_tag {
      * a varint follows: how many earlier deletions compaction has folded into it. */
     SECTION_DELETION = 6,
     SECTION_SCHEMA = 7, /* see base/schema.h */
+    /* In the turn's last record, after all else; see journal/agenda/change.h. */
+    SECTION_PUT = 8,
+    SECTION_REMOVE = 9,
 };
 
 /* A parsed view. It borrows the bytes. */

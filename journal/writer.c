@@ -64,6 +64,20 @@ relive_status rl_writer_check_open(const struct writer *writer, relive_error *er
                    writer->cause.message);
 }
 
+relive_status rl_writer_check_ready(struct writer *writer, uint64_t *failures, relive_error *error)
+{
+    pthread_mutex_lock(&writer->lock);
+    relive_status status = rl_writer_check_open(writer, error);
+    *failures = rl_writer_failures(writer);
+    pthread_mutex_unlock(&writer->lock);
+    return status;
+}
+
+static bool is_system_turn(const struct turn_request *request)
+{
+    return !request->stream && request->draft && (request->draft->flags & RECORD_SYSTEM);
+}
+
 static uint64_t command_key(struct slice name, struct slice id)
 {
     return rl_subject_hash(&(struct subject){SUBJECT_COMMAND, name, id});
@@ -75,7 +89,8 @@ static relive_status admit(const struct writer *writer, const struct turn_reques
     if (request->failures != rl_writer_failures(writer) || writer->mode == WRITER_TURN_LOST)
         return RELIVE_NOT_STORED;
     if (!stream)
-        return RELIVE_OK;
+        return writer->mode == WRITER_REOPENING && is_system_turn(request) ? RELIVE_NOT_STORED
+                                                                           : RELIVE_OK;
     /* This also refuses turns while the store is reopening, when no stream can be loaded. */
     if (stream->failures != request->failures)
         return RELIVE_NOT_STORED;
@@ -106,10 +121,12 @@ static bool add_deletion(struct batch *batch, struct stream *stream, uint64_t to
 /* Adds nothing if the draft has nothing to store. False if memory runs out. */
 static bool add_turn(struct batch *batch, struct stream *stream, const struct draft *draft)
 {
-    if (draft->flags & RECORD_DELETION)
+    if (stream && (draft->flags & RECORD_DELETION))
         return add_deletion(batch, stream, draft->delete_to);
-    if (!draft->sections.size)
+    if (rl_draft_is_empty(draft))
         return true;
+    if (!stream)
+        return rl_batch_add_draft(batch, draft, rl_slice(NULL, 0), 0, 0);
     uint64_t key =
         draft->flags & RECORD_COMMAND ? command_key(rl_stream_name(stream), draft->command_id) : 0;
     if (!rl_batch_add_draft(batch, draft, rl_stream_name(stream), stream->head.seq, key))
@@ -122,7 +139,7 @@ static relive_status add_request(struct writer *writer, const struct turn_reques
 {
     struct batch *batch = writer->open;
     struct stream *stream = request->stream;
-    const struct draft *draft = stream ? request->draft : NULL;
+    const struct draft *draft = stream || is_system_turn(request) ? request->draft : NULL;
     size_t turn = batch->turn_count;
     relive_status status = admit(writer, request);
     if (status != RELIVE_OK)

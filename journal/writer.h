@@ -62,7 +62,9 @@ struct submission {
 };
 
 struct turn_request {
-    struct stream *stream; /* NULL for a barrier, which stores nothing and only keeps its place */
+    /* NULL for a barrier, which stores nothing and only keeps its place; or for a system turn,
+     * which is no actor's: its draft has RECORD_SYSTEM, and only changes to the agenda. */
+    struct stream *stream;
     const struct draft *draft; /* copied before the call returns */
     uint64_t expected_seq;     /* or RELIVE_ANY_SEQ */
     uint64_t failures;         /* the count that the caller's state was loaded under */
@@ -88,6 +90,10 @@ struct receipt rl_writer_submit(struct writer *writer, const struct turn_request
  * barrier among turns gets the last one's status and position. The receipt is the last request's.
  */
 struct receipt rl_writer_submit_together(struct writer *writer, const struct turn_request *first);
+
+/* RELIVE_NOT_STORED, with the cause, while the store is reopening; else the failure count. Whoever
+ * builds a turn on the agenda calls it before reading, and submits under that count. */
+relive_status rl_writer_check_ready(struct writer *writer, uint64_t *failures, relive_error *error);
 
 /* These three only read an atomic. */
 uint64_t rl_writer_failures(const struct writer *writer);

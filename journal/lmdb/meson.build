@@ -1,5 +1,6 @@
 sources += files(
   'advance.c',
+  'agenda_read.c',
   'block.c',
   'commit.c',
   'database.c',

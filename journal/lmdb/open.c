@@ -106,6 +106,7 @@ static const struct backend_table table = {
     .find_last = rl_store_find_last,
     .read_subject = rl_store_read_subject,
     .read_log = rl_store_read_log,
+    .read_agenda = rl_store_read_agenda,
     .totals = rl_store_totals,
     .describe = describe,
     .list_snapshots = rl_store_list_snapshots,

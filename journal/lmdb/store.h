@@ -77,6 +77,10 @@ relive_status rl_store_totals(struct backend *backend, struct totals *totals, re
 relive_status rl_store_read_log(struct backend *backend, struct scan *scan,
                                 struct record_list *list, relive_error *error);
 
+/* agenda_read.c */
+relive_status rl_store_read_agenda(struct backend *backend, struct agenda_span *span,
+                                   struct agenda_page *page, relive_error *error);
+
 /* snapshots.c */
 /* Byte for byte, so a damaged snapshot stays one that is known to be damaged. It counts the
  * snapshots that begin. False if the item can be no chunk. */

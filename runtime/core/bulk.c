@@ -39,7 +39,7 @@ relive_turn *rl_bulk_turn(struct bulk_room *room, const relive_turn *first, size
 
 void rl_bulk_shed(relive_turn *turn)
 {
-    if (turn->draft.sections.capacity > KEPT_BYTES)
+    if (turn->draft.sections.capacity + turn->draft.changes.capacity > KEPT_BYTES)
         rl_draft_free(&turn->draft);
     if (turn->arena.used > KEPT_BYTES)
         rl_arena_free(&turn->arena);

@@ -48,12 +48,13 @@ static struct turn_request *request_for(relive_turn *turn)
     const struct durable *durable = turn->cell->durable;
     struct envelope *first = turn->outputs.first;
     struct turn_request *request = &turn->request;
-    *request = (struct turn_request){.stream = turn->draft.sections.size ? durable->stream : NULL,
-                                     .draft = &turn->draft,
-                                     .expected_seq = turn->seq - turn->draft.event_count,
-                                     .failures = durable->failures,
-                                     .held_bytes = turn->has_reply ? turn->reply.size : 0,
-                                     .submission = &first->submission};
+    *request =
+        (struct turn_request){.stream = rl_draft_is_empty(&turn->draft) ? NULL : durable->stream,
+                              .draft = &turn->draft,
+                              .expected_seq = turn->seq - turn->draft.event_count,
+                              .failures = durable->failures,
+                              .held_bytes = turn->has_reply ? turn->reply.size : 0,
+                              .submission = &first->submission};
     for (const struct envelope *each = first; each; each = each->next)
         request->held_bytes += sizeof *each + each->size;
     first->submission.complete = release_outputs;
@@ -66,7 +67,7 @@ void rl_durable_emit(relive_turn *first)
     struct cell *cell = first->cell;
     bool stores = false;
     for (relive_turn *turn = first; turn; turn = turn->next_item) {
-        stores |= turn->draft.sections.size != 0;
+        stores |= !rl_draft_is_empty(&turn->draft);
         /* The state is as the last turn of a batch leaves it. */
         if (turn->next_item)
             turn->next_item->wishes.wants_snapshot |= turn->wishes.wants_snapshot;

@@ -1,0 +1,6 @@
+sources += files(
+  'change.c',
+  'read.c',
+  'span.c',
+  'tree.c',
+)
