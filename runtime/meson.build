@@ -52,3 +52,4 @@ sources += files(
   'stages/spawn.c',
   'system.c',
 )
+subdir('mail')

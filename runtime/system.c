@@ -5,6 +5,7 @@
 #include "base/options.h"
 #include "runtime/core/failure.h"
 #include "runtime/durable/durables.h"
+#include "runtime/durable/service.h"
 
 #include <sched.h>
 
@@ -16,6 +17,51 @@ enum {
     MAX_WORKERS = 1024,
     CLOSE_TIMEOUT_MS = 30000,
 };
+
+/* They open in this order, and halt and close in the reverse. */
+static const struct service *const services[] = {
+    NULL,
+};
+
+static size_t service_count(const relive_system *system)
+{
+    return system->directory ? COUNT_OF(services) - 1 : 0;
+}
+
+static relive_status check_services(relive_system *system, relive_error *error)
+{
+    relive_status status = RELIVE_OK;
+    for (size_t i = 0; i < service_count(system) && status == RELIVE_OK; i++)
+        if (services[i]->check)
+            status = services[i]->check(rl_durables(system), error);
+    return status;
+}
+
+static relive_status open_services(relive_system *system, relive_error *error)
+{
+    relive_status status = RELIVE_OK;
+    for (size_t i = 0; i < service_count(system) && status == RELIVE_OK; i++)
+        status = services[i]->open(rl_durables(system), error);
+    for (size_t i = 0; i < service_count(system) && status == RELIVE_OK; i++)
+        if (services[i]->begin)
+            services[i]->begin(rl_durables(system));
+    return status;
+}
+
+static void halt_services(relive_system *system)
+{
+    for (size_t i = service_count(system); i-- > 0;)
+        if (services[i]->halt)
+            services[i]->halt(rl_durables(system));
+}
+
+static void close_services(relive_system *system)
+{
+    if (system->directory && rl_durables(system)->writer)
+        rl_durables_flush(rl_durables(system));
+    for (size_t i = service_count(system); i-- > 0;)
+        services[i]->close(rl_durables(system));
+}
 
 static uint32_t processor_count(void)
 {
@@ -64,6 +110,8 @@ static relive_status assemble(relive_system *system, const struct host *host,
 
     relive_journal *journal = NULL;
     status = rl_durables_create(system, error);
+    if (status == RELIVE_OK)
+        status = check_services(system, error);
     if (status == RELIVE_OK && *backend)
         status = rl_journal_adopt(host, *backend, RELIVE_WRITE, options->journal, &journal, error);
     else if (status == RELIVE_OK)
@@ -72,7 +120,8 @@ static relive_status assemble(relive_system *system, const struct host *host,
     if (status != RELIVE_OK)
         return status;
     *backend = NULL;
-    return rl_durables_attach(rl_durables(system), journal, error);
+    status = rl_durables_attach(rl_durables(system), journal, error);
+    return status == RELIVE_OK ? open_services(system, error) : status;
 }
 
 static void stop_actors(relive_system *system)
@@ -85,6 +134,7 @@ static void stop_actors(relive_system *system)
 static relive_status dismantle(relive_system *system, relive_error *error)
 {
     rl_pools_await_idle(system);
+    close_services(system);
     /* Before the core: the writer may still be on its way out of a completion that woke a worker.
      */
     relive_status status = rl_durables_close(rl_durables(system), error);
@@ -114,6 +164,7 @@ relive_status rl_system_open_on(const struct host *given_host, struct backend *b
         status = assemble(system, &host, &options, &backend, error);
     }
     if (status != RELIVE_OK && system) {
+        halt_services(system);
         stop_actors(system);
         dismantle(system, NULL);
         system = NULL;
@@ -132,32 +183,6 @@ relive_status relive_open(const relive_options *options, relive_system **system,
     return rl_system_open_on(&host, NULL, options, system, error);
 }
 
-struct flush {
-    struct submission submission;
-    struct latch done;
-};
-
-static void flushed(struct submission *first, const char *cause)
-{
-    (void)cause;
-    for (struct submission *next; first; first = next) {
-        next = first->next;
-        rl_latch_open(&CONTAINER_OF(first, struct flush, submission)->done);
-    }
-}
-
-/* Waits until all that is behind the gate now has left it. */
-static void flush_gate(relive_system *system)
-{
-    const struct durables *durables = rl_durables(system);
-    if (!durables)
-        return;
-    struct flush flush = {.submission.complete = flushed};
-    const struct turn_request barrier = {.failures = rl_writer_failures(durables->writer)};
-    rl_writer_submit(durables->writer, &barrier, &flush.submission);
-    rl_wait(&system->host, &flush.done, DEADLINE_NEVER);
-}
-
 /* Work is in a worker's hands, behind the gate, or waiting out a backoff. With idle workers before
  * and after the gate was flushed, and no progress between, it was in none of those places. */
 static bool is_at_rest(relive_system *system)
@@ -165,7 +190,7 @@ static bool is_at_rest(relive_system *system)
     uint64_t progress = rl_pools_progress(system);
     if (!rl_pools_are_idle(system))
         return false;
-    flush_gate(system);
+    rl_durables_flush(rl_durables(system));
     return !atomic_load(&system->backing_off) && rl_pools_are_idle(system) &&
            progress == rl_pools_progress(system);
 }
@@ -194,12 +219,13 @@ relive_status relive_shutdown(relive_system *system, uint32_t timeout_ms, relive
 
     int open = SYSTEM_OPEN;
     atomic_compare_exchange_strong(&system->state, &open, SYSTEM_DRAINING);
+    halt_services(system);
     /* A stage that is waiting for a batch to fill must wait no longer. */
     rl_timer_queue_sound_alarms(system);
     bool is_drained = open == SYSTEM_STOPPING || drain(system, timeout_ms);
     stop_actors(system);
     if (system->directory) {
-        flush_gate(system);
+        rl_durables_flush(rl_durables(system));
         rl_snapshotter_flush(rl_durables(system)->snapshotter);
     }
 

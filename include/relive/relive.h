@@ -9,6 +9,7 @@
 #include <relive/kind.h>
 #include <relive/limits.h>
 #include <relive/log.h>
+#include <relive/mail.h>
 #include <relive/message.h>
 #include <relive/metrics.h>
 #include <relive/overload.h>

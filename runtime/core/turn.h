@@ -18,9 +18,11 @@ enum disposal {
 /* What only a durable actor can wish. */
 struct durable_wishes {
     bool is_deciding; /* events can still be added */
+    bool is_storing;  /* messages, timers and effects can */
     bool replies_with_state;
     bool wants_snapshot;
     relive_then_fn *then;
+    struct envelope_queue pledges;
 };
 
 struct relive_turn {

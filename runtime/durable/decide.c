@@ -2,6 +2,7 @@
  * applied, and all that is to be stored is written into the turn's draft. */
 #include "base/error.h"
 #include "runtime/durable/actor.h"
+#include "runtime/durable/wishes.h"
 
 /* Stages and routers keep other things in that field. */
 static struct durable *durable_of(const relive_turn *turn)
@@ -32,7 +33,7 @@ static relive_status check_deciding(relive_turn *turn, const char *call)
 }
 
 /* A store that is reopening is no fault of the actor's. */
-static relive_status give_up(relive_turn *turn, relive_status status)
+relive_status rl_durable_give_up(relive_turn *turn, relive_status status)
 {
     if (status != RELIVE_NOT_STORED)
         return rl_turn_break(turn, status);
@@ -66,8 +67,33 @@ relive_status relive_persist(relive_turn *turn, const ProtobufCMessage *event)
     if (status == RELIVE_OK)
         status = rl_draft_add_event(&turn->draft, &payload, NULL, NULL, &turn->error);
     if (status != RELIVE_OK)
-        return give_up(turn, rl_context(&turn->error, status, "cannot persist an event"));
+        return rl_durable_give_up(turn,
+                                  rl_context(&turn->error, status, "cannot persist an event"));
     return RELIVE_OK;
+}
+
+relive_status rl_durable_check_storing(relive_turn *turn, const char *call)
+{
+    if (rl_turn_is_live(turn) && turn->wishes.is_storing)
+        return RELIVE_OK;
+    return check_deciding(turn, call);
+}
+
+relive_status rl_durable_check_payload(relive_turn *turn, struct payload *payload,
+                                       const ProtobufCMessage *given)
+{
+    relive_status status = rl_turn_check_payload(turn, payload, given);
+    return status == RELIVE_OK ? note_type(turn, payload->descriptor) : status;
+}
+
+void rl_durable_discard_draft(relive_turn *turn)
+{
+    rl_draft_clear(&turn->draft);
+    struct courier courier = rl_courier(turn->system);
+    courier.status = RELIVE_NOT_STORED;
+    courier.cause = "the turn did not end well";
+    rl_courier_release(&courier, turn->wishes.pledges.first);
+    turn->wishes.pledges.first = NULL;
 }
 
 static relive_status check_can_save(relive_turn *turn, const char *call)
@@ -206,7 +232,9 @@ static void after_deciding(relive_turn *turn, const relive_message *command)
     const struct durable *durable = turn->cell->durable;
     apply_events(turn);
     if (turn->verdict == RELIVE_OK && turn->wishes.then) {
+        turn->wishes.is_storing = true;
         rl_turn_conclude(turn, turn->wishes.then(turn, durable->state.value, command));
+        turn->wishes.is_storing = false;
         if (turn->verdict != RELIVE_OK && !turn->has_failed)
             relive_fail(turn, 0, "`then` comes after the events, too late to refuse: %s",
                         turn->verdict_text.message);
@@ -226,7 +254,7 @@ static void store_answer(relive_turn *turn, const relive_message *command)
                                      turn->verdict == RELIVE_OK ? NULL : turn->verdict_text.message,
                                      &turn->error);
     if (status != RELIVE_OK)
-        give_up(turn, status);
+        rl_durable_give_up(turn, status);
 }
 
 static void release_nothing(struct courier *courier, struct envelope *envelope)
@@ -279,7 +307,7 @@ static void call_decide(relive_turn *first)
 static bool carry_out(relive_turn *turn)
 {
     if (turn->verdict != RELIVE_OK)
-        rl_draft_clear(&turn->draft);
+        rl_durable_discard_draft(turn);
     bool changes_state = turn->draft.event_count != 0;
     if (turn->verdict == RELIVE_OK)
         after_deciding(turn, &turn->message);
@@ -299,7 +327,7 @@ static void abandon(relive_turn *first, const relive_turn *culprit, uint64_t seq
     durable->seq = seq_before;
     rl_bulk_share_verdict(first, culprit);
     for (relive_turn *turn = first; turn; turn = turn->next_item) {
-        rl_draft_clear(&turn->draft);
+        rl_durable_discard_draft(turn);
         if (!turn->is_duplicate)
             turn->seq = seq_before;
     }

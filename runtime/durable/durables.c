@@ -14,9 +14,9 @@ size_t rl_kind_count(const relive_kind *const *kinds)
     return count;
 }
 
-static relive_status find_kind(const struct durables *durables, const char *name,
-                               struct slice *checked, const struct durable_kind **kind,
-                               relive_error *error)
+relive_status rl_durables_find_kind(const struct durables *durables, const char *name,
+                                    struct slice *checked, const struct durable_kind **kind,
+                                    relive_error *error)
 {
     relive_status status =
         rl_name_check(name, RELIVE_MAX_NAME_BYTES, "the actor's name", checked, error);
@@ -48,7 +48,7 @@ static relive_status wake(struct directory *directory, const char *name, relive_
 
     struct birth birth = {0};
     const struct durable_kind *kind;
-    relive_status status = find_kind(durables, name, &birth.name, &kind, error);
+    relive_status status = rl_durables_find_kind(durables, name, &birth.name, &kind, error);
     if (status != RELIVE_OK)
         return status;
     if (!kind->supervisor.id)
@@ -84,7 +84,7 @@ static relive_status check_name(const struct actor_class *actor_class, const cha
     const struct durable_kind *wanted = (const struct durable_kind *)(const void *)actor_class;
     const struct durable_kind *kind = NULL;
     relive_status status =
-        name ? find_kind(wanted->durables, name, checked, &kind, error) : RELIVE_OK;
+        name ? rl_durables_find_kind(wanted->durables, name, checked, &kind, error) : RELIVE_OK;
     if (status == RELIVE_OK && kind != wanted)
         return rl_fail(error, RELIVE_INVALID, "an actor of this kind needs a name like '%.200s/7'",
                        wanted->model.kind.name);
@@ -199,7 +199,7 @@ relive_status relive_recreate(relive_system *system, const char *name, relive_er
         return rl_fail(error, RELIVE_INVALID, "this system has no store, and so no durable actors");
     struct slice checked;
     const struct durable_kind *kind;
-    status = find_kind(rl_durables(system), name, &checked, &kind, error);
+    status = rl_durables_find_kind(rl_durables(system), name, &checked, &kind, error);
     if (status != RELIVE_OK)
         return status;
     if (!kind->supervisor.id)

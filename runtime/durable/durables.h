@@ -32,6 +32,13 @@ struct durables {
     struct writer *writer;
     struct snapshotter *snapshotter;
 
+    /* Each is its service's, and NULL until that has opened. */
+    struct post *post;
+    struct channels *channels;
+    struct schedule *schedule;
+    struct effects *effects;
+    struct projections *projections;
+
     pthread_mutex_t lock;
 
     struct histogram recovery_ns;
@@ -51,6 +58,14 @@ relive_status rl_durables_attach(struct durables *durables, relive_journal *jour
                                  relive_error *error);
 /* Once every actor has ended. Takes NULL. */
 relive_status rl_durables_close(struct durables *durables, relive_error *error);
+
+/* Waits until all that is behind the gate now has left it. Takes NULL. */
+void rl_durables_flush(const struct durables *durables);
+
+/* RELIVE_INVALID unless the name is of the form kind/id, and of one of these kinds. */
+relive_status rl_durables_find_kind(const struct durables *durables, const char *name,
+                                    struct slice *checked, const struct durable_kind **kind,
+                                    relive_error *error);
 
 /* NULL without a store. */
 static inline struct durables *rl_durables(const relive_system *system)

@@ -68,6 +68,10 @@ void rl_durable_emit(relive_turn *first)
     bool stores = false;
     for (relive_turn *turn = first; turn; turn = turn->next_item) {
         stores |= !rl_draft_is_empty(&turn->draft);
+        if (turn->wishes.pledges.first) {
+            rl_queue_append(&turn->wishes.pledges, &turn->outputs);
+            rl_queue_append(&turn->outputs, &turn->wishes.pledges);
+        }
         /* The state is as the last turn of a batch leaves it. */
         if (turn->next_item)
             turn->next_item->wishes.wants_snapshot |= turn->wishes.wants_snapshot;
@@ -113,4 +117,28 @@ void rl_durable_wait_for_writer(struct cell *cell)
     const struct turn_request request = {.failures = rl_writer_failures(writer)};
     durable->barrier.complete = wake_parked;
     rl_writer_submit(writer, &request, &durable->barrier);
+}
+
+struct awaited {
+    struct submission submission;
+    struct latch done;
+};
+
+static void open_latches(struct submission *first, const char *cause)
+{
+    (void)cause;
+    for (struct submission *next; first; first = next) {
+        next = first->next;
+        rl_latch_open(&CONTAINER_OF(first, struct awaited, submission)->done);
+    }
+}
+
+void rl_durables_flush(const struct durables *durables)
+{
+    if (!durables)
+        return;
+    struct awaited flush = {.submission.complete = open_latches};
+    const struct turn_request barrier = {.failures = rl_writer_failures(durables->writer)};
+    rl_writer_submit(durables->writer, &barrier, &flush.submission);
+    rl_wait(&durables->system->host, &flush.done, DEADLINE_NEVER);
 }
