@@ -200,6 +200,10 @@ static relive_status explain(const struct flight *flight, const struct pending *
                              const char *actor, uint64_t expected_seq, relive_error *error)
 {
     relive_status status = pending->submission.status;
+    if (status == RELIVE_CONFLICT &&
+        (expected_seq == RELIVE_ANY_SEQ || expected_seq == pending->seq))
+        return rl_fail(error, status,
+                       QUOTED " is finished, and takes no more events; use another name", actor);
     if (status == RELIVE_CONFLICT)
         return rl_fail(error, status,
                        QUOTED " is at sequence number %" PRIu64 ", not the expected %" PRIu64

@@ -35,8 +35,11 @@ void rl_census_count(struct census_entry *entry, const struct record *record, ui
     struct deletion deletion;
     if (entry->head.seq < record->seq_before + record->event_count)
         entry->head.seq = record->seq_before + record->event_count;
-    if (rl_record_deletion(record, &deletion))
+    if (rl_record_deletion(record, &deletion)) {
         entry->head.deleted_to = deletion.deleted_to;
+        entry->head.gone = deletion.is_gone;
+    }
+    entry->head.finished |= (record->flags & RECORD_FINISHED) != 0;
     entry->position = position;
 }
 
@@ -107,9 +110,11 @@ static relive_status tell_in_order(relive_journal *journal, const struct listing
     if (!sorted)
         return rl_no_memory(error);
     size_t count = 0;
-    for (size_t i = 0; i < actors->capacity; i++)
-        if (actors->slots[i].item)
-            sorted[count++] = actors->slots[i].item;
+    for (size_t i = 0; i < actors->capacity; i++) {
+        const struct census_entry *entry = actors->slots[i].item;
+        if (entry && entry->head.seq) /* one may finish without ever having had an event */
+            sorted[count++] = entry;
+    }
     qsort(sorted, count, sizeof *sorted, by_name);
     relive_status status = RELIVE_OK;
     for (size_t i = 0; status == RELIVE_OK && i < count; i++)

@@ -25,8 +25,7 @@ static inline struct census rl_census(const struct allocator *allocator)
 /* Whether the record is part of an actor's history. */
 static inline bool rl_census_counts(const struct record *record)
 {
-    return !(record->flags & RECORD_SYSTEM) &&
-           (record->event_count || (record->flags & RECORD_DELETION));
+    return !(record->flags & RECORD_SYSTEM) && rl_record_is_history(record);
 }
 
 /* The actor's entry, which starts at zero. NULL if memory runs out. */

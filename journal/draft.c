@@ -137,6 +137,12 @@ void rl_draft_set_deletion(struct draft *draft, uint64_t to_seq)
     draft->delete_to = to_seq;
 }
 
+void rl_draft_set_gone(struct draft *draft)
+{
+    rl_draft_set_deletion(draft, UINT64_MAX);
+    draft->flags |= RECORD_FINISHED;
+}
+
 static size_t command_content_size(const struct draft *draft)
 {
     return rl_varint_size(draft->command_id.size) + draft->command_id.size + 1;
@@ -192,7 +198,7 @@ static struct record cut_piece(struct record *rest, size_t room)
     while (rest->event_count) {
         size_t size = next_event_size(rest->sections, rest->event_count == 1);
         if (piece.event_count && piece.sections.size + size > room) {
-            piece.flags &= (uint8_t)~RECORD_END;
+            piece.flags &= (uint8_t) ~(RECORD_END | RECORD_FINISHED);
             break;
         }
         piece.event_count++;

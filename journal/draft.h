@@ -54,6 +54,9 @@ relive_status rl_draft_set_answer(struct draft *draft, struct slice id, uint64_t
 
 /* Makes an empty draft a deletion. The writer lowers the number to the actor's highest. */
 void rl_draft_set_deletion(struct draft *draft, uint64_t to_seq);
+/* The same for all its events, after which the actor is gone. It stores nothing unless the actor
+ * is finished. */
+void rl_draft_set_gone(struct draft *draft);
 
 /* Appends the turn's records, cutting a long turn between events. If memory runs out it leaves `to`
  * as it was, and returns false. Not for a deletion, whose record only the writer can work out. */

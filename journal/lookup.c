@@ -70,6 +70,8 @@ static relive_status take_head(const struct record_list *found, relive_head *hea
     if (head->seq < record.seq_before + record.event_count)
         head->seq = record.seq_before + record.event_count;
     head->deleted_to = deletion.deleted_to;
+    head->finished |= (record.flags & RECORD_FINISHED) != 0;
+    head->gone = deletion.is_gone;
     return RELIVE_OK;
 }
 

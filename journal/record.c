@@ -111,6 +111,11 @@ bool rl_event_read(struct reader *sections, struct stored_event *event)
     return false;
 }
 
+enum deletion_flag {
+    DELETION_STANDS_IN = 1,
+    DELETION_GONE = 2,
+};
+
 bool rl_record_deletion(const struct record *record, struct deletion *deletion)
 {
     struct slice bytes;
@@ -120,7 +125,9 @@ bool rl_record_deletion(const struct record *record, struct deletion *deletion)
     struct reader reader = rl_reader(bytes);
     deletion->deleted_to = rl_read_varint(&reader);
     deletion->events = rl_read_varint(&reader);
-    deletion->stands_in = rl_read_u8(&reader) != 0;
+    uint8_t flags = rl_read_u8(&reader);
+    deletion->stands_in = flags & DELETION_STANDS_IN;
+    deletion->is_gone = flags & DELETION_GONE;
     deletion->replaces = deletion->stands_in ? rl_read_varint(&reader) : 0;
     return !reader.failed && deletion->deleted_to <= record->seq_before;
 }
@@ -132,7 +139,8 @@ struct slice rl_deletion_put(uint8_t to[DELETION_MAX_BYTES], const struct deleti
         size += rl_varint_size(deletion->replaces);
     uint8_t *at = rl_section_put_header(to, SECTION_DELETION, size);
     at = rl_put_varint(rl_put_varint(at, deletion->deleted_to), deletion->events);
-    *at++ = deletion->stands_in;
+    *at++ =
+        (deletion->stands_in ? DELETION_STANDS_IN : 0) | (deletion->is_gone ? DELETION_GONE : 0);
     if (deletion->stands_in)
         rl_put_varint(at, deletion->replaces);
     return rl_slice(to, rl_section_size(size));
@@ -146,7 +154,7 @@ size_t rl_record_subjects(const struct record *record, struct subject subjects[R
             subjects[count++] = (struct subject){.kind = SUBJECT_SCHEMA, .name = record->name};
         return count;
     }
-    if (record->event_count || (record->flags & RECORD_DELETION))
+    if (rl_record_is_history(record))
         subjects[count++] = (struct subject){.kind = SUBJECT_HISTORY, .name = record->name};
     if (record->flags & RECORD_DELETION)
         subjects[count++] = (struct subject){.kind = SUBJECT_DELETION, .name = record->name};

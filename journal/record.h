@@ -24,6 +24,8 @@ enum record_flag {
     RECORD_COMMAND = 4,  /* it has a SECTION_COMMAND, which comes first */
     RECORD_DELETION = 8, /* it has a SECTION_DELETION, which comes first */
     RECORD_AGENDA = 16,  /* it has changes to the agenda */
+    RECORD_FINISHED =
+        128, /* the actor takes no more events: on its last turn, and deletions since */
 };
 
 enum section_tag {
@@ -36,9 +38,9 @@ enum section_tag {
     /* u64 hash of the command's payload, u8 status (ok or rejected), then the stored reply if there
      * is one, or the rejection's text. In the turn's last record. */
     SECTION_ANSWER = 5,
-    /* varint deleted_to, varint events that it takes off the total, u8 whether it stands in for the
-     * actor's first event in the count of actors, which compaction has removed. If it does,
-     * a varint follows: how many earlier deletions compaction has folded into it. */
+    /* varint deleted_to, varint events that it takes off the total, u8 flags: 1 if it stands in for
+     * the actor's first event in the count of actors, which compaction has removed, and 2 if the
+     * actor is gone. With 1, a varint follows: how many earlier deletions are folded into it. */
     SECTION_DELETION = 6,
     SECTION_SCHEMA = 7, /* see base/schema.h */
     /* In the turn's last record, after all else; see journal/agenda/change.h. */
@@ -62,6 +64,12 @@ bool rl_record_read(struct reader *reader, struct record *record);
 static inline uint64_t rl_record_positions(const struct record *record)
 {
     return record->event_count ? record->event_count : 1;
+}
+
+/* Whether an actor's record is part of its history. */
+static inline bool rl_record_is_history(const struct record *record)
+{
+    return record->event_count || (record->flags & (RECORD_DELETION | RECORD_FINISHED));
 }
 
 /* The size of all that comes before a record's sections. Only their size is looked at. */
@@ -122,6 +130,7 @@ struct deletion {
     uint64_t deleted_to;
     uint64_t events;   /* that it takes off the total */
     bool stands_in;    /* for the actor's first event */
+    bool is_gone;      /* the actor is finished, and no snapshot stands for its events */
     uint64_t replaces; /* earlier deletions; only with `stands_in` */
 };
 
@@ -139,7 +148,7 @@ void rl_record_write_epoch(struct buffer *to);
 
 /* What records are looked up by. */
 enum subject_kind {
-    SUBJECT_HISTORY = 1,  /* an actor's records that hold events or a deletion */
+    SUBJECT_HISTORY = 1,  /* an actor's records that hold events, a deletion or its finish */
     SUBJECT_COMMAND = 2,  /* the record that holds an actor's answer to a command id */
     SUBJECT_DELETION = 3, /* an actor's deletions */
     SUBJECT_SCHEMA = 4,   /* the versions of a type */

@@ -5,6 +5,10 @@
 #include "base/hash.h"
 #include "journal/lookup.h"
 
+#include <relive/limits.h>
+
+_Static_assert(RELIVE_MAX_NAME_BYTES <= UINT16_MAX, "a stream's `name_size` is too narrow");
+
 void rl_streams_init(struct writer *writer)
 {
     for (size_t i = 0; i < STREAM_SHARDS; i++) {
@@ -37,7 +41,7 @@ static struct stream *find_or_add(struct table *streams, uint64_t hash, struct s
     stream = rl_allocate(streams->allocator, sizeof *stream + name.size + 1);
     if (!stream)
         return NULL;
-    *stream = (struct stream){.failures = NEVER_LOADED, .name_size = (uint32_t)name.size};
+    *stream = (struct stream){.failures = NEVER_LOADED, .name_size = (uint16_t)name.size};
     *rl_put_slice((uint8_t *)stream->name, name) = 0;
     if (rl_table_insert(streams, hash, stream))
         return stream;
@@ -90,13 +94,17 @@ relive_status rl_stream_load(struct writer *writer, struct stream *stream, reliv
         if (stream->failures != current && read_under == current) {
             status = read;
             if (read == RELIVE_OK) {
-                stream->head = stored;
+                stream->seq = stored.seq;
+                stream->deleted_to = stored.deleted_to;
+                stream->is_finished = stored.finished;
+                stream->is_gone = stored.gone;
                 stream->failures = current;
             }
         }
         bool loaded = stream->failures == current;
         if (loaded) {
-            *head = stream->head;
+            *head = (relive_head){stream->seq, stream->deleted_to, stream->is_finished,
+                                  stream->is_gone};
             *failures = current;
         }
         pthread_mutex_unlock(&writer->lock);

@@ -94,27 +94,31 @@ static relive_status admit(const struct writer *writer, const struct turn_reques
     /* This also refuses turns while the store is reopening, when no stream can be loaded. */
     if (stream->failures != request->failures)
         return RELIVE_NOT_STORED;
-    if (request->expected_seq != RELIVE_ANY_SEQ && request->expected_seq != stream->head.seq)
+    if (request->expected_seq != RELIVE_ANY_SEQ && request->expected_seq != stream->seq)
+        return RELIVE_CONFLICT;
+    if (stream->is_finished && request->draft && request->draft->event_count)
         return RELIVE_CONFLICT;
     return RELIVE_OK;
 }
 
-static bool add_deletion(struct batch *batch, struct stream *stream, uint64_t to_seq)
+static bool add_deletion(struct batch *batch, struct stream *stream, const struct draft *draft)
 {
-    relive_head *head = &stream->head;
-    if (to_seq > head->seq)
-        to_seq = head->seq;
-    if (to_seq <= head->deleted_to)
+    uint64_t to_seq = draft->delete_to < stream->seq ? draft->delete_to : stream->seq;
+    bool goes = draft->flags & RECORD_FINISHED;
+    if (goes ? !stream->is_finished || stream->is_gone || !to_seq : to_seq <= stream->deleted_to)
         return true;
     uint8_t section[DELETION_MAX_BYTES];
-    struct deletion deletion = {.deleted_to = to_seq, .events = to_seq - head->deleted_to};
-    struct record record = {.flags = RECORD_DELETION | RECORD_END,
+    struct deletion deletion = {
+        .deleted_to = to_seq, .events = to_seq - stream->deleted_to, .is_gone = goes};
+    struct record record = {.flags = RECORD_DELETION | RECORD_END |
+                                     (stream->is_finished ? RECORD_FINISHED : 0),
                             .name = rl_stream_name(stream),
-                            .seq_before = head->seq,
+                            .seq_before = stream->seq,
                             .sections = rl_deletion_put(section, &deletion)};
     if (!rl_batch_add_record(batch, &record))
         return false;
-    head->deleted_to = to_seq;
+    stream->deleted_to = to_seq;
+    stream->is_gone = goes;
     return true;
 }
 
@@ -122,16 +126,17 @@ static bool add_deletion(struct batch *batch, struct stream *stream, uint64_t to
 static bool add_turn(struct batch *batch, struct stream *stream, const struct draft *draft)
 {
     if (stream && (draft->flags & RECORD_DELETION))
-        return add_deletion(batch, stream, draft->delete_to);
+        return add_deletion(batch, stream, draft);
     if (rl_draft_is_empty(draft))
         return true;
     if (!stream)
         return rl_batch_add_draft(batch, draft, rl_slice(NULL, 0), 0, 0);
     uint64_t key =
         draft->flags & RECORD_COMMAND ? command_key(rl_stream_name(stream), draft->command_id) : 0;
-    if (!rl_batch_add_draft(batch, draft, rl_stream_name(stream), stream->head.seq, key))
+    if (!rl_batch_add_draft(batch, draft, rl_stream_name(stream), stream->seq, key))
         return false;
-    stream->head.seq += draft->event_count;
+    stream->seq += draft->event_count;
+    stream->is_finished |= (draft->flags & RECORD_FINISHED) != 0;
     return true;
 }
 
@@ -178,7 +183,7 @@ struct receipt rl_writer_submit_together(struct writer *writer, const struct tur
         rl_batch_link(batch, submission);
         batch->bytes += each->held_bytes;
         receipt.ticket = ++writer->last_ticket;
-        receipt.seq = each->stream ? each->stream->head.seq : receipt.seq;
+        receipt.seq = each->stream ? each->stream->seq : receipt.seq;
     }
     rl_writer_update_room(writer);
     pthread_mutex_unlock(&writer->lock);

@@ -18,12 +18,15 @@ enum {
 #define NEVER_LOADED UINT64_MAX
 
 struct stream {
-    /* Under the writer's lock. */
-    relive_head head;
+    /* Under the writer's lock: a relive_head, without its padding. */
+    uint64_t seq;
+    uint64_t deleted_to;
     uint64_t failures; /* that the head holds under, or NEVER_LOADED */
+    bool is_finished;
+    bool is_gone;
 
+    uint16_t name_size;
     uint32_t holders; /* under its shard's lock */
-    uint32_t name_size;
     char name[];
 };
 

@@ -53,3 +53,4 @@ sources += files(
   'system.c',
 )
 subdir('mail')
+subdir('retention')

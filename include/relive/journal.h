@@ -104,6 +104,8 @@ typedef struct relive_event {
 typedef struct relive_head {
     uint64_t seq;        /* the highest number ever written; 0 for an unknown actor */
     uint64_t deleted_to; /* the events up to this number are gone */
+    bool finished;       /* by relive_finish: it takes no more events */
+    bool gone;           /* it is finished, and its time is up: it has no state any more */
 } relive_head;
 
 /* Bounds are inclusive, and zero means zero here: start from RELIVE_WHOLE_HISTORY. */

@@ -100,6 +100,12 @@ typedef struct relive_kind {
     /* In place of `decide`, for up to `batch_size` commands at once: see relive_item. */
     relive_status (*decide_bulk)(const void *state, const relive_item *items, size_t count);
     uint32_t batch_size; /* 256 */
+
+    /* Deletes events in the background, by the rule of relive_trim, as snapshots are taken... */
+    bool trims;
+    uint64_t least_age_ms; /* ...but none that was stored less than this long ago */
+    /* This long after relive_finish, an actor's events and snapshots go; 0 for never. */
+    uint64_t finished_kept_ms;
 } relive_kind;
 #define RELIVE_KIND_INIT .size = sizeof(relive_kind)
 

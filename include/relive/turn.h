@@ -30,6 +30,11 @@ RELIVE_API relive_status relive_then(relive_turn *turn, relive_then_fn *then);
 /* Takes a snapshot after this turn's events. Durable actors only. */
 RELIVE_API relive_status relive_take_snapshot(relive_turn *turn);
 
+/* Finishes the actor for good, together with this turn. From then on it rejects every message, but
+ * for a repeat of a stored command id. See `finished_kept_ms` in relive_kind. In a durable actor's
+ * `decide` or `then` only. */
+RELIVE_API relive_status relive_finish(relive_turn *turn);
+
 /* The three ways to end without success. Return what they return. */
 
 /* Says no. The actor carries on, and the sender gets RELIVE_REJECTED and the text. */

@@ -39,6 +39,8 @@ struct actor_extension {
     void (*park)(struct cell *cell);
     /* Before post_stop or pre_restart, once it is settled. */
     void (*leaving)(relive_turn *turn);
+    /* Whether the user's hooks are to be left out, because there is no state to show them. */
+    bool (*is_hollow)(const struct cell *cell);
     /* Frees what the cell holds for it. */
     void (*end)(struct cell *cell);
 };

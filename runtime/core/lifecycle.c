@@ -48,6 +48,12 @@ static bool is_settled(struct cell *cell)
     return !extension || extension->is_settled(cell);
 }
 
+static bool is_hollow(const struct cell *cell)
+{
+    const struct actor_extension *extension = cell->actor_class->extension;
+    return extension && extension->is_hollow(cell);
+}
+
 /* ---- Orders ---- */
 
 /* An order can overtake a failure that the parent has not heard of yet. */
@@ -178,10 +184,11 @@ static void make_instance(relive_turn *turn)
         }
     }
     cell->has_context = true;
-    rl_turn_conclude(turn,
-                     cell->is_restart && actor_class->post_restart
-                         ? actor_class->post_restart(turn, cell->context, &cell->failure->seen)
-                         : call(actor_class->pre_start, turn));
+    if (!is_hollow(cell))
+        rl_turn_conclude(turn,
+                         cell->is_restart && actor_class->post_restart
+                             ? actor_class->post_restart(turn, cell->context, &cell->failure->seen)
+                             : call(actor_class->pre_start, turn));
     cell->has_instance = !turn->has_failed;
 }
 
@@ -214,7 +221,7 @@ static enum pace start(relive_turn *turn)
 
     if (!turn->has_failed && !cell->has_instance)
         make_instance(turn);
-    if (!turn->has_failed && extension)
+    if (!turn->has_failed && extension && !is_hollow(cell))
         rl_turn_conclude(turn, extension->loaded(turn));
     if (cell->has_instance && cell->is_restart) {
         cell->is_restart = false;
@@ -266,9 +273,10 @@ static void take_leave(relive_turn *turn)
     rl_turn_begin(turn, NULL);
     if (cell->actor_class->extension)
         cell->actor_class->extension->leaving(turn);
-    rl_turn_conclude(turn, cell->phase == PHASE_RESTARTING
-                               ? call_pre_restart(turn)
-                               : call(cell->actor_class->post_stop, turn));
+    if (!is_hollow(cell))
+        rl_turn_conclude(turn, cell->phase == PHASE_RESTARTING
+                                   ? call_pre_restart(turn)
+                                   : call(cell->actor_class->post_stop, turn));
     if (turn->has_failed)
         rl_failure_log_turn(turn, "carry on");
     rl_turn_end(turn);

@@ -393,6 +393,12 @@ static void drop_outputs(relive_turn *turn)
     courier->status = RELIVE_OK;
 }
 
+void rl_turn_withdraw(relive_turn *turn)
+{
+    withdraw_disposal(turn);
+    drop_outputs(turn);
+}
+
 static void gather_outputs(relive_turn *turn)
 {
     if (turn->verdict != RELIVE_OK) {

@@ -21,6 +21,7 @@ struct durable_wishes {
     bool is_storing;  /* messages, timers and effects can */
     bool replies_with_state;
     bool wants_snapshot;
+    bool finishes; /* this turn, or an earlier one of its batch */
     relive_then_fn *then;
     struct envelope_queue pledges;
 };
@@ -100,6 +101,8 @@ void rl_turn_output(relive_turn *turn, struct envelope *envelope, release_fn *re
 relive_status rl_turn_check_disposable(relive_turn *turn, const char *call);
 /* The same for a call that keeps the message past the turn. */
 relive_status rl_turn_check_keepable(relive_turn *turn, const char *call);
+/* Takes back what the turn has sent, and what it wished for its message. */
+void rl_turn_withdraw(relive_turn *turn);
 /* Answers with the turn's verdict. It takes the envelope, whose reply is set if it was asked. */
 void rl_turn_answer(relive_turn *turn, struct envelope *envelope);
 

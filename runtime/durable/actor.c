@@ -54,6 +54,12 @@ static void leaving(relive_turn *turn)
         rl_snapshotter_flush(durables->snapshotter);
 }
 
+static bool is_hollow(const struct cell *cell)
+{
+    const struct durable *durable = cell->durable;
+    return durable && durable->is_hollow;
+}
+
 static void end(struct cell *cell)
 {
     struct durable *durable = cell->durable;
@@ -77,6 +83,7 @@ const struct actor_extension *rl_durable_extension(void)
         .is_settled = rl_durable_is_settled,
         .park = park,
         .leaving = leaving,
+        .is_hollow = is_hollow,
         .end = end,
     };
     return &extension;

@@ -14,6 +14,8 @@ struct durable {
     uint64_t snapshot_seq;
     bool has_snapshot_timer;
     bool is_snapshot_wanted;
+    bool is_finished;
+    bool is_hollow; /* it was finished when it was loaded, so its state is only a fresh one */
 
     bool wants_place; /* to replay in */
     bool has_place;

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "runtime/durable/actor.h"
 #include "runtime/durable/wishes.h"
+#include "runtime/retention/finish.h"
 
 /* Stages and routers keep other things in that field. */
 static struct durable *durable_of(const relive_turn *turn)
@@ -19,7 +20,7 @@ uint64_t relive_seq(const relive_turn *turn)
 const void *relive_state(const relive_turn *turn)
 {
     const struct durable *durable = durable_of(turn);
-    return durable ? durable->state.value : NULL;
+    return durable && !durable->is_hollow ? durable->state.value : NULL;
 }
 
 static relive_status check_deciding(relive_turn *turn, const char *call)
@@ -306,11 +307,18 @@ static void call_decide(relive_turn *first)
 /* Applies the turn's events and writes its answer down. True if it has touched the state. */
 static bool carry_out(relive_turn *turn)
 {
+    const struct durable *durable = turn->cell->durable;
+    if (durable->is_finished)
+        rl_finish_overrule(turn);
     if (turn->verdict != RELIVE_OK)
         rl_durable_discard_draft(turn);
     bool changes_state = turn->draft.event_count != 0;
     if (turn->verdict == RELIVE_OK)
         after_deciding(turn, &turn->message);
+    if (turn->verdict == RELIVE_OK && (turn->draft.flags & RECORD_FINISHED)) {
+        rl_finish_carry_out(turn);
+        changes_state = true;
+    }
     bool is_answered = turn->verdict == RELIVE_REJECTED ||
                        (turn->verdict == RELIVE_OK && turn->disposal == DISPOSAL_ANSWER);
     if (is_answered && has_id(turn))
@@ -347,6 +355,8 @@ void rl_durable_handle(relive_turn *first)
         turn->seq = seq_before;
         if (has_id(turn))
             answer_from_store(turn, &turn->message);
+        if (durable->is_finished)
+            rl_finish_reject(turn);
     }
     call_decide(first);
 

@@ -114,7 +114,10 @@ static relive_status load_some(relive_turn *turn)
                                 &turn->error);
         if (status != RELIVE_OK)
             return rl_context(&turn->error, status, "%.200s", cell->name);
-        if (head.seq == 0) {
+        /* It only rejects, so it needs no history: that may go at any moment. */
+        durable->is_finished = durable->is_hollow = head.finished;
+        if (head.seq == 0 || head.finished) {
+            result.seq = result.snapshot_seq = head.seq;
             status = rl_state_create(&kind->model, &result.state, &turn->error);
             return status == RELIVE_OK ? finish(cell, &result) : status;
         }

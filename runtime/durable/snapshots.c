@@ -87,6 +87,9 @@ void rl_durable_consider_snapshot(relive_turn *turn)
     const struct durable_kind *kind = rl_kind_of_cell(cell);
     if (!durable || !durable->state.value || durable->seq == durable->snapshot_seq)
         return;
+    /* One that came later than the finish could outlast the actor's history. */
+    if (durable->is_finished && !turn->wishes.finishes)
+        return;
     durable->is_snapshot_wanted |= turn->wishes.wants_snapshot;
     uint32_t wait_ms = kind->model.kind.snapshot_interval_ms;
     if (rl_durable_is_snapshot_due(cell)) {

@@ -1,0 +1,4 @@
+sources += files(
+  'expiry.c',
+  'finish.c',
+)
