@@ -7,5 +7,6 @@ sources += files(
   'replay.c',
   'state.c',
   'tail.c',
+  'upcast.c',
   'verify.c',
 )

@@ -6,6 +6,7 @@
 #include "base/options.h"
 #include "base/proto.h"
 #include "base/schema.h"
+#include "recovery/upcast.h"
 
 #include <relive/limits.h>
 #include <relive/recovery.h>
@@ -112,6 +113,8 @@ static relive_status take_fingerprint(struct model *model, relive_error *error)
         if (status == RELIVE_OK)
             model->fingerprint += rl_hash(type, ROLE_RAW_EVENT);
     }
+    if (status == RELIVE_OK)
+        status = rl_upcasters_check(model, error);
     if (!model->fingerprint)
         model->fingerprint = 1;
     return status;

@@ -55,11 +55,12 @@ relive_status rl_state_apply(const struct model *model, struct state *state,
 {
     const ProtobufCMessageDescriptor *descriptor;
     if (!rl_model_knows_event(model, event->type, event->encoding, &descriptor))
-        return rl_fail(error, RELIVE_INCOMPATIBLE,
-                       "kind " QUOTED " does not list the type " QUOTED
-                       " in its `%s`; add it there, and handle it in `apply`",
-                       model->kind.name, (const char *)event->type.data,
-                       event->encoding == RELIVE_PROTOBUF ? "events" : "raw_events");
+        return rl_fail(
+            error, RELIVE_INCOMPATIBLE,
+            "kind " QUOTED " does not list the type " QUOTED
+            " in its `%s`; add it there, and handle it in `apply`, or give it an upcaster",
+            model->kind.name, (const char *)event->type.data,
+            event->encoding == RELIVE_PROTOBUF ? "events" : "raw_events");
     /* Decoded here, and kept for `apply`, which would take a failure for an event of another type
      * and pass over it. */
     if (descriptor) {

@@ -11,7 +11,7 @@
 struct model {
     relive_kind kind;
     const struct allocator *allocator;
-    uint64_t fingerprint; /* of the state's and the events' schemas; never 0 */
+    uint64_t fingerprint; /* of the state's and the events' schemas, and the upcasters; never 0 */
 };
 
 /* RELIVE_INVALID names the kind and the field that makes no sense. It needs no freeing.

@@ -2,6 +2,7 @@
 #include "recovery/tail.h"
 
 #include "base/error.h"
+#include "recovery/upcast.h"
 
 #include <inttypes.h>
 
@@ -30,7 +31,7 @@ relive_status rl_tail_apply(const struct model *model, struct progress *progress
                             const relive_event *event, relive_error *error)
 {
     struct state *state = &progress->state;
-    relive_status status = model ? rl_state_apply(model, state, event->message, error) : RELIVE_OK;
+    relive_status status = model ? rl_upcast_apply(model, state, event->message, error) : RELIVE_OK;
     if (status != RELIVE_OK) {
         /* `apply` can return any status, and some would mean another thing to our callers. */
         if (status != RELIVE_INCOMPATIBLE && status != RELIVE_NO_MEMORY)

@@ -28,6 +28,7 @@ sources += files(
   'core/supervision.c',
   'core/timer_queue.c',
   'core/timers.c',
+  'core/trace.c',
   'core/turn.c',
   'core/turn_facts.c',
   'core/turn_send.c',

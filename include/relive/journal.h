@@ -51,12 +51,24 @@ RELIVE_API relive_status relive_journal_close(relive_journal *journal, relive_er
 
 #define RELIVE_ANY_SEQ UINT64_MAX
 
+/* Your own note on an event. A list of them ends in {0}, and holds each key once. */
+typedef struct relive_pair {
+    const char *key;
+    const char *value;
+} relive_pair;
+
 typedef struct relive_new_event {
     size_t size;
     const ProtobufCMessage *payload;
     const ProtobufCMessage *metadata; /* optional */
     bool has_time;                    /* the event has a time of its own */
     int64_t time;
+
+    /* Its metadata, as in relive_event. All optional, and all UTF-8. */
+    const char *correlation;
+    const char *cause;
+    const char *const *tags;
+    const relive_pair *pairs;
 } relive_new_event;
 #define RELIVE_NEW_EVENT_INIT .size = sizeof(relive_new_event)
 
@@ -99,6 +111,10 @@ typedef struct relive_event {
     const relive_message *message;
     const relive_message *metadata; /* or NULL */
     const char *command_id;         /* of the command that caused it, or NULL */
+    const char *correlation;        /* shared by all that came of one request, or NULL */
+    const char *cause; /* the command's id, or the durable message's or timer's name; or NULL */
+    const char *const *tags;  /* never NULL; ends in NULL */
+    const relive_pair *pairs; /* never NULL; ends in a NULL key */
 } relive_event;
 
 typedef struct relive_head {
@@ -136,6 +152,23 @@ RELIVE_API relive_status relive_journal_read(relive_journal *journal, const char
  * so it may still give events that were deleted a moment ago. */
 RELIVE_API relive_status relive_journal_feed(relive_journal *journal, const relive_bookmark *after,
                                              relive_cursor **cursor, relive_error *error);
+
+/* An event passes if it matches any entry of each list that is given. Each list ends in NULL; one
+ * with nothing before that matches no event. */
+typedef struct relive_filter {
+    size_t size;
+    const char *const *kinds; /* the part of an actor's name before its first slash */
+    const char *const *types; /* as stored, before any upcaster */
+    const char *const *tags;
+    const char *const *correlations;
+} relive_filter;
+#define RELIVE_FILTER_INIT .size = sizeof(relive_filter)
+
+/* From here on the cursor lends only events that pass, and a range's `limit` counts only those. A
+ * feed's bookmark moves past the others too. Damage is told whatever it may hide. The filter is
+ * copied and replaces an earlier one, unless the call fails; NULL lets all pass. */
+RELIVE_API relive_status relive_cursor_filter(relive_cursor *cursor, const relive_filter *filter,
+                                              relive_error *error);
 /* Lends the next event until the next call. After RELIVE_END a feed may have more later.
  * RELIVE_DAMAGED stands in the place of events that cannot be read; the next call goes past them.
  * So does RELIVE_HISTORY_GONE, in a history, for events deleted and compacted while it was open. */

@@ -17,6 +17,9 @@ typedef struct relive_turn relive_turn;
 typedef struct relive_failure relive_failure;
 typedef struct relive_supervision relive_supervision;
 
+/* See <relive/upcast.h>. */
+typedef struct relive_upcaster relive_upcaster;
+
 /* See <relive/overload.h>. */
 typedef struct relive_mailbox_policy relive_mailbox_policy;
 typedef struct relive_dispatcher relive_dispatcher;
@@ -42,9 +45,10 @@ typedef struct relive_kind {
     size_t state_size;
 
     /* The event types, each list ending in NULL. No other type can be stored, and an actor whose
-     * history holds another refuses to start. */
+     * history holds another refuses to start, unless that has an upcaster. */
     const ProtobufCMessageDescriptor *const *events;
-    const char *const *raw_events; /* JSON or bytes */
+    const char *const *raw_events;    /* JSON or bytes */
+    const relive_upcaster *upcasters; /* for types that it stored once; ends in {0} */
 
     /* The command types, each list ending in NULL. Only `relive send` needs them. */
     const ProtobufCMessageDescriptor *const *commands;

@@ -6,7 +6,7 @@
 
 #define RELIVE_MAX_NAME_BYTES ((size_t)4096)        /* an actor's name, "kind/id", in UTF-8 */
 #define RELIVE_MAX_TYPE_BYTES ((size_t)1024)        /* a payload's type name */
-#define RELIVE_MAX_ID_BYTES ((size_t)4096)          /* a command id */
+#define RELIVE_MAX_ID_BYTES ((size_t)4096)          /* a command id or a correlation */
 #define RELIVE_MAX_PAYLOAD_BYTES ((size_t)64 << 20) /* one command, event or reply, encoded */
 #define RELIVE_MAX_TURN_BYTES ((size_t)256 << 20)   /* all that one turn stores */
 #define RELIVE_MAX_SNAPSHOT_BYTES ((size_t)1 << 30) /* one state, encoded, before compression */
@@ -18,6 +18,9 @@
 #define RELIVE_MAX_BATCH 4096                       /* messages for a bulk handler */
 #define RELIVE_MAX_PERFORMERS 256                   /* of one stage */
 #define RELIVE_MAX_COPIES 1024                      /* behind one router */
+#define RELIVE_MAX_TAGS 100                         /* on one event, and as many pairs */
+#define RELIVE_MAX_TAG_BYTES ((size_t)1024)         /* a tag, or a pair's key */
+#define RELIVE_MAX_VALUE_BYTES ((size_t)65536)      /* a pair's value, or a cause */
 
 /* Past these, RELIVE_OVERLOADED. */
 #define RELIVE_MAX_PENDING 1000000 /* one actor's timers and asks; its deferred replies */

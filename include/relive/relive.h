@@ -23,5 +23,6 @@
 #include <relive/supervision.h>
 #include <relive/system.h>
 #include <relive/turn.h>
+#include <relive/upcast.h>
 
 #endif

@@ -18,6 +18,9 @@ typedef struct relive_send_options {
     relive_ref sender;   /* what relive_sender gives; the sending actor, or from the host nobody */
     /* For a pool that routes by key; others ignore it. It stays with a forwarded message. */
     const char *key;
+    /* Ties together all that comes of one request: see relive_correlation. From a turn, that turn's
+     * unless this is set. */
+    const char *correlation;
 } relive_send_options;
 #define RELIVE_SEND_OPTIONS_INIT .size = sizeof(relive_send_options)
 

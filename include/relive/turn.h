@@ -14,6 +14,19 @@ RELIVE_BEGIN_DECLARATIONS
 /* Adds an event to the turn. It is applied once `decide` has returned. Durable actors only. */
 RELIVE_API relive_status relive_persist(relive_turn *turn, const ProtobufCMessage *event);
 
+typedef struct relive_persist_options {
+    size_t size;
+    bool has_time; /* the event has a time of its own, beside that of its commit */
+    int64_t time;
+    const char *const *tags;  /* ends in NULL */
+    const relive_pair *pairs; /* ends in {0} */
+} relive_persist_options;
+#define RELIVE_PERSIST_OPTIONS_INIT .size = sizeof(relive_persist_options)
+
+/* The same, with more to store about the event. `apply` sees none of it. */
+RELIVE_API relive_status relive_persist_with(relive_turn *turn, const ProtobufCMessage *event,
+                                             const relive_persist_options *options);
+
 /* Sets the reply. A turn that ends well without one answers RELIVE_OK alone. If the message was
  * told, the reply goes to its sender, if it has one, as a message. */
 RELIVE_API relive_status relive_reply(relive_turn *turn, const ProtobufCMessage *reply);
@@ -57,6 +70,14 @@ RELIVE_API int64_t relive_now(relive_turn *turn);
 RELIVE_API void *relive_host(const relive_turn *turn);
 /* A durable actor's transient context of `context_size` bytes, or a plain actor's state. */
 RELIVE_API void *relive_context(const relive_turn *turn);
+
+/* The correlation that the message came with, or NULL. The turn's events store it with their cause,
+ * and what the turn tells, asks, forwards or replies carries it on. */
+RELIVE_API const char *relive_correlation(const relive_turn *turn);
+/* Copies another, or with NULL none, for what this turn persists and sends from here on. */
+RELIVE_API relive_status relive_set_correlation(relive_turn *turn, const char *correlation);
+/* The name of the durable message or timer being handled, else the command's id, else NULL. */
+RELIVE_API const char *relive_cause(const relive_turn *turn);
 
 /* A durable actor's state, for hooks and deciders. NULL once a failure has spoilt it. */
 RELIVE_API const void *relive_state(const relive_turn *turn);

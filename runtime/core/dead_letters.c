@@ -72,7 +72,8 @@ static void show(struct courier *courier, relive_ref subscriber, const struct en
     bool is_answer = envelope->kind == ENVELOPE_ANSWER || envelope->kind == ENVELOPE_TAKEN_ANSWER;
     const struct payload answer = {.type = rl_slice_of(RELIVE_ANSWER), .encoding = RELIVE_BYTES};
     struct payload payload = is_answer ? answer : rl_envelope_payload(envelope);
-    struct envelope *copy = rl_envelope_create(courier->system, &payload, text, false);
+    struct envelope *copy = rl_envelope_create_correlated(courier->system, &payload, text,
+                                                          rl_envelope_correlation(envelope), false);
     rl_count(courier, COUNT_SENT);
     if (copy) {
         copy->kind = ENVELOPE_DEAD_LETTER;

@@ -1,4 +1,5 @@
-/* Laying out envelopes: the header, the data, the type, the note, then the asker's part. */
+/* Laying out envelopes: the header, the data, the correlation, the type, the note, then the asker's
+ * part. */
 #include "runtime/core/envelope.h"
 
 #include "runtime/core/core.h"
@@ -19,19 +20,25 @@ static void attach_asking(struct envelope *envelope, struct asking *asking)
     envelope->asking = asking;
 }
 
+/* With room for the pointer that a rewrite puts there. */
+static size_t room_for_data(size_t size)
+{
+    return size < sizeof(void *) ? sizeof(void *) : size;
+}
+
 static struct envelope *create(relive_system *system, struct worker *worker,
-                               const struct payload *payload, const char *note, bool asked)
+                               const struct payload *payload, const char *note,
+                               const char *correlation, bool asked)
 {
     static const struct payload nothing = {.encoding = RELIVE_BYTES};
     if (!payload)
         payload = &nothing;
     struct slice note_text = note ? rl_slice_of(note) : rl_slice(NULL, 0);
-    /* With room for the pointer that a rewrite puts there. */
-    size_t data_room = payload->size < sizeof(void *) ? sizeof(void *) : payload->size;
+    size_t data_room = room_for_data(payload->size);
     /* A descriptor outlives the system, so its name needs no copy. */
     size_t size = sizeof(struct envelope) + data_room +
                   (payload->descriptor ? 0 : payload->type.size + 1) +
-                  (note ? note_text.size + 1 : 0);
+                  (note ? note_text.size + 1 : 0) + (correlation ? strlen(correlation) + 1 : 0);
     size = (size + alignof(struct asking) - 1) & ~(alignof(struct asking) - 1);
     bool is_spare = worker && !asked && size <= SPARE_BYTES;
     struct envelope *envelope =
@@ -50,6 +57,10 @@ static struct envelope *create(relive_system *system, struct worker *worker,
     if (payload->size)
         rl_payload_encode(payload, envelope->data);
     uint8_t *at = envelope->data + data_room;
+    if (correlation) {
+        envelope->is_correlated = true;
+        put_text(&at, rl_slice_of(correlation));
+    }
     envelope->type = payload->descriptor ? payload->descriptor->name : put_text(&at, payload->type);
     if (note)
         envelope->note = put_text(&at, note_text);
@@ -61,13 +72,20 @@ static struct envelope *create(relive_system *system, struct worker *worker,
 struct envelope *rl_envelope_create(relive_system *system, const struct payload *payload,
                                     const char *note, bool asked)
 {
-    return create(system, NULL, payload, note, asked);
+    return create(system, NULL, payload, note, NULL, asked);
+}
+
+struct envelope *rl_envelope_create_correlated(relive_system *system, const struct payload *payload,
+                                               const char *note, const char *correlation,
+                                               bool asked)
+{
+    return create(system, NULL, payload, note, correlation, asked);
 }
 
 struct envelope *rl_envelope_take(struct courier *courier, const struct payload *payload,
-                                  const char *note, bool asked)
+                                  const char *note, const char *correlation, bool asked)
 {
-    return create(courier->system, courier->worker, payload, note, asked);
+    return create(courier->system, courier->worker, payload, note, correlation, asked);
 }
 
 void rl_envelope_give_back(struct courier *courier, struct envelope *envelope)
@@ -93,7 +111,8 @@ struct envelope *rl_envelope_create_signal(relive_system *system, enum envelope_
 struct envelope *rl_envelope_copy(const struct envelope *envelope, const char *note)
 {
     struct payload payload = rl_envelope_payload(envelope);
-    struct envelope *copy = rl_envelope_create(envelope->system, &payload, note, false);
+    struct envelope *copy =
+        create(envelope->system, NULL, &payload, note, rl_envelope_correlation(envelope), false);
     if (copy) {
         copy->sender = envelope->sender;
         copy->to = envelope->to;
@@ -114,11 +133,17 @@ static const uint8_t *data_of(const struct envelope *envelope)
     return envelope->is_rewritten ? content_of(envelope)->data : envelope->data;
 }
 
+const char *rl_envelope_find_correlation(const struct envelope *envelope)
+{
+    return (const char *)data_of(envelope) + room_for_data(envelope->size);
+}
+
 void rl_envelope_rewrite(struct envelope *envelope, struct envelope *content)
 {
     rl_envelope_free(content_of(envelope));
     memcpy(envelope->data, &content, sizeof content);
     envelope->is_rewritten = true;
+    envelope->is_correlated = content->is_correlated;
     envelope->encoding = content->encoding;
     envelope->type = content->type;
     envelope->type_size = content->type_size;

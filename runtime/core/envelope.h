@@ -93,6 +93,7 @@ struct envelope {
     bool is_rewritten : 1;   /* `data` then points to the envelope that holds its payload */
     bool is_key_derived : 1; /* by its receiver's function, and not given by its sender */
     bool is_key_unknown : 1; /* that function had no memory to read it */
+    bool is_correlated : 1;  /* see rl_envelope_correlation */
     uint8_t weight;          /* how many messages its times stand for */
     uint16_t key_slot;       /* see rl_key_slot; 0 if it has no key */
     relive_status reason;    /* of a dead letter */
@@ -105,24 +106,37 @@ struct envelope {
 /* NULL if memory runs out. `payload` and `note` may be NULL. */
 struct envelope *rl_envelope_create(relive_system *system, const struct payload *payload,
                                     const char *note, bool asked);
+/* The same with a correlation, which may be NULL. */
+struct envelope *rl_envelope_create_correlated(relive_system *system, const struct payload *payload,
+                                               const char *note, const char *correlation,
+                                               bool asked);
 /* The same, and rl_envelope_free, for the path of every message: a worker uses its spares. */
 struct envelope *rl_envelope_take(struct courier *courier, const struct payload *payload,
-                                  const char *note, bool asked);
+                                  const char *note, const char *correlation, bool asked);
 void rl_envelope_give_back(struct courier *courier, struct envelope *envelope);
 /* With no data. `type` is static. */
 struct envelope *rl_envelope_create_signal(relive_system *system, enum envelope_kind kind,
                                            const char *type, bool asked);
-/* The payload, sender and receiver, with nobody asking. */
+/* The payload, correlation, sender and receiver, with nobody asking. */
 struct envelope *rl_envelope_copy(const struct envelope *envelope, const char *note);
 /* Takes NULL. One that was asked can be freed after its system is gone. */
 void rl_envelope_free(struct envelope *envelope);
 
-/* Gives it the payload of `content`, which it takes. It cannot move: its asker points into it. */
+/* Gives it the payload and the correlation of `content`, which it takes. It cannot move: its asker
+ * points into it. */
 void rl_envelope_rewrite(struct envelope *envelope, struct envelope *content);
 
 struct payload rl_envelope_payload(const struct envelope *envelope);
 const relive_message *rl_envelope_lend(const struct envelope *envelope, relive_message *message,
                                        struct arena *arena);
+
+const char *rl_envelope_find_correlation(const struct envelope *envelope);
+
+/* Or NULL. It lies just behind the data, so a message without one pays a bit and no more. */
+static inline const char *rl_envelope_correlation(const struct envelope *envelope)
+{
+    return envelope->is_correlated ? rl_envelope_find_correlation(envelope) : NULL;
+}
 
 static inline bool rl_envelope_is_bounded(const struct envelope *envelope)
 {

@@ -103,6 +103,21 @@ void rl_promise_withdraw(relive_system *system, relive_promise promise)
     rl_envelope_free(held.outcome);
 }
 
+/* Whoever fulfils a promise does not know its request's correlation. Takes the outcome. Without
+ * memory, the reply matters more than its correlation. */
+static struct envelope *correlate(struct envelope *outcome, const struct envelope *request)
+{
+    if (!request->is_correlated)
+        return outcome;
+    struct payload reply = rl_envelope_payload(outcome);
+    struct envelope *copy = rl_envelope_create_correlated(outcome->system, &reply, NULL,
+                                                          rl_envelope_correlation(request), false);
+    if (!copy)
+        return outcome;
+    rl_envelope_free(outcome);
+    return copy;
+}
+
 static void keep(struct courier *courier, struct envelope *request, struct envelope *outcome)
 {
     struct payload reply = rl_envelope_payload(outcome);
@@ -113,6 +128,7 @@ static void keep(struct courier *courier, struct envelope *request, struct envel
         else if (has_reply && !rl_answer_set_reply(request->asking, &reply))
             rl_answer_set_error(request->asking, RELIVE_UNKNOWN, "out of memory for the reply");
     } else if (has_reply && request->sender.id) {
+        outcome = correlate(outcome, request);
         outcome->sender = outcome->origin = request->to;
         rl_send_late(courier, relive_to(request->sender), outcome);
         outcome = NULL;

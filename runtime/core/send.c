@@ -18,13 +18,16 @@ relive_status rl_sending_prepare(struct sending *sending, relive_system *system,
 {
     relive_send_options ours = {0};
     relive_status status = RELIVE_OK;
-    struct slice id, key = {0};
+    struct slice id, key = {0}, checked;
     if (options)
         status = rl_options_read(&ours, sizeof ours, options, "relive_send_options", error);
     if (status == RELIVE_OK && ours.id)
         status = rl_name_check(ours.id, RELIVE_MAX_ID_BYTES, "the command id", &id, error);
     if (status == RELIVE_OK && ours.key)
         status = rl_name_check(ours.key, RELIVE_MAX_ID_BYTES, "the key", &key, error);
+    if (status == RELIVE_OK && ours.correlation)
+        status = rl_name_check(ours.correlation, RELIVE_MAX_ID_BYTES, "the correlation", &checked,
+                               error);
     struct payload payload;
     if (status == RELIVE_OK)
         status = rl_payload_check(&payload, message, RELIVE_MAX_PAYLOAD_BYTES,
@@ -32,9 +35,11 @@ relive_status rl_sending_prepare(struct sending *sending, relive_system *system,
     if (status != RELIVE_OK)
         return status;
 
-    sending->envelope = sending->courier
-                            ? rl_envelope_take(sending->courier, &payload, ours.id, sending->asked)
-                            : rl_envelope_create(system, &payload, ours.id, sending->asked);
+    const char *correlation = ours.correlation ? ours.correlation : sending->correlation;
+    sending->envelope =
+        sending->courier
+            ? rl_envelope_take(sending->courier, &payload, ours.id, correlation, sending->asked)
+            : rl_envelope_create_correlated(system, &payload, ours.id, correlation, sending->asked);
     if (!sending->envelope)
         return rl_no_memory(error);
     sending->envelope->sender = ours.sender;

@@ -7,6 +7,7 @@
 struct sending {
     bool asked;              /* set by the caller, who then says who asks */
     struct courier *courier; /* set by a caller that has a turn */
+    const char *correlation; /* that turn's, for a message that is given none */
     struct envelope *envelope;
     uint32_t timeout_ms;
 };

@@ -136,9 +136,11 @@ relive_status relive_set_receive_timeout(relive_turn *turn, uint64_t timeout_ms)
 
 relive_status rl_timers_add_ask(relive_turn *turn, struct asking *asking, uint32_t timeout_ms)
 {
-    struct envelope *silence =
-        rl_envelope_create_signal(turn->system, ENVELOPE_TIMER, RELIVE_ANSWER, true);
+    const struct payload answer = {.type = rl_slice_of(RELIVE_ANSWER), .encoding = RELIVE_BYTES};
+    struct envelope *silence = rl_envelope_create_correlated(
+        turn->system, &answer, NULL, rl_envelope_correlation(asking->envelope), true);
     if (silence) {
+        silence->kind = ENVELOPE_TIMER;
         silence->asking->answer.tag = asking->answer.tag;
         silence->asking->answer.status = RELIVE_UNKNOWN;
         silence->asking->answer.error = "no answer came in time; the message may still take effect";

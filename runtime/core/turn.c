@@ -55,6 +55,7 @@ const relive_message *rl_turn_begin(relive_turn *turn, struct envelope *envelope
     turn->is_open = true;
     turn->envelope = envelope;
     turn->now = 0;
+    turn->trace = (struct trace){envelope ? rl_envelope_correlation(envelope) : NULL, NULL};
     turn->is_gated = turn->cell->actor_class->extension != NULL;
     turn->disposal = DISPOSAL_ANSWER;
     turn->unstashes = false;
@@ -170,7 +171,8 @@ relive_status rl_turn_check_payload(relive_turn *turn, struct payload *payload,
 /* To a message that was told, a reply is a message to its sender. */
 static bool tell_reply(relive_turn *turn, relive_ref to, const struct payload *reply)
 {
-    struct envelope *envelope = rl_envelope_take(turn->courier, reply, NULL, false);
+    struct envelope *envelope =
+        rl_envelope_take(turn->courier, reply, NULL, turn->trace.correlation, false);
     if (!envelope)
         return false;
     envelope->sender = envelope->origin = rl_cell_ref(turn->cell);

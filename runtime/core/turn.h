@@ -26,6 +26,12 @@ struct durable_wishes {
     struct envelope_queue pledges;
 };
 
+/* Both borrowed. */
+struct trace {
+    const char *correlation;
+    const char *cause; /* NULL if it is the command's id */
+};
+
 struct relive_turn {
     relive_system *system;
     struct courier *courier;
@@ -36,6 +42,7 @@ struct relive_turn {
     relive_message message;
     struct arena arena;
     int64_t now; /* 0 until it is asked for */
+    struct trace trace;
 
     /* While `is_gated`, what the actor sends waits in `outputs` for the end of the turn. */
     bool is_gated;
@@ -83,6 +90,10 @@ bool rl_turn_is_live(const relive_turn *turn);
 const relive_message *rl_turn_begin(relive_turn *turn, struct envelope *envelope);
 /* For each turn of the batch, disposes of the message and sends the outputs on their way. */
 void rl_turn_end(relive_turn *first);
+
+/* After rl_turn_begin, in place of what the envelope gave. Either may be NULL; both are borrowed
+ * until the turn ends. */
+void rl_turn_set_trace(relive_turn *turn, const char *correlation, const char *cause);
 
 /* Settles the verdict, given what the callback returned. */
 void rl_turn_conclude(relive_turn *turn, relive_status returned);

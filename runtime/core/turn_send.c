@@ -65,7 +65,8 @@ relive_status relive_turn_tell(relive_turn *turn, relive_address to,
 {
     if (!rl_turn_is_live(turn))
         return RELIVE_MISUSE;
-    struct sending sending = {.asked = false, .courier = turn->courier};
+    struct sending sending = {
+        .asked = false, .courier = turn->courier, .correlation = turn->trace.correlation};
     relive_status status =
         rl_sending_prepare(&sending, turn->system, message, options, &turn->error);
     return status == RELIVE_OK ? send_from(turn, to, sending.envelope) : status;
@@ -76,7 +77,7 @@ relive_status relive_turn_ask(relive_turn *turn, relive_address to, const Protob
 {
     if (!rl_turn_is_live(turn))
         return RELIVE_MISUSE;
-    struct sending sending = {.asked = true};
+    struct sending sending = {.asked = true, .correlation = turn->trace.correlation};
     relive_status status =
         rl_sending_prepare(&sending, turn->system, message, options, &turn->error);
     if (status != RELIVE_OK)
@@ -96,19 +97,20 @@ relive_status relive_turn_ask(relive_turn *turn, relive_address to, const Protob
     return status;
 }
 
-relive_status relive_forward(relive_turn *turn, relive_address to)
+/* Takes `content`, which may be NULL. */
+static relive_status forward(relive_turn *turn, relive_address to, struct envelope *content)
 {
-    relive_status status = rl_turn_check_disposable(turn, "relive_forward");
-    if (status != RELIVE_OK)
+    relive_status status =
+        turn->envelope->kind == ENVELOPE_MAIL || turn->envelope->kind == ENVELOPE_TAKEN_TIMER
+            ? keep_address(turn, to, &turn->forward_name)
+            : rl_fail(&turn->error, RELIVE_MISUSE,
+                      "an answer, a death notice or a dead letter cannot be forwarded");
+    if (status != RELIVE_OK) {
+        rl_envelope_free(content);
         return status;
-    if (turn->envelope->kind != ENVELOPE_MAIL && turn->envelope->kind != ENVELOPE_TAKEN_TIMER)
-        return rl_fail(&turn->error, RELIVE_MISUSE,
-                       "an answer, a death notice or a dead letter cannot be forwarded");
-    status = keep_address(turn, to, &turn->forward_name);
-    if (status != RELIVE_OK)
-        return status;
+    }
     turn->forward_ref = to.ref;
-    turn->forward_content = NULL;
+    turn->forward_content = content;
     turn->disposal = DISPOSAL_FORWARD;
     /* The message is lent until the turn ends. What is sent from here on keeps its place behind. */
     rl_queue_append(&turn->before_forward, &turn->outputs);
@@ -117,20 +119,29 @@ relive_status relive_forward(relive_turn *turn, relive_address to)
     return RELIVE_OK;
 }
 
+relive_status relive_forward(relive_turn *turn, relive_address to)
+{
+    relive_status status = rl_turn_check_disposable(turn, "relive_forward");
+    if (status != RELIVE_OK)
+        return status;
+    if (turn->trace.correlation == rl_envelope_correlation(turn->envelope))
+        return forward(turn, to, NULL);
+    /* The turn has set another, for which its envelope has no room. */
+    struct payload payload = rl_envelope_payload(turn->envelope);
+    struct envelope *content =
+        rl_envelope_create_correlated(turn->system, &payload, NULL, turn->trace.correlation, false);
+    return content ? forward(turn, to, content) : rl_no_memory(&turn->error);
+}
+
 relive_status relive_forward_as(relive_turn *turn, relive_address to,
                                 const ProtobufCMessage *message)
 {
-    struct sending sending = {.asked = false};
     relive_status status = rl_turn_check_disposable(turn, "relive_forward_as");
-    if (status == RELIVE_OK)
-        status = rl_sending_prepare(&sending, turn->system, message, NULL, &turn->error);
-    if (status == RELIVE_OK)
-        status = relive_forward(turn, to);
-    if (status == RELIVE_OK)
-        turn->forward_content = sending.envelope;
-    else
-        rl_envelope_free(sending.envelope);
-    return status;
+    if (status != RELIVE_OK)
+        return status;
+    struct sending sending = {.asked = false, .correlation = turn->trace.correlation};
+    status = rl_sending_prepare(&sending, turn->system, message, NULL, &turn->error);
+    return status == RELIVE_OK ? forward(turn, to, sending.envelope) : status;
 }
 
 static void release_stop(struct courier *courier, struct envelope *envelope)
