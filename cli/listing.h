@@ -9,7 +9,7 @@
 #include "cli/verb.h"
 
 enum {
-    LISTING_MAX_COLUMNS = 12
+    LISTING_MAX_COLUMNS = 16
 };
 
 struct column {

@@ -130,19 +130,18 @@ static relive_status draft_event(struct flight *flight, const relive_new_event *
                                  size_t index, relive_error *error)
 {
     relive_new_event event;
-    struct payload payload, metadata;
+    struct payload payload;
     relive_status status =
         read_element(&event, sizeof event, events, index, "relive_new_event", error);
     if (status == RELIVE_OK)
         status = check_payload(flight, &payload, event.payload, error);
     if (status != RELIVE_OK)
         return status;
-    if (event.metadata) {
-        status = check_payload(flight, &metadata, event.metadata, error);
-        if (status != RELIVE_OK)
-            return rl_context(error, status, "its metadata");
-    }
-    return rl_draft_add_event(&flight->draft, &payload, event.metadata ? &metadata : NULL,
+    const struct metadata metadata = {event.correlation, event.cause, event.tags, event.pairs};
+    status = rl_metadata_check(&metadata, error);
+    if (status != RELIVE_OK)
+        return status;
+    return rl_draft_add_event(&flight->draft, &payload, &metadata,
                               event.has_time ? &event.time : NULL, error);
 }
 

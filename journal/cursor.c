@@ -1,6 +1,8 @@
 /* The public calls on cursors, and what histories and feeds share. */
 #include "journal/cursor.h"
 
+#include "journal/metadata.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -27,7 +29,7 @@ relive_cursor *rl_cursor_create(relive_journal *journal, const struct cursor_kin
     cursor->position = after_position;
     cursor->scan = (struct scan){.after = after_position, .more = true};
     cursor->list = rl_record_list(allocator);
-    cursor->decoded = rl_arena(allocator);
+    cursor->decoded = cursor->filter_memory = rl_arena(allocator);
     return cursor;
 }
 
@@ -64,6 +66,8 @@ void rl_cursor_enter(relive_cursor *cursor, const struct record *record)
     cursor->seq_before_next = record->seq_before;
     cursor->last_position = place->position;
     cursor->event.actor = (const char *)record->name.data;
+    cursor->is_actor_wanted =
+        !cursor->filter || rl_filter_takes_actor(cursor->filter, record->name);
     cursor->event.recorded = place->recorded;
     cursor->event.command_id = rl_record_command_id(record, &id) ? (const char *)id.data : NULL;
 }
@@ -85,8 +89,26 @@ relive_status rl_cursor_take_event(relive_cursor *cursor, relive_error *error)
     }
     event->time = stored->has_time ? stored->time : event->recorded;
     event->message = rl_message_lend(&stored->message, &cursor->decoded);
-    event->metadata =
-        stored->has_metadata ? rl_message_lend(&stored->metadata, &cursor->decoded) : NULL;
+    return RELIVE_OK;
+}
+
+relive_status rl_cursor_next_within(relive_cursor *cursor, size_t *budget,
+                                    const relive_event **event, relive_error *error)
+{
+    *event = NULL;
+    if (cursor->decoded.used)
+        rl_arena_reset(&cursor->decoded);
+    cursor->budget = *budget;
+    relive_status status = cursor->is_event_owed ? RELIVE_OK : cursor->kind->next(cursor, error);
+    *budget = cursor->budget;
+    if (status != RELIVE_OK)
+        return status == RELIVE_TIMEOUT && !*budget ? RELIVE_OK : status;
+    cursor->is_event_owed =
+        !rl_metadata_lend(cursor->stored.metadata, &cursor->event, &cursor->decoded);
+    if (cursor->is_event_owed)
+        return rl_no_memory(error);
+    cursor->position = cursor->event.position;
+    *event = &cursor->event;
     return RELIVE_OK;
 }
 
@@ -95,15 +117,29 @@ relive_status relive_cursor_next(relive_cursor *cursor, const relive_event **eve
 {
     if (!cursor || !event)
         return rl_null_argument(error, "a cursor and a place for the event");
-    *event = NULL;
-    if (cursor->decoded.used)
-        rl_arena_reset(&cursor->decoded);
-    relive_status status = cursor->kind->next(cursor, error);
-    if (status == RELIVE_OK) {
-        cursor->position = cursor->event.position;
-        *event = &cursor->event;
+    size_t budget = SIZE_MAX;
+    return rl_cursor_next_within(cursor, &budget, event, error);
+}
+
+relive_status relive_cursor_filter(relive_cursor *cursor, const relive_filter *filter,
+                                   relive_error *error)
+{
+    if (!cursor)
+        return rl_null_argument(error, "a cursor");
+    struct arena memory = rl_arena(cursor->journal->host.allocator);
+    const relive_filter *copy;
+    relive_status status = rl_filter_copy(filter, &memory, &copy, error);
+    if (status != RELIVE_OK) {
+        rl_arena_free(&memory);
+        return status;
     }
-    return status;
+    rl_arena_free(&cursor->filter_memory);
+    cursor->filter_memory = memory;
+    cursor->filter = copy;
+    if (copy && (cursor->events_left || cursor->is_event_owed))
+        cursor->is_actor_wanted = rl_filter_takes_actor(copy, rl_slice_of(cursor->event.actor));
+    cursor->is_event_owed = cursor->is_event_owed && rl_cursor_wants_event(cursor);
+    return RELIVE_OK;
 }
 
 relive_status relive_cursor_wait(relive_cursor *cursor, uint32_t timeout_ms, relive_error *error)
@@ -140,6 +176,7 @@ void relive_cursor_close(relive_cursor *cursor)
         return;
     if (cursor->kind->close)
         cursor->kind->close(cursor);
+    rl_arena_free(&cursor->filter_memory);
     rl_arena_free(&cursor->decoded);
     rl_record_list_free(&cursor->list);
     rl_release(cursor->journal->host.allocator, cursor);

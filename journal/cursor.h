@@ -2,10 +2,11 @@
 #ifndef RELIVE_JOURNAL_CURSOR_H
 #define RELIVE_JOURNAL_CURSOR_H
 
+#include "journal/filter.h"
 #include "journal/handle.h"
 
 struct cursor_kind {
-    /* Makes the next event the cursor's `event`. */
+    /* Makes the next event the cursor's `event`. RELIVE_TIMEOUT if the budget runs out first. */
     relive_status (*next)(relive_cursor *cursor, relive_error *error);
     /* NULL if there will never be more. */
     relive_status (*wait)(relive_cursor *cursor, int64_t deadline, relive_error *error);
@@ -18,7 +19,10 @@ struct relive_cursor {
     const struct cursor_kind *kind;
     relive_journal *journal;
     relive_head head;
-    uint64_t position; /* of the last event that was lent */
+    uint64_t position; /* of the last event that was lent, or that a feed's filter passed over */
+    const relive_filter *filter; /* or NULL */
+    struct arena filter_memory;
+    size_t budget; /* of records and events that this call may still look at */
 
     struct scan scan;
     struct record_list list;
@@ -31,10 +35,12 @@ struct relive_cursor {
     uint64_t events_left;
     uint64_t seq_before_next;
     uint64_t last_position;
+    bool is_actor_wanted; /* by the filter */
 
     struct stored_event stored;
     struct arena decoded;
     relive_event event;
+    bool is_event_owed; /* there was no memory to lend it */
 };
 
 /* `size` zeroed bytes, with the common part set up; or NULL. */
@@ -52,6 +58,13 @@ void rl_cursor_enter(relive_cursor *cursor, const struct record *record);
 /* Makes the record's next event the cursor's `event`; there must be one left. If it is malformed,
  * that is RELIVE_DAMAGED, and the rest of the record is passed over. */
 relive_status rl_cursor_take_event(relive_cursor *cursor, relive_error *error);
+
+/* Whether the filter lets the event pass that was just taken. */
+static inline bool rl_cursor_wants_event(const relive_cursor *cursor)
+{
+    return !cursor->filter ||
+           (cursor->is_actor_wanted && rl_filter_takes_event(cursor->filter, &cursor->stored));
+}
 
 /* "event 3" or "events 3 to 5", for messages. */
 struct span_text {

@@ -72,19 +72,20 @@ static uint8_t *put_payload(uint8_t *to, uint8_t tag, const struct payload *payl
 }
 
 relive_status rl_draft_add_event(struct draft *draft, const struct payload *event,
-                                 const struct payload *metadata, const int64_t *time,
+                                 const struct metadata *metadata, const int64_t *time,
                                  relive_error *error)
 {
     size_t event_size = rl_payload_stored_size(event);
-    size_t metadata_size = metadata ? rl_payload_stored_size(metadata) : 0;
-    size_t size = rl_section_size(event_size) + (metadata ? rl_section_size(metadata_size) : 0) +
+    size_t metadata_size = metadata ? rl_metadata_size(metadata) : 0;
+    size_t size = rl_section_size(event_size) +
+                  (metadata_size ? rl_section_size(metadata_size) : 0) +
                   (time ? rl_section_size(TIME_BYTES) : 0);
     uint8_t *to;
     relive_status status = extend(draft, size, &to, error);
     if (status != RELIVE_OK)
         return status;
-    if (metadata)
-        to = put_payload(to, SECTION_METADATA, metadata, metadata_size);
+    if (metadata_size)
+        to = rl_metadata_put(rl_section_put_header(to, SECTION_METADATA, metadata_size), metadata);
     if (time) {
         to = rl_section_put_header(to, SECTION_EVENT_TIME, TIME_BYTES);
         rl_put_u64(to, (uint64_t)*time);
@@ -93,14 +94,6 @@ relive_status rl_draft_add_event(struct draft *draft, const struct payload *even
     put_payload(to, SECTION_EVENT, event, event_size);
     draft->event_count++;
     return RELIVE_OK;
-}
-
-bool rl_draft_next_event(struct reader *sections, relive_message *event)
-{
-    for (struct section section; rl_section_read(sections, &section);)
-        if (section.tag == SECTION_EVENT)
-            return rl_message_parse(event, section.bytes);
-    return false;
 }
 
 uint64_t rl_command_hash(const relive_message *command)

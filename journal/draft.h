@@ -2,6 +2,7 @@
 #ifndef RELIVE_JOURNAL_DRAFT_H
 #define RELIVE_JOURNAL_DRAFT_H
 
+#include "journal/metadata.h"
 #include "journal/record.h"
 
 /* Reusable, so that a turn allocates nothing. Each call that adds to it fails, and adds nothing,
@@ -32,16 +33,12 @@ void rl_draft_free(struct draft *draft);
 
 /* `metadata` and `time` may be NULL. */
 relive_status rl_draft_add_event(struct draft *draft, const struct payload *event,
-                                 const struct payload *metadata, const int64_t *time,
+                                 const struct metadata *metadata, const int64_t *time,
                                  relive_error *error);
 
 /* For journal/agenda.h: adds a section to the changes, and gives room for its bytes. */
 relive_status rl_draft_add_change(struct draft *draft, uint8_t tag, size_t size, uint8_t **room,
                                   relive_error *error);
-
-/* Takes the next event off a reader of the draft's sections, ready for rl_message_lend. It points
- * into the draft, until more is added. False at the end. */
-bool rl_draft_next_event(struct reader *sections, relive_message *event);
 
 /* Tells a repeat of a command from another command under the same id. */
 uint64_t rl_command_hash(const relive_message *command);

@@ -17,12 +17,22 @@ struct feed {
     uint64_t deleted_to;      /* of the record that is being taken apart */
 };
 
+/* A system record can lie past the store's position, and a bookmark there would be refused. */
+static void pass_record(relive_cursor *cursor, const struct record *record)
+{
+    uint64_t position = cursor->list.places[cursor->next_record++].position;
+    if (cursor->filter && !(record->flags & RECORD_SYSTEM) && position > cursor->position)
+        cursor->position = position;
+}
+
 static relive_status enter_next_record(struct feed *feed, relive_error *error)
 {
     relive_cursor *cursor = &feed->cursor;
     struct record record = rl_record_list_get(&cursor->list, cursor->next_record);
     struct last_deletion last = {0};
-    if (record.event_count) {
+    bool is_wanted = record.event_count &&
+                     (!cursor->filter || rl_filter_takes_actor(cursor->filter, record.name));
+    if (is_wanted) {
         relive_error cause;
         relive_status status = feed->deletions_are_fresh
                                    ? RELIVE_OK
@@ -36,10 +46,10 @@ static relive_status enter_next_record(struct feed *feed, relive_error *error)
             return rl_fail(error, status, "%s", cause.message);
     }
     feed->deleted_to = last.deleted_to;
-    if (record.event_count && record.seq_before + record.event_count > last.deleted_to)
+    if (is_wanted && record.seq_before + record.event_count > last.deleted_to)
         rl_cursor_enter(cursor, &record);
     else
-        cursor->next_record++;
+        pass_record(cursor, &record);
     return RELIVE_OK;
 }
 
@@ -55,11 +65,17 @@ static relive_status next_in_feed(relive_cursor *cursor, relive_error *error)
     struct feed *feed = CONTAINER_OF(cursor, struct feed, cursor);
     relive_status status = RELIVE_OK;
     for (bool fetched = false; status == RELIVE_OK;) {
+        if (!cursor->budget)
+            return RELIVE_TIMEOUT;
+        cursor->budget--;
         if (cursor->events_left) {
             status = rl_cursor_take_event(cursor, error);
             /* A bookmark, like a deletion, can fall in the middle of a record. */
-            if (cursor->event.position > cursor->position && cursor->event.seq > feed->deleted_to)
+            if (cursor->event.position <= cursor->position || cursor->event.seq <= feed->deleted_to)
+                continue;
+            if (status != RELIVE_OK || rl_cursor_wants_event(cursor))
                 return status;
+            cursor->position = cursor->event.position;
         } else if (is_at_damage(cursor)) {
             cursor->has_damage = false;
             return rl_fail(error, RELIVE_DAMAGED, "%s", cursor->damage.message);
@@ -101,7 +117,8 @@ static relive_status look_and_sleep(relive_cursor *cursor, int64_t deadline, rel
 
 static relive_status wait_in_feed(relive_cursor *cursor, int64_t deadline, relive_error *error)
 {
-    if (cursor->events_left || cursor->has_damage || cursor->next_record < cursor->list.count)
+    if (cursor->events_left || cursor->is_event_owed || cursor->has_damage ||
+        cursor->next_record < cursor->list.count)
         return RELIVE_OK;
     relive_status status;
     do

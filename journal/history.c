@@ -82,11 +82,16 @@ static relive_status next_in_history(relive_cursor *cursor, relive_error *error)
     while (status == RELIVE_OK) {
         if (!history->limit || history->next_seq > history->last_seq)
             return RELIVE_END;
+        if (!cursor->budget)
+            return RELIVE_TIMEOUT;
+        cursor->budget--;
         if (cursor->events_left) {
             status = rl_cursor_take_event(cursor, error);
             if (cursor->seq_before_next < history->next_seq)
                 continue;
             history->next_seq = cursor->seq_before_next + 1;
+            if (status == RELIVE_OK && !rl_cursor_wants_event(cursor))
+                continue;
             history->limit -= status == RELIVE_OK;
             return status;
         }

@@ -25,6 +25,12 @@ relive_status rl_journal_read_from(relive_journal *journal, struct slice name, r
                                    const relive_range *range, uint64_t after_position,
                                    relive_cursor **cursor, relive_error *error);
 
+/* As relive_cursor_next, for a step function, which a filter or deleted events must not keep for
+ * long. Each record and each event that it looks at takes one off `budget`. When none is left it
+ * returns RELIVE_OK and no event: call again, with more. */
+relive_status rl_cursor_next_within(relive_cursor *cursor, size_t *budget,
+                                    const relive_event **event, relive_error *error);
+
 /* The answer that was stored with a command id. It points into the caller's list. */
 struct stored_answer {
     bool found;

@@ -2,6 +2,7 @@
 #include "journal/record.h"
 
 #include "base/hash.h"
+#include "journal/metadata.h"
 
 enum {
     LIST_KEPT_BYTES = 4 << 20
@@ -91,7 +92,8 @@ bool rl_record_command_id(const struct record *record, struct slice *id)
 
 bool rl_event_read(struct reader *sections, struct stored_event *event)
 {
-    event->has_metadata = event->has_time = false;
+    event->metadata = rl_slice(NULL, 0);
+    event->has_time = false;
     bool well_formed = true;
     for (struct section section; well_formed && rl_section_read(sections, &section);) {
         if (section.tag == SECTION_EVENT) {
@@ -99,7 +101,8 @@ bool rl_event_read(struct reader *sections, struct stored_event *event)
                 return true;
             well_formed = false;
         } else if (section.tag == SECTION_METADATA) {
-            well_formed = event->has_metadata = rl_message_parse(&event->metadata, section.bytes);
+            event->metadata = section.bytes;
+            well_formed = rl_metadata_is_well_formed(section.bytes);
         } else if (section.tag == SECTION_EVENT_TIME) {
             struct reader time = rl_reader(section.bytes);
             event->time = (int64_t)rl_read_u64(&time);

@@ -30,7 +30,7 @@ enum record_flag {
 
 enum section_tag {
     SECTION_EVENT = 1,      /* a stored payload */
-    SECTION_METADATA = 2,   /* a stored payload, about the next event */
+    SECTION_METADATA = 2,   /* about the next event: see journal/metadata.h */
     SECTION_EVENT_TIME = 3, /* i64, about the next event */
     /* varint size of the id, the id, NUL. In every record of the turn, so that each event can name
      * its command. */
@@ -115,9 +115,8 @@ bool rl_record_command_id(const struct record *record, struct slice *id);
 
 /* An event, with what the sections before it say about it. */
 struct stored_event {
-    relive_message message; /* both ready for rl_message_lend */
-    relive_message metadata;
-    bool has_metadata;
+    relive_message message; /* ready for rl_message_lend */
+    struct slice metadata;  /* well formed; empty if it has none */
     bool has_time;
     int64_t time;
 };

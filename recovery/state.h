@@ -23,11 +23,30 @@ bool rl_model_knows_event(const struct model *model, struct slice type, relive_e
                           const ProtobufCMessageDescriptor **descriptor);
 bool rl_model_can_save(const struct model *model);
 
-struct state {
-    void *value;         /* the kind's message or struct; NULL if there is none */
-    bool partial;        /* it was built from bytes with fields that this code does not know */
-    int64_t latest_time; /* of the events that were replayed into it; INT64_MIN at first */
+/* The events that were applied live with no time of their own get theirs only at their commit. */
+enum stamps {
+    STAMPS_NONE,
+    STAMPS_LAST,    /* the last event is one, and stamps never fall */
+    STAMPS_EARLIER, /* only the journal knows the latest of them */
 };
+
+struct state {
+    void *value;  /* the kind's message or struct; NULL if there is none */
+    bool partial; /* it was built from bytes with fields that this code does not know */
+    uint8_t stamps;
+    int64_t latest_time; /* of the other events that went into it; INT64_MIN at first */
+};
+
+/* For an event that was applied live. `own_time` may be NULL. */
+static inline void rl_state_note_time(struct state *state, const int64_t *own_time)
+{
+    if (!own_time)
+        state->stamps = STAMPS_LAST;
+    else if (state->stamps == STAMPS_LAST)
+        state->stamps = STAMPS_EARLIER;
+    if (own_time && *own_time > state->latest_time)
+        state->latest_time = *own_time;
+}
 
 relive_status rl_state_create(const struct model *model, struct state *state, relive_error *error);
 /* Does nothing if there is none. */

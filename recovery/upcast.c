@@ -220,7 +220,7 @@ relive_status relive_upcast(const relive_kind *kind, const relive_event *event,
                             relive_event_fn *each, void *context, relive_error *error)
 {
     if (!event || !event->message || !each)
-        return rl_null_argument(error, "an event and a callback");
+        return rl_fail(error, RELIVE_MISUSE, "relive_upcast needs an event and a callback");
     relive_kind ours;
     relive_status status = rl_options_read(&ours, sizeof ours, kind, "relive_kind", error);
     if (status != RELIVE_OK)

@@ -27,7 +27,10 @@ static const struct column columns[] = {
     {"recorded", NULL, false},
     {"id", NULL, false},
     {"data", "DATA", false},
-    {"metadata", NULL, false},
+    {"correlation", NULL, false},
+    {"cause", NULL, false},
+    {"tags", NULL, false},
+    {"pairs", NULL, false},
     {"undecoded", NULL, false},
     {0},
 };
@@ -116,10 +119,10 @@ static void print_if_wanted(struct query *query, const relive_event *event)
     listing_time(listing, event->recorded);
     listing_text(listing, event->command_id);
     bool is_decoded = put_message(query, event, event->message);
-    if (event->metadata && listing->layout == LAYOUT_JSON)
-        is_decoded &= put_message(query, event, event->metadata);
-    else
-        listing_text(listing, NULL);
+    listing_text(listing, event->correlation);
+    listing_text(listing, event->cause);
+    listing_text(listing, NULL);
+    listing_text(listing, NULL);
     listing_text(listing, is_decoded ? NULL : query->undecoded.message);
     listing_end_row(listing);
 }

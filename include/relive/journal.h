@@ -60,8 +60,7 @@ typedef struct relive_pair {
 typedef struct relive_new_event {
     size_t size;
     const ProtobufCMessage *payload;
-    const ProtobufCMessage *metadata; /* optional */
-    bool has_time;                    /* the event has a time of its own */
+    bool has_time; /* the event has a time of its own */
     int64_t time;
 
     /* Its metadata, as in relive_event. All optional, and all UTF-8. */
@@ -109,9 +108,8 @@ typedef struct relive_event {
     int64_t time; /* its own, else `recorded` */
     int64_t recorded;
     const relive_message *message;
-    const relive_message *metadata; /* or NULL */
-    const char *command_id;         /* of the command that caused it, or NULL */
-    const char *correlation;        /* shared by all that came of one request, or NULL */
+    const char *command_id;  /* of the command that caused it, or NULL */
+    const char *correlation; /* shared by all that came of one request, or NULL */
     const char *cause; /* the command's id, or the durable message's or timer's name; or NULL */
     const char *const *tags;  /* never NULL; ends in NULL */
     const relive_pair *pairs; /* never NULL; ends in a NULL key */

@@ -1,6 +1,7 @@
 /* A durable turn: a repeated command gets its stored answer; any other is decided, its events are
  * applied, and all that is to be stored is written into the turn's draft. */
 #include "base/error.h"
+#include "base/options.h"
 #include "runtime/durable/actor.h"
 #include "runtime/durable/wishes.h"
 #include "runtime/retention/finish.h"
@@ -50,7 +51,33 @@ static relive_status note_type(relive_turn *turn, const ProtobufCMessageDescript
                                durable->failures, &turn->error);
 }
 
+static relive_status draft_event(relive_turn *turn, const struct payload *event,
+                                 const relive_persist_options *given)
+{
+    const char *correlation = turn->trace.correlation;
+    if (!given && !correlation)
+        return rl_draft_add_event(&turn->draft, event, NULL, NULL, &turn->error);
+    relive_persist_options options;
+    relive_status status =
+        rl_options_read(&options, sizeof options, given, "relive_persist_options", &turn->error);
+    if (status != RELIVE_OK)
+        return status;
+    const struct metadata metadata = {correlation, correlation ? relive_cause(turn) : NULL,
+                                      options.tags, options.pairs};
+    status = rl_metadata_check(&metadata, &turn->error);
+    if (status != RELIVE_OK)
+        return status;
+    return rl_draft_add_event(&turn->draft, event, &metadata,
+                              options.has_time ? &options.time : NULL, &turn->error);
+}
+
 relive_status relive_persist(relive_turn *turn, const ProtobufCMessage *event)
+{
+    return relive_persist_with(turn, event, NULL);
+}
+
+relive_status relive_persist_with(relive_turn *turn, const ProtobufCMessage *event,
+                                  const relive_persist_options *options)
 {
     relive_status status = check_deciding(turn, "relive_persist");
     if (status != RELIVE_OK)
@@ -66,7 +93,7 @@ relive_status relive_persist(relive_turn *turn, const ProtobufCMessage *event)
     if (status == RELIVE_OK)
         status = note_type(turn, descriptor);
     if (status == RELIVE_OK)
-        status = rl_draft_add_event(&turn->draft, &payload, NULL, NULL, &turn->error);
+        status = draft_event(turn, &payload, options);
     if (status != RELIVE_OK)
         return rl_durable_give_up(turn,
                                   rl_context(&turn->error, status, "cannot persist an event"));
@@ -189,16 +216,16 @@ static void apply_events(relive_turn *turn)
     struct durable *durable = turn->cell->durable;
     const struct model *model = &rl_kind_of_cell(turn->cell)->model;
     struct reader sections = rl_reader(rl_buffer_slice(&turn->draft.sections));
-    relive_message event;
-    while (rl_draft_next_event(&sections, &event)) {
-        relive_status status = rl_state_apply(model, &durable->state,
-                                              rl_message_lend(&event, &turn->arena), &turn->error);
+    for (struct stored_event event; rl_event_read(&sections, &event);) {
+        relive_status status = rl_state_apply(
+            model, &durable->state, rl_message_lend(&event.message, &turn->arena), &turn->error);
         if (status != RELIVE_OK) {
             rl_turn_break(turn,
                           rl_context(&turn->error, status, "the event " QUOTED " was not stored",
-                                     (const char *)event.type.data));
+                                     (const char *)event.message.type.data));
             return;
         }
+        rl_state_note_time(&durable->state, event.has_time ? &event.time : NULL);
         durable->seq++;
     }
 }

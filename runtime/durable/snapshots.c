@@ -39,7 +39,7 @@ static relive_status add_job(relive_turn *turn, struct slice saved, relive_error
         .partial_for = durable->state.partial ? kind->model.fingerprint : 0,
         .keep = kind->model.kind.snapshots_kept,
         .state = saved,
-        .has_latest_time = true,
+        .has_latest_time = durable->state.stamps != STAMPS_EARLIER,
         .latest_time = durable->state.latest_time};
     struct envelope *envelope = rl_envelope_create(turn->system, NULL, NULL, false);
     if (envelope)

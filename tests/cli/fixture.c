@@ -13,11 +13,11 @@ static relive_status append(relive_journal *journal, const char *actor, const ch
                             const char *seconds, relive_error *error)
 {
     relive_raw payload = relive_json(type, seconds);
-    relive_raw metadata = relive_json("origin", "{\"by\":\"fixture\"}");
+    static const relive_pair pairs[] = {{"by", "fixture"}, {0}};
     relive_new_event event = {
         RELIVE_NEW_EVENT_INIT,
         .payload = &payload.base,
-        .metadata = &metadata.base,
+        .pairs = pairs,
         .has_time = true,
         .time = strtoll(seconds, NULL, 10) * 1000000,
     };

@@ -119,10 +119,10 @@ uint64_t append_notes(struct fixture *fixture, const char *actor, size_t count)
 }
 
 relive_append try_payload(relive_journal *journal, const char *actor,
-                          const ProtobufCMessage *payload, const ProtobufCMessage *metadata,
+                          const ProtobufCMessage *payload, const relive_pair *pairs,
                           relive_error *error)
 {
-    relive_new_event event = {RELIVE_NEW_EVENT_INIT, .payload = payload, .metadata = metadata};
+    relive_new_event event = {RELIVE_NEW_EVENT_INIT, .payload = payload, .pairs = pairs};
     relive_append append = {RELIVE_APPEND_INIT, .actor = actor, .expected_seq = RELIVE_ANY_SEQ,
                             .events = &event, .event_count = 1};
     relive_status status = relive_journal_append(journal, &append, 1, error);

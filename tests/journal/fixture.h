@@ -34,7 +34,7 @@ relive_append try_append(relive_journal *journal, const char *actor, uint64_t ex
 /* The same, and it must succeed. Returns the position. */
 uint64_t append_notes(struct fixture *fixture, const char *actor, size_t count);
 relive_append try_payload(relive_journal *journal, const char *actor,
-                          const ProtobufCMessage *payload, const ProtobufCMessage *metadata,
+                          const ProtobufCMessage *payload, const relive_pair *pairs,
                           relive_error *error);
 void delete_to(struct fixture *fixture, const char *actor, uint64_t to_seq);
 

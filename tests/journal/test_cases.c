@@ -133,10 +133,11 @@ static void an_event_comes_back_with_its_own_metadata_and_time(void **state)
 {
     struct fixture *fixture = *state;
     relive_raw price = relive_json("price", "{\"cents\": 0.10}");
-    relive_raw empty = relive_bytes("empty", NULL, 0), user = relive_bytes("user", "ada", 3);
+    relive_raw empty = relive_bytes("empty", NULL, 0);
+    const relive_pair first[] = {{"user", "bob"}, {0}}, second[] = {{"user", "ada"}, {0}};
     relive_new_event events[] = {
-        {RELIVE_NEW_EVENT_INIT, .payload = &empty.base, .metadata = &price.base},
-        {RELIVE_NEW_EVENT_INIT, .payload = &price.base, .metadata = &user.base, .has_time = true,
+        {RELIVE_NEW_EVENT_INIT, .payload = &empty.base, .pairs = first},
+        {RELIVE_NEW_EVENT_INIT, .payload = &price.base, .pairs = second, .has_time = true,
          .time = -7},
         {RELIVE_NEW_EVENT_INIT, .payload = &empty.base},
     };
@@ -152,13 +153,13 @@ static void an_event_comes_back_with_its_own_metadata_and_time(void **state)
     assert_ok(relive_cursor_next(cursor, &event, &error));
     assert_string_equal(relive_message_text(event->message), "{\"cents\": 0.10}");
     assert_int_equal(relive_message_encoding(event->message), RELIVE_JSON);
-    assert_string_equal(relive_message_type(event->metadata), "user");
-    assert_string_equal(relive_message_text(event->metadata), "ada");
+    assert_string_equal(event->pairs[0].key, "user");
+    assert_string_equal(event->pairs[0].value, "ada");
     assert_int_equal(event->time, -7);
     assert_int_equal(event->position, append.position - 1);
     assert_ok(relive_cursor_next(cursor, &event, &error));
     assert_string_equal(relive_message_text(event->message), "");
-    assert_null(event->metadata);
+    assert_null(event->pairs[0].key);
     assert_null(event->command_id);
     assert_true(event->recorded > 0 && event->time == event->recorded);
     assert_int_equal(event->position, append.position);

@@ -159,18 +159,14 @@ static void a_payload_or_turn_past_its_limit_is_refused(void **state)
     relive_error error;
     char *zeros = calloc(1, RELIVE_MAX_PAYLOAD_BYTES + 1);
     assert_non_null(zeros);
-    relive_raw small = relive_bytes("scan", zeros, 1);
     relive_raw large = relive_bytes("scan", zeros, RELIVE_MAX_PAYLOAD_BYTES + 1);
     assert_int_equal(try_payload(fixture->journal, "a", &large.base, NULL, NULL).status,
                      RELIVE_INVALID);
-    assert_status(try_payload(fixture->journal, "a", &small.base, &large.base, &error).status,
-                  RELIVE_INVALID, &error);
-    assert_contains(error.message, "its metadata");
 
     large.size--;
-    relive_new_event event = {RELIVE_NEW_EVENT_INIT, &large.base, .metadata = &large.base};
-    relive_new_event events[] = {event, event};
-    relive_append append = {RELIVE_APPEND_INIT, "a", 0, events, .event_count = 2};
+    relive_new_event event = {RELIVE_NEW_EVENT_INIT, .payload = &large.base};
+    relive_new_event events[] = {event, event, event, event};
+    relive_append append = {RELIVE_APPEND_INIT, "a", 0, events, .event_count = 4};
     assert_status(relive_journal_append(fixture->journal, &append, 1, &error), RELIVE_INVALID,
                   &error);
     assert_contains(error.message, "split it");

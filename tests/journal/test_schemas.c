@@ -60,7 +60,7 @@ static size_t stored_versions(struct fixture *fixture)
     return count;
 }
 
-static void an_event_and_its_metadata_decode_from_the_store_alone(void **state)
+static void events_decode_from_the_store_alone(void **state)
 {
     struct fixture *fixture = *state;
     char item[] = "tea", user[] = "ada";
@@ -69,25 +69,25 @@ static void an_event_and_its_metadata_decode_from_the_store_alone(void **state)
     order.item = item;
     origin.user = user;
     relive_error error;
-    assert_ok(try_payload(fixture->journal, "a", &order.base, &origin.base, &error).status);
+    assert_ok(try_payload(fixture->journal, "a", &order.base, NULL, &error).status);
+    assert_ok(try_payload(fixture->journal, "a", &origin.base, NULL, &error).status);
     age(fixture);
 
     relive_cursor *cursor;
     const relive_event *event;
     assert_ok(relive_journal_feed(fixture->journal, NULL, &cursor, &error));
-    assert_ok(relive_cursor_next(cursor, &event, &error));
-    const relive_message *messages[] = {event->message, event->metadata};
     for (size_t i = 0; i < 2; i++) {
+        assert_ok(relive_cursor_next(cursor, &event, &error));
         const ProtobufCMessageDescriptor *stored;
-        assert_ok(relive_journal_schema(fixture->journal, relive_message_type(messages[i]),
+        assert_ok(relive_journal_schema(fixture->journal, relive_message_type(event->message),
                                         event->position, &stored, &error));
-        const char *decoded = relive_message_as(messages[i], stored), *text;
+        const char *decoded = relive_message_as(event->message, stored), *text;
         assert_non_null(decoded);
         memcpy(&text, decoded + stored->fields[0].offset, sizeof text);
         assert_string_equal(text, i ? user : item);
     }
     relive_cursor_close(cursor);
-    assert_string_equal(list_actors(fixture, RELIVE_OK), "a:1-1");
+    assert_string_equal(list_actors(fixture, RELIVE_OK), "a:1-2");
     assert_string_equal(find_problems(fixture), "");
 }
 
@@ -181,7 +181,7 @@ static void a_schema_survives_running_out_of_memory_anywhere(void **state)
 int main(void)
 {
     const struct CMUnitTest everywhere[] = {
-        cmocka_unit_test(an_event_and_its_metadata_decode_from_the_store_alone),
+        cmocka_unit_test(events_decode_from_the_store_alone),
         cmocka_unit_test(each_position_has_the_version_that_wrote_it),
     };
     const struct CMUnitTest by_hand[] = {

@@ -115,10 +115,10 @@ static void check_event(const struct world *world, relive_cursor *cursor,
         assert_non_null(added);
         assert_int_equal(added->amount, expected->amount);
     }
-    struct slice metadata = {0};
-    metadata.data = relive_message_data(event->metadata, &metadata.size);
-    assert_true(rl_slice_equal(
-        metadata, rl_slice(world->noise + expected->amount, expected->has_metadata ? 8 : 0)));
+    char trace[24];
+    (void)snprintf(trace, sizeof trace, "%d", (int)expected->amount);
+    assert_string_equal(event->correlation ? event->correlation : "",
+                        expected->has_metadata ? trace : "");
 }
 
 static void check_end(relive_cursor *cursor)
@@ -229,7 +229,7 @@ struct turn {
     relive_new_event events[MOST_TURN_EVENTS];
     Ledger__Added added[MOST_TURN_EVENTS];
     relive_raw blobs[MOST_TURN_EVENTS];
-    relive_raw metadata[MOST_TURN_EVENTS];
+    char traces[MOST_TURN_EVENTS][24];
 };
 
 static void plan_event(struct world *world, struct turn *turn, size_t i)
@@ -245,12 +245,12 @@ static void plan_event(struct world *world, struct turn *turn, size_t i)
     ledger__added__init(&turn->added[i]);
     turn->added[i].amount = event->amount;
     turn->blobs[i] = relive_bytes("blob", world->noise + event->amount, event->blob_bytes);
-    turn->metadata[i] = relive_bytes("trace", world->noise + event->amount, 8);
+    (void)snprintf(turn->traces[i], sizeof turn->traces[i], "%d", (int)event->amount);
     turn->events[i] = (relive_new_event){
         RELIVE_NEW_EVENT_INIT,
         .payload = event->blob_bytes ? &turn->blobs[i].base : &turn->added[i].base,
-        .metadata = event->has_metadata ? &turn->metadata[i].base : NULL,
-        .has_time = event->has_time, .time = event->amount};
+        .correlation = event->has_metadata ? turn->traces[i] : NULL, .has_time = event->has_time,
+        .time = event->amount};
 }
 
 static void settle_turn(struct world *world, const struct turn *turn, const relive_append *append)
