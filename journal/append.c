@@ -159,6 +159,9 @@ static relive_status submit_append(struct flight *flight, struct pending *pendin
     if (status != RELIVE_OK)
         return status;
     wait_for_room(flight);
+    status = rl_writer_check_budget(flight->journal->writer, error);
+    if (status != RELIVE_OK)
+        return rl_context(error, status, QUOTED ": the turn was not stored", append->actor);
     rl_draft_clear(&flight->draft);
     for (size_t i = 0; i < append->event_count; i++) {
         status = draft_event(flight, append->events, i, error);
@@ -282,19 +285,13 @@ relive_status relive_journal_append(relive_journal *journal, relive_append *appe
     return status;
 }
 
-relive_status relive_journal_delete(relive_journal *journal, const char *actor, uint64_t to_seq,
-                                    relive_error *error)
+static relive_status delete_events(relive_journal *journal, const char *actor, struct slice name,
+                                   uint64_t to_seq, relive_error *error)
 {
-    struct slice name;
-    relive_status status = rl_journal_check_may_change(journal, error);
-    if (status == RELIVE_OK)
-        status = rl_actor_name_check(actor, &name, error);
-    if (status != RELIVE_OK)
-        return status;
     struct flight flight;
     struct pending pending = {0};
     flight_init(&flight, journal);
-    status = open_stream(&flight, &pending, name, error);
+    relive_status status = open_stream(&flight, &pending, name, error);
     if (status == RELIVE_OK) {
         rl_draft_set_deletion(&flight.draft, to_seq);
         submit(&flight, &pending, RELIVE_ANY_SEQ);
@@ -304,4 +301,21 @@ relive_status relive_journal_delete(relive_journal *journal, const char *actor, 
     }
     rl_stream_close(journal->writer, pending.stream);
     return status;
+}
+
+relive_status relive_journal_delete(relive_journal *journal, const char *actor, uint64_t to_seq,
+                                    relive_error *error)
+{
+    struct slice name;
+    relive_status status = rl_journal_check_may_change(journal, error);
+    if (status == RELIVE_OK)
+        status = rl_actor_name_check(actor, &name, error);
+    if (status != RELIVE_OK)
+        return status;
+    relive_error cause;
+    status = delete_events(journal, actor, name, to_seq, &cause);
+    /* It may have shared a commit with the turns that filled the store, which now stay away. */
+    if (status == RELIVE_NOT_STORED && rl_writer_check_budget(journal->writer, NULL) != RELIVE_OK)
+        status = delete_events(journal, actor, name, to_seq, &cause);
+    return status == RELIVE_OK ? status : rl_fail(error, status, "%s", cause.message);
 }

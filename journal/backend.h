@@ -28,6 +28,7 @@ struct commit {
     struct commit_turn *turns;
     size_t turn_count;
     int64_t now; /* the records are stamped with it, or with the newest stamp if that is later */
+    bool found_no_room; /* set with RELIVE_NOT_STORED: the budget refused it, and nothing broke */
 };
 
 /* How far a read has come. */
@@ -78,12 +79,23 @@ struct snapshot_change {
 typedef relive_status keep_fn(void *context, const struct record *record, uint64_t position,
                               struct slice *kept, relive_error *error);
 
+/* The same, for reclaiming in place, a stretch of the log at a time while commits go on. One thread
+ * at a time calls it. */
+struct keeper {
+    /* Before `keep` is asked about records that have been read by now. `is_clean_before` says that
+     * no earlier record still holds anything that was dead when these were committed. */
+    void (*begin)(void *context, bool is_clean_before);
+    keep_fn *keep;
+    void *context;
+};
+
+struct health;
 struct agenda_page;
 struct agenda_span;
 
 struct backend_table {
     /* Makes all the turns durable, or fails with RELIVE_NOT_STORED or RELIVE_UNKNOWN. After a
-     * failure the writer calls nothing but `reopen` until that succeeds. */
+     * failure, but for want of room, the writer calls nothing but `reopen` until that succeeds. */
     relive_status (*commit)(struct backend *backend, struct commit *commit, relive_error *error);
     /* Forgets all that is in memory and takes the store up again, still as its owner. If it fails,
      * reads go on where they can. */
@@ -134,6 +146,11 @@ struct backend_table {
     relive_status (*rebuild)(struct backend *backend, relive_error *error);
     relive_status (*compact)(struct backend *backend, uint64_t range_events, keep_fn *keep,
                              void *context, relive_error *error);
+
+    /* Starts an owner's reclaiming, and its reports on room. Both arguments last until it is
+     * closed. NULL in a back end that has neither. */
+    relive_status (*attend)(struct backend *backend, const struct keeper *keeper,
+                            struct health *health, relive_error *error);
 
     /* Frees the back end whatever it returns. */
     relive_status (*close)(struct backend *backend, relive_error *error);

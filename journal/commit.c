@@ -64,6 +64,7 @@ static void try_reopening(struct writer *writer)
 
     if (status == RELIVE_OK) {
         writer->reopen_at = DEADLINE_NEVER;
+        rl_health_note_failure(writer->health, false);
         rl_log(writer->host, RELIVE_LOG_INFO, RELIVE_OK, NULL,
                "the store has reopened, and takes writes again");
         return;
@@ -120,10 +121,13 @@ static bool store(struct writer *writer, struct batch *batch, relive_error *caus
     relive_status status = commit_and_count(writer, &commit, cause);
     if (status != RELIVE_OK) {
         status = status == RELIVE_NOT_STORED ? status : RELIVE_UNKNOWN;
-        rl_error_prefix(cause, status, "a commit failed");
         for (size_t i = 0; i < batch->turn_count; i++)
             batch->turns[i].status = status;
         pass_on_statuses(batch, true);
+        if (commit.found_no_room)
+            return false;
+        rl_error_prefix(cause, status, "a commit failed");
+        rl_health_note_failure(writer->health, true);
         plan_reopening(writer);
         return false;
     }

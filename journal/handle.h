@@ -3,6 +3,7 @@
 #define RELIVE_JOURNAL_HANDLE_H
 
 #include "base/error.h"
+#include "journal/health.h"
 #include "journal/journal.h"
 #include "journal/schema_cache.h"
 
@@ -12,6 +13,8 @@ struct relive_journal {
     struct writer *writer; /* NULL if it was opened with RELIVE_READ */
     uint8_t store_id[16];
     struct schema_cache schemas;
+    struct health health;
+    struct keeper keeper;
 };
 
 /* For a public call that was given NULL; `what` lists what it needs. */

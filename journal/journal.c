@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "journal/lmdb/open.h"
 #include "journal/lookup.h"
+#include "journal/retention.h"
 #include "journal/writer.h"
 
 #include <relive/limits.h>
@@ -11,6 +12,7 @@
 
 enum {
     DEFAULT_UNCOMMITTED_BYTES = 8 << 20,
+    UNCOMMITTED_SHARE = 64, /* of a budget, which takes or refuses a commit whole */
     SMALLEST_RING_BYTES = 64 << 10,
 };
 
@@ -39,7 +41,8 @@ static relive_status read_options(const relive_journal_options *given, relive_ac
     return RELIVE_OK;
 }
 
-static relive_status read_store_id(relive_journal *journal, relive_error *error)
+static relive_status read_store(relive_journal *journal, relive_journal_options *options,
+                                relive_error *error)
 {
     relive_journal_info info = {RELIVE_JOURNAL_INFO_INIT};
     relive_error cause;
@@ -47,7 +50,31 @@ static relive_status read_store_id(relive_journal *journal, relive_error *error)
     if (status != RELIVE_OK && status != RELIVE_DAMAGED)
         return rl_fail(error, status, "%s", cause.message);
     memcpy(journal->store_id, info.store_id, sizeof journal->store_id);
+    if (info.max_bytes && options->max_uncommitted_bytes > info.max_bytes / UNCOMMITTED_SHARE)
+        options->max_uncommitted_bytes = (size_t)(info.max_bytes / UNCOMMITTED_SHARE);
     return RELIVE_OK;
+}
+
+/* The back end is told last, since it holds on to the journal from then on. */
+static relive_status start_owning(relive_journal *journal, const relive_journal_options *options,
+                                  relive_error *error)
+{
+    struct backend *backend = journal->backend;
+    relive_status status = rl_health_start(&journal->health, &journal->host, options->health,
+                                           options->health_context, error);
+    if (status == RELIVE_OK)
+        status = rl_writer_start(&journal->host, backend, options->max_uncommitted_bytes,
+                                 &journal->health, &journal->writer, error);
+    if (status == RELIVE_OK && backend->table->attend)
+        status = rl_keeper_init(&journal->keeper, journal)
+                     ? backend->table->attend(backend, &journal->keeper, &journal->health, error)
+                     : rl_no_memory(error);
+    if (status != RELIVE_OK) {
+        rl_writer_stop(journal->writer);
+        rl_keeper_free(&journal->keeper);
+        rl_health_stop(&journal->health);
+    }
+    return status;
 }
 
 relive_status rl_journal_adopt(const struct host *host, struct backend *backend,
@@ -61,10 +88,9 @@ relive_status rl_journal_adopt(const struct host *host, struct backend *backend,
     relive_journal_options chosen;
     relive_status status = read_options(options, access, &chosen, &adopted->host, error);
     if (status == RELIVE_OK)
-        status = read_store_id(adopted, error);
+        status = read_store(adopted, &chosen, error);
     if (status == RELIVE_OK && access != RELIVE_READ)
-        status = rl_writer_start(&adopted->host, backend, chosen.max_uncommitted_bytes,
-                                 &adopted->writer, error);
+        status = start_owning(adopted, &chosen, error);
     if (status != RELIVE_OK) {
         rl_release(host->allocator, adopted);
         return status;
@@ -134,8 +160,12 @@ relive_status relive_journal_close(relive_journal *journal, relive_error *error)
     relive_status status = journal->writer ? rl_journal_check_may_wait(journal, error) : RELIVE_OK;
     if (status != RELIVE_OK)
         return status;
+    bool was_owner = journal->writer != NULL;
     rl_writer_stop(journal->writer);
     status = journal->backend->table->close(journal->backend, error);
+    if (was_owner)
+        rl_health_stop(&journal->health);
+    rl_keeper_free(&journal->keeper);
     rl_schema_cache_free(&journal->schemas);
     rl_release(journal->host.allocator, journal);
     return status;
@@ -209,6 +239,8 @@ relive_status relive_journal_describe(relive_journal *journal, relive_journal_in
                        "relive_journal_info: its size is not set; start it with its _INIT macro");
     relive_journal_info ours = {RELIVE_JOURNAL_INFO_INIT};
     relive_status status = journal->backend->table->describe(journal->backend, &ours, error);
+    if (journal->writer && rl_health_has_failed(&journal->health))
+        ours.health = RELIVE_HEALTH_FAILED;
     ours.size = info->size;
     if (status == RELIVE_OK || status == RELIVE_DAMAGED)
         memcpy(info, &ours, info->size < sizeof ours ? info->size : sizeof ours);

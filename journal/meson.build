@@ -8,6 +8,7 @@ sources += files(
   'draft.c',
   'feed.c',
   'filter.c',
+  'health.c',
   'history.c',
   'journal.c',
   'lookup.c',

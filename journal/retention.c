@@ -5,9 +5,10 @@
  *     deleted event          dropped, with its metadata and time; its record keeps its last
  * position command id and answer  kept, also when the turn's events are gone deletion the actor's
  * last one stands in for the earlier ones and for event 1 */
-#include "journal/handle.h"
+#include "journal/retention.h"
 
 #include "base/options.h"
+#include "journal/handle.h"
 #include "journal/lookup.h"
 #include "journal/walk.h"
 
@@ -19,7 +20,8 @@ enum {
 
 struct retention {
     relive_journal *journal;
-    bool has_begun;
+    bool has_begun;       /* it has looked at the store since the records at hand were read */
+    bool is_clean_before; /* see struct keeper; else a record that cancels another must stay */
     struct deletion_cache deletions;
     struct buffer sections;
     struct buffer rewritten;
@@ -108,7 +110,7 @@ static relive_status keep(void *context, const struct record *record, uint64_t p
             *kept = record->bytes;
         return RELIVE_OK;
     }
-    /* Only now are commits held back, so that no deletion can come after this look. */
+    /* Only now have the records been read, so this look knows every deletion among them. */
     relive_status status =
         retention->has_begun ? RELIVE_OK : rl_deletion_cache_refresh(&retention->deletions, error);
     retention->has_begun = true;
@@ -134,6 +136,48 @@ static relive_status keep(void *context, const struct record *record, uint64_t p
     return RELIVE_OK;
 }
 
+static struct retention retention_of(relive_journal *journal)
+{
+    const struct allocator *allocator = journal->host.allocator;
+    return (struct retention){.journal = journal,
+                              .is_clean_before = true,
+                              .deletions = rl_deletion_cache(journal->backend, allocator),
+                              .sections = rl_buffer(allocator),
+                              .rewritten = rl_buffer(allocator)};
+}
+
+static void free_retention(struct retention *retention)
+{
+    rl_buffer_free(&retention->rewritten);
+    rl_buffer_free(&retention->sections);
+    rl_deletion_cache_free(&retention->deletions);
+}
+
+static void begin_stretch(void *context, bool is_clean_before)
+{
+    struct retention *retention = context;
+    retention->has_begun = false;
+    retention->is_clean_before = is_clean_before;
+}
+
+bool rl_keeper_init(struct keeper *keeper, relive_journal *journal)
+{
+    struct retention *retention = rl_allocate(journal->host.allocator, sizeof *retention);
+    if (retention)
+        *retention = retention_of(journal);
+    *keeper = (struct keeper){begin_stretch, keep, retention};
+    return retention != NULL;
+}
+
+void rl_keeper_free(struct keeper *keeper)
+{
+    struct retention *retention = keeper->context;
+    if (!retention)
+        return;
+    free_retention(retention);
+    rl_release(retention->journal->host.allocator, retention);
+}
+
 relive_status relive_journal_compact(relive_journal *journal, const relive_compact_options *given,
                                      relive_error *error)
 {
@@ -143,16 +187,10 @@ relive_status relive_journal_compact(relive_journal *journal, const relive_compa
         status = rl_options_read(&options, sizeof options, given, "relive_compact_options", error);
     if (status != RELIVE_OK)
         return status;
-    const struct allocator *allocator = journal->host.allocator;
-    struct retention retention = {.journal = journal,
-                                  .deletions = rl_deletion_cache(journal->backend, allocator),
-                                  .sections = rl_buffer(allocator),
-                                  .rewritten = rl_buffer(allocator)};
+    struct retention retention = retention_of(journal);
     status = journal->backend->table->compact(
         journal->backend, options.range_events ? options.range_events : DEFAULT_RANGE_EVENTS, keep,
         &retention, error);
-    rl_buffer_free(&retention.rewritten);
-    rl_buffer_free(&retention.sections);
-    rl_deletion_cache_free(&retention.deletions);
+    free_retention(&retention);
     return status;
 }

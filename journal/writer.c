@@ -5,14 +5,15 @@
 #include "base/lock.h"
 
 relive_status rl_writer_start(const struct host *host, struct backend *backend,
-                              size_t max_uncommitted_bytes, struct writer **writer,
-                              relive_error *error)
+                              size_t max_uncommitted_bytes, struct health *health,
+                              struct writer **writer, relive_error *error)
 {
     struct writer *started = rl_allocate_zeroed(host->allocator, 1, sizeof *started);
     if (!started)
         return rl_no_memory(error);
     started->host = host;
     started->backend = backend;
+    started->health = health;
     started->max_uncommitted_bytes = max_uncommitted_bytes;
     started->batches[0] = started->batches[1] = rl_batch(host->allocator);
     started->open = &started->batches[0];
@@ -216,6 +217,11 @@ uint64_t rl_writer_settled(const struct writer *writer)
 bool rl_writer_has_room(const struct writer *writer)
 {
     return !atomic_load(&writer->full);
+}
+
+relive_status rl_writer_check_budget(const struct writer *writer, relive_error *error)
+{
+    return rl_health_check_room(writer->health, error);
 }
 
 bool rl_writer_may_hold_command(struct writer *writer, struct slice name, struct slice id)

@@ -21,10 +21,10 @@
 
 struct writer;
 
-/* The host and the back end outlive it. */
+/* The host, the back end and the health outlive it. */
 relive_status rl_writer_start(const struct host *host, struct backend *backend,
-                              size_t max_uncommitted_bytes, struct writer **writer,
-                              relive_error *error);
+                              size_t max_uncommitted_bytes, struct health *health,
+                              struct writer **writer, relive_error *error);
 /* Commits and completes what is left, on the caller's thread, and frees it. Takes NULL. */
 void rl_writer_stop(struct writer *writer);
 
@@ -100,6 +100,10 @@ uint64_t rl_writer_failures(const struct writer *writer);
 uint64_t rl_writer_settled(const struct writer *writer); /* the highest settled ticket */
 /* False past the bound on uncommitted bytes. Then wait for a barrier before the next turn. */
 bool rl_writer_has_room(const struct writer *writer);
+
+/* RELIVE_NOT_STORED while the disk budget is used up. Ask before a turn with events or a command
+ * id: the back end would refuse it along with all in flight, and raise the failure count. */
+relive_status rl_writer_check_budget(const struct writer *writer, relive_error *error);
 
 /* Whether a turn that rl_journal_find_answer cannot see yet may hold this command id. Ask this
  * first; if so, wait for a barrier. */

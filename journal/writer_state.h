@@ -4,6 +4,7 @@
 #define RELIVE_JOURNAL_WRITER_STATE_H
 
 #include "journal/batch.h"
+#include "journal/health.h"
 #include "journal/meter.h"
 
 #include <pthread.h>
@@ -45,6 +46,7 @@ struct writer {
     /* Read on every turn and seldom written, so kept off the lines that the lock moves about. */
     const struct host *host;
     struct backend *backend;
+    struct health *health;
     struct task *task; /* NULL once it has stopped */
     size_t max_uncommitted_bytes;
     _Atomic uint64_t failures; /* written under the lock */

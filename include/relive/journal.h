@@ -25,6 +25,28 @@ typedef enum relive_access {
     RELIVE_CREATE = 3, /* the same, but first makes it if the path is absent or an empty folder */
 } relive_access;
 
+typedef enum relive_health {
+    RELIVE_HEALTH_OK = 0,
+    RELIVE_HEALTH_LOW = 1,    /* most of the budget is used, by what cannot be reclaimed */
+    RELIVE_HEALTH_FULL = 2,   /* turns that add are refused; reading and trimming go on */
+    RELIVE_HEALTH_FAILED = 3, /* a commit has failed, and the store has not reopened yet */
+} relive_health;
+
+/* "ok", "low", "full" or "failed". */
+RELIVE_API const char *relive_health_name(relive_health health);
+
+typedef struct relive_health_report {
+    relive_health health;
+    uint64_t used_bytes; /* of the store's files, less the room in them that is free for reuse */
+    uint64_t max_bytes;  /* 0 without a budget */
+} relive_health_report;
+
+/* Hears of each change, in order; a store starts as RELIVE_HEALTH_OK. It runs on a thread of the
+ * library's that does nothing else, until the journal has closed. The report is lent. */
+typedef void relive_health_fn(void *context, const relive_health_report *report);
+
+#define RELIVE_NO_BUDGET UINT64_MAX
+
 typedef struct relive_journal_options {
     size_t size;
     relive_log_fn *log; /* hears of failed commits, reopening and skipped snapshots */
@@ -36,6 +58,11 @@ typedef struct relive_journal_options {
      * An owner that finds it broken copies the store into new files, or refuses if that would lose
      * an event. */
     bool check_pages;
+    /* A bound on the size of all the store's files, at least 2 MB. The store remembers it: 0 keeps
+     * what it has, and RELIVE_NO_BUDGET lifts it. Readers ignore these three. */
+    uint64_t max_bytes;
+    relive_health_fn *health;
+    void *health_context;
 } relive_journal_options;
 #define RELIVE_JOURNAL_OPTIONS_INIT .size = sizeof(relive_journal_options)
 
@@ -95,7 +122,8 @@ RELIVE_API relive_status relive_journal_append(relive_journal *journal, relive_a
                                                size_t count, relive_error *error);
 
 /* Deletes an actor's events up to `to_seq`, or up to its highest if that is lower. Nothing checks
- * that a snapshot covers them. Numbers are never reused. The bytes go at the next compaction. */
+ * that a snapshot covers them. Numbers are never reused. Their room is reclaimed in the background.
+ */
 RELIVE_API relive_status relive_journal_delete(relive_journal *journal, const char *actor,
                                                uint64_t to_seq, relive_error *error);
 
@@ -169,7 +197,7 @@ RELIVE_API relive_status relive_cursor_filter(relive_cursor *cursor, const reliv
                                               relive_error *error);
 /* Lends the next event until the next call. After RELIVE_END a feed may have more later.
  * RELIVE_DAMAGED stands in the place of events that cannot be read; the next call goes past them.
- * So does RELIVE_HISTORY_GONE, in a history, for events deleted and compacted while it was open. */
+ * So does RELIVE_HISTORY_GONE, in a history, for events deleted and reclaimed while it was open. */
 RELIVE_API relive_status relive_cursor_next(relive_cursor *cursor, const relive_event **event,
                                             relive_error *error);
 /* Waits until a feed may have more: RELIVE_OK or RELIVE_TIMEOUT. */
@@ -219,6 +247,9 @@ typedef struct relive_journal_info {
     int64_t owner;     /* the process that has it open for writing, or 0 */
     bool unclean;      /* when this handle was opened, the last owner had ended without closing */
     uint64_t turns_taken_over; /* from the ring, when this handle was opened for writing */
+    uint64_t used_bytes;       /* as in relive_health_report */
+    uint64_t max_bytes;
+    relive_health health; /* only the owner knows of RELIVE_HEALTH_FAILED */
 } relive_journal_info;
 #define RELIVE_JOURNAL_INFO_INIT .size = sizeof(relive_journal_info)
 
@@ -230,6 +261,7 @@ RELIVE_API relive_status relive_journal_describe(relive_journal *journal, relive
 typedef struct relive_compact_options {
     size_t size;
     uint64_t range_events; /* events in a sealed range, which a feed reads at once; 1,000,000 */
+    bool exceed_budget;    /* go ahead even if the old and new files together pass `max_bytes` */
 } relive_compact_options;
 #define RELIVE_COMPACT_OPTIONS_INIT .size = sizeof(relive_compact_options)
 

@@ -175,7 +175,10 @@ static relive_status commit_epoch(struct generation *generation, relive_error *e
     struct buffer record = rl_buffer(allocator);
     rl_record_write_epoch(&record);
     struct commit_turn turn = {.size = record.size};
-    struct commit commit = {rl_buffer_slice(&record), &turn, 1, rl_wall_us(generation->host)};
+    struct commit commit = {.records = rl_buffer_slice(&record),
+                            .turns = &turn,
+                            .turn_count = 1,
+                            .now = rl_wall_us(generation->host)};
     struct chain chain = generation->head;
     chain.epoch++;
     struct batch *batch = NULL;
