@@ -16,6 +16,7 @@
 #include <relive/plugin.h>
 #include <relive/recovery.h>
 #include <relive/router.h>
+#include <relive/schedule.h>
 #include <relive/send.h>
 #include <relive/snapshot.h>
 #include <relive/stage.h>

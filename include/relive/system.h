@@ -35,6 +35,9 @@ typedef struct relive_options {
     uint32_t stuck_ms; /* a callback that runs this long is named in the log; 10,000 */
 
     const relive_dispatcher *const *dispatchers; /* beside "default"; the list ends in NULL */
+
+    /* Durable timers that depend on the wall clock wait for relive_trust_clock. */
+    bool hold_timers;
 } relive_options;
 #define RELIVE_OPTIONS_INIT .size = sizeof(relive_options)
 
