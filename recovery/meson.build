@@ -2,6 +2,7 @@ sources += files(
   'audit.c',
   'drop.c',
   'model.c',
+  'offsets.c',
   'origin.c',
   'recovery.c',
   'replay.c',

@@ -14,6 +14,7 @@
 #include <relive/metrics.h>
 #include <relive/overload.h>
 #include <relive/plugin.h>
+#include <relive/projection.h>
 #include <relive/recovery.h>
 #include <relive/router.h>
 #include <relive/schedule.h>

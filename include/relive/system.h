@@ -38,6 +38,9 @@ typedef struct relive_options {
 
     /* Durable timers that depend on the wall clock wait for relive_trust_clock. */
     bool hold_timers;
+    /* See <relive/projection.h>; the list ends in NULL. Their offsets are on disk once it is open.
+     */
+    const struct relive_projection *const *projections;
 } relive_options;
 #define RELIVE_OPTIONS_INIT .size = sizeof(relive_options)
 
