@@ -55,3 +55,4 @@ sources += files(
 )
 subdir('mail')
 subdir('retention')
+subdir('sleep')

@@ -6,6 +6,7 @@
 #include "runtime/core/failure.h"
 #include "runtime/durable/durables.h"
 #include "runtime/durable/service.h"
+#include "runtime/sleep/sleep.h"
 
 #include <sched.h>
 
@@ -20,6 +21,7 @@ enum {
 
 /* They open in this order, and halt and close in the reverse. */
 static const struct service *const services[] = {
+    &rl_sleep_service,
     NULL,
 };
 

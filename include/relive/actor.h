@@ -153,11 +153,15 @@ RELIVE_API relive_status relive_set_receive_timeout(relive_turn *turn, uint64_t 
 
 /* ---- Death watch ---- */
 
-/* One notice comes when the actor has stopped, or at once if it had. Restarts make none. The notice
- * is `message`, or with NULL a RELIVE_TERMINATED, which fails the watcher if it is not handled.
- * Watching the same actor again replaces the watch. */
+/* One notice comes when the actor has stopped, or at once if it had. Restarts and sleep make
+ * none. The notice is `message`, or with NULL a RELIVE_TERMINATED, which fails the watcher if it is
+ * not handled. Watching the same actor again replaces the watch. */
 RELIVE_API relive_status relive_watch(relive_turn *turn, relive_ref actor,
                                       const ProtobufCMessage *message);
+/* The same for a durable actor that may be asleep. It is woken at once, even if the turn is not
+ * stored. `actor`, which may be NULL, gets a reference that stays good while it is watched. */
+RELIVE_API relive_status relive_watch_name(relive_turn *turn, const char *name,
+                                           const ProtobufCMessage *message, relive_ref *actor);
 /* The notice never arrives, even if it is queued. */
 RELIVE_API relive_status relive_unwatch(relive_turn *turn, relive_ref actor);
 

@@ -110,6 +110,10 @@ typedef struct relive_kind {
     uint64_t least_age_ms; /* ...but none that was stored less than this long ago */
     /* This long after relive_finish, an actor's events and snapshots go; 0 for never. */
     uint64_t finished_kept_ms;
+
+    /* One that is woken by name sleeps when it has had no message for this long; 0 for never. Its
+     * post_stop runs and its memory is freed, and the next message to its name starts it again. */
+    uint32_t sleep_after_ms;
 } relive_kind;
 #define RELIVE_KIND_INIT .size = sizeof(relive_kind)
 

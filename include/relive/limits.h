@@ -23,7 +23,9 @@
 #define RELIVE_MAX_VALUE_BYTES ((size_t)65536)      /* a pair's value, or a cause */
 
 /* Past these, RELIVE_OVERLOADED. */
-#define RELIVE_MAX_PENDING 1000000 /* one actor's timers and asks; its deferred replies */
-#define RELIVE_MAX_SUBSCRIBERS 16  /* to dead letters */
+#define RELIVE_MAX_PENDING 1000000    /* one actor's timers and asks; its deferred replies */
+#define RELIVE_MAX_SUBSCRIBERS 16     /* to dead letters */
+#define RELIVE_MAX_WAKING 65536       /* durable actors that wait to be woken, under max_awake */
+#define RELIVE_MAX_WAKE_WAIT_MS 10000 /* such a wait, while no other actor can be put to sleep */
 
 #endif

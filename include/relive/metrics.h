@@ -50,6 +50,10 @@ typedef struct relive_store_metrics {
     uint64_t snapshots;      /* written */
     uint64_t snapshot_bytes; /* written, after compression */
     uint64_t file_bytes;     /* the size of the store now; 0 if it could not be read */
+    uint64_t awake;          /* durable actors that are in memory now */
+    uint64_t waking;         /* those that wait, under max_awake, for another to fall asleep */
+    uint64_t wakes;          /* starts of durable actors, restarts aside */
+    uint64_t sleeps;
 } relive_store_metrics;
 
 /* Each message is in one stage or kind, and again in that one's dispatcher. The lists are sorted by

@@ -41,6 +41,10 @@ typedef struct relive_options {
     /* See <relive/projection.h>; the list ends in NULL. Their offsets are on disk once it is open.
      */
     const struct relive_projection *const *projections;
+
+    /* Of the durable actors that are woken by name, at most this many are awake: to wake another,
+     * the least recently used is put to sleep. Below `max_actors`; 0 for no cap. */
+    uint32_t max_awake;
 } relive_options;
 #define RELIVE_OPTIONS_INIT .size = sizeof(relive_options)
 
@@ -63,7 +67,8 @@ RELIVE_API relive_status relive_close(relive_system *system, relive_error *error
 RELIVE_API relive_journal *relive_system_journal(relive_system *system);
 
 /* One actor, across its restarts. A plain value, safe to keep and use after the actor has stopped:
- * it never reaches another. Zero refers to nobody. */
+ * it never reaches another. Zero refers to nobody. A durable actor that sleeps while nobody
+ * watches it counts as stopped for this: keep its name instead. */
 typedef struct relive_ref {
     uint64_t id;
 } relive_ref;

@@ -23,6 +23,7 @@ enum phase {
     PHASE_FAILING,    /* waiting for its turns in flight, before its parent hears */
     PHASE_FAILED,     /* waiting for its parent's decision */
     PHASE_RESTARTING, /* waiting for children to end, and for the backoff */
+    PHASE_ASLEEP,     /* it has no instance, and makes one when it has mail and a seat */
     PHASE_STOPPING,   /* waiting for children to end */
     PHASE_ENDING,     /* waiting for its last outputs to leave */
     PHASE_ENDED,      /* only a name that refuses stays here */
@@ -61,6 +62,7 @@ struct extras {
     struct timer *alarm;
     struct promise *promises; /* under the promises' lock */
     size_t promise_count;     /* the same */
+    bool awaits_promises;     /* the same: it gets an ORDER_LOOK when the last is kept */
 };
 
 enum {
@@ -105,10 +107,13 @@ struct cell {
     bool must_start : 1;      /* it takes no order before its first start */
     bool awaits_own_stop : 1; /* which is behind the gate: it takes no mail meanwhile */
     bool has_stopped_children : 1;
+    bool awaits_seat : 1; /* asleep, and mail cannot wake it before it is told to look */
 
     /* Under its parent's family lock. */
     uint8_t marks;
     uint32_t report_count;
+
+    uint32_t pins; /* under the lock: while it has any, it keeps its cell when it sleeps */
 
     const struct actor_class *actor_class; /* fixed */
     struct cell *next_ready;               /* for whoever has it queued */

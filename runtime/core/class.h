@@ -71,6 +71,18 @@ struct routing {
     void (*foresee)(struct cell *cell, struct envelope *envelope);
 };
 
+/* What an actor that can sleep adds to a durable one. All of it runs in its own turns. */
+struct sleep_hooks {
+    /* It is about to handle a message. */
+    void (*stir)(struct cell *cell);
+    /* It is running, and has nothing to do. */
+    enum pace (*rest)(relive_turn *turn);
+    /* The step of PHASE_ASLEEP. */
+    enum pace (*doze)(relive_turn *turn);
+    /* Before the extension's. */
+    void (*end)(struct cell *cell);
+};
+
 /* Runs when the mailbox is about to close, even if the actor never started. Its children are gone,
  * and its parent is still there. */
 typedef void ending_fn(struct courier *courier, struct cell *cell);
@@ -90,6 +102,7 @@ struct actor_class {
     const struct actor_extension *extension; /* NULL for plain actors */
     const struct stage_hooks *stage_hooks;   /* NULL outside stages */
     const struct routing *routing;           /* NULL but for routers */
+    const struct sleep_hooks *sleep_hooks;   /* NULL if it never sleeps */
     ending_fn *ending;                       /* or NULL */
     relive_receive_fn *receive;
     size_t context_size;

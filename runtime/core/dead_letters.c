@@ -63,7 +63,23 @@ relive_status relive_unsubscribe_dead_letters(relive_system *system, relive_ref 
     pthread_mutex_lock(&system->dead_letters.lock);
     sweep_locked(system, actor);
     pthread_mutex_unlock(&system->dead_letters.lock);
+    /* The subscription may be all that kept it awake. */
+    struct courier courier = rl_courier(system);
+    rl_order_by_ref(&courier, actor, ORDER_LOOK);
     return RELIVE_OK;
+}
+
+bool rl_dead_letters_has_subscriber(relive_system *system, relive_ref actor)
+{
+    struct dead_letters *office = &system->dead_letters;
+    if (!atomic_load(&office->count))
+        return false;
+    bool has = false;
+    pthread_mutex_lock(&office->lock);
+    for (size_t i = 0; i < atomic_load(&office->count); i++)
+        has |= office->subscribers[i].id == actor.id;
+    pthread_mutex_unlock(&office->lock);
+    return has;
 }
 
 static void show(struct courier *courier, relive_ref subscriber, const struct envelope *envelope,

@@ -27,4 +27,6 @@ void rl_dead_letter(struct courier *courier, struct envelope *envelope, relive_s
 void rl_dead_answer(struct courier *courier, struct envelope *envelope, relive_status reason,
                     const char *text);
 
+bool rl_dead_letters_has_subscriber(relive_system *system, relive_ref actor);
+
 #endif

@@ -258,9 +258,10 @@ void rl_family_leave(struct courier *courier, struct cell *cell)
     bool was_awaited = cell->marks & MARK_ASKED_TO_STOP;
     /* Before its parent can go on, so that no actor is counted once a shutdown has returned. */
     rl_cell_give_back(&courier->system->cells, cell);
-    if (was_awaited && --parent->children_stopping == 0) {
+    bool may_sleep = !parent->first_child && parent->actor_class->sleep_hooks;
+    if ((was_awaited && --parent->children_stopping == 0) || may_sleep) {
         pthread_mutex_lock(&parent->lock);
-        if (parent->holds_children || !parent->adopting)
+        if (parent->holds_children || !parent->adopting || may_sleep)
             rl_order_locked(courier, parent, ORDER_LOOK);
         pthread_mutex_unlock(&parent->lock);
     }

@@ -252,6 +252,8 @@ enum pace rl_handle(struct worker *worker, struct envelope *envelope, uint32_t *
         return PACE_DONE;
 
     bool is_chore = envelope->kind == ENVELOPE_CHORE;
+    if (cell->actor_class->sleep_hooks && !is_chore)
+        cell->actor_class->sleep_hooks->stir(cell);
     note_wait(cell, &watch, envelope);
     rl_turn_begin(turn, envelope);
     if (envelope->kind == ENVELOPE_MAIL)

@@ -18,13 +18,14 @@ enum {
 
 /* The phases that each one can be entered from. An order that asks for another move is stale. */
 static const unsigned entered_from[] = {
-    [PHASE_STARTING] = FROM(PHASE_RUNNING) | FROM(PHASE_RESTARTING),
+    [PHASE_STARTING] = FROM(PHASE_RUNNING) | FROM(PHASE_RESTARTING) | FROM(PHASE_ASLEEP),
     [PHASE_RUNNING] = FROM(PHASE_STARTING) | FROM(PHASE_FAILED),
     [PHASE_FAILING] = FROM(PHASE_STARTING) | FROM(PHASE_RUNNING),
     [PHASE_FAILED] = FROM(PHASE_FAILING),
-    [PHASE_RESTARTING] = FROM(PHASE_STOPPING) - 1,
+    [PHASE_RESTARTING] = FROM(PHASE_ASLEEP) - 1,
+    [PHASE_ASLEEP] = FROM(PHASE_RUNNING),
     [PHASE_STOPPING] = FROM(PHASE_STOPPING) - 1,
-    [PHASE_ENDING] = FROM(PHASE_STOPPING),
+    [PHASE_ENDING] = FROM(PHASE_STOPPING) | FROM(PHASE_ASLEEP),
     [PHASE_ENDED] = FROM(PHASE_ENDING),
 };
 
@@ -54,6 +55,13 @@ static bool is_hollow(const struct cell *cell)
     return extension && extension->is_hollow(cell);
 }
 
+static void set_adopting(struct cell *cell, bool adopting)
+{
+    pthread_mutex_lock(&cell->lock);
+    cell->adopting = adopting;
+    pthread_mutex_unlock(&cell->lock);
+}
+
 /* ---- Orders ---- */
 
 /* An order can overtake a failure that the parent has not heard of yet. */
@@ -68,11 +76,8 @@ static void begin_stop(relive_turn *turn)
 {
     struct cell *cell = turn->cell;
     log_overtaken(turn, "stop");
-    if (!move(cell, PHASE_STOPPING))
-        return;
-    pthread_mutex_lock(&cell->lock);
-    cell->adopting = false;
-    pthread_mutex_unlock(&cell->lock);
+    if (move(cell, PHASE_STOPPING))
+        set_adopting(cell, false);
 }
 
 static void resume(relive_turn *turn)
@@ -201,6 +206,8 @@ static enum pace put_off_start(relive_turn *turn)
     pthread_mutex_lock(&cell->lock);
     bool has_duties = cell->mail.first || cell->reports || !cell->actor_class->lingers;
     pthread_mutex_unlock(&cell->lock);
+    /* It would keep its seat for ever: only one that is running can fall asleep. */
+    has_duties |= cell->actor_class->sleep_hooks != NULL;
     if (has_duties &&
         !rl_timers_set_alarm(turn, rl_deadline_in(&turn->system->host, RETRY_LOAD_MS)))
         return PACE_YIELD;
@@ -342,7 +349,7 @@ static enum pace stop(relive_turn *turn)
     return PACE_DONE;
 }
 
-static void free_extras(relive_turn *turn)
+void rl_lifecycle_free_extras(relive_turn *turn)
 {
     struct cell *cell = turn->cell;
     if (!cell->extras)
@@ -363,9 +370,11 @@ static enum pace end(relive_turn *turn)
     const struct actor_class *actor_class = cell->actor_class;
     if (!is_settled(cell))
         return PACE_PARK;
+    if (actor_class->sleep_hooks)
+        actor_class->sleep_hooks->end(cell);
     if (actor_class->extension)
         actor_class->extension->end(cell);
-    free_extras(turn);
+    rl_lifecycle_free_extras(turn);
     rl_pool_leave(turn->system, cell);
     /* Whoever hears that it has stopped can use its name at once. */
     if (!actor_class->lingers)
@@ -421,11 +430,39 @@ static enum pace vanish(relive_turn *turn)
     return PACE_GONE;
 }
 
+/* ---- Sleeping ---- */
+
+void rl_lifecycle_fall_asleep(relive_turn *turn)
+{
+    move(turn->cell, PHASE_ASLEEP);
+    set_adopting(turn->cell, false);
+    take_leave(turn);
+    drop_instance(turn);
+}
+
+void rl_lifecycle_wake(relive_turn *turn)
+{
+    set_adopting(turn->cell, true);
+    move(turn->cell, PHASE_STARTING);
+}
+
+void rl_lifecycle_fade(relive_turn *turn)
+{
+    turn->cell->is_forgotten = true;
+    move(turn->cell, PHASE_ENDING);
+}
+
+static enum pace doze(relive_turn *turn)
+{
+    return turn->cell->actor_class->sleep_hooks->doze(turn);
+}
+
 enum pace rl_lifecycle_advance(relive_turn *turn)
 {
     static enum pace (*const steps[])(relive_turn *) = {
         [PHASE_STARTING] = start, [PHASE_FAILING] = report, [PHASE_RESTARTING] = restart,
         [PHASE_STOPPING] = stop,  [PHASE_ENDING] = end,     [PHASE_ENDED] = vanish,
+        [PHASE_ASLEEP] = doze,
     };
     return steps[turn->cell->phase] ? steps[turn->cell->phase](turn) : PACE_IDLE;
 }

@@ -18,4 +18,13 @@ void rl_lifecycle_fail_with(relive_turn *turn, struct failure *failure);
 /* The instance stays, and its state is loaded again. */
 void rl_lifecycle_reload(relive_turn *turn);
 
+/* For struct sleep_hooks. The first ends the instance of a running actor that is settled and has no
+ * children. From there the second starts a new one, and the third, once the mailbox is closed and
+ * the name is free, lets the cell go. */
+void rl_lifecycle_fall_asleep(relive_turn *turn);
+void rl_lifecycle_wake(relive_turn *turn);
+void rl_lifecycle_fade(relive_turn *turn);
+/* Ends its timers, watches and promises. It is settled. */
+void rl_lifecycle_free_extras(relive_turn *turn);
+
 #endif

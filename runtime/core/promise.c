@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "runtime/core/core.h"
+#include "runtime/core/mailbox.h"
 #include "runtime/core/send.h"
 
 /* It is kept when both halves are there, and they may come in either order. */
@@ -151,7 +152,10 @@ static bool add_half(struct courier *courier, uint64_t id, struct envelope *requ
         if (promise->request && promise->outcome)
             held = remove_locked(promises, promise);
     }
+    bool is_awaited = held.request && held.owner->awaits_promises && !held.owner->promises;
     pthread_mutex_unlock(&promises->lock);
+    if (is_awaited)
+        rl_order_by_ref(courier, held.request->to, ORDER_LOOK);
     if (held.request)
         keep(courier, held.request, held.outcome);
     return is_added;
@@ -184,6 +188,16 @@ void rl_promises_break(struct courier *courier, struct cell *cell)
                                 "the actor deferred its answer, then restarted or stopped");
         rl_courier_answer(courier, request);
     }
+}
+
+bool rl_promises_look_when_kept(relive_system *system, struct cell *cell)
+{
+    if (!cell->extras)
+        return false;
+    pthread_mutex_lock(&system->promises.lock);
+    bool has_any = cell->extras->awaits_promises = cell->extras->promises != NULL;
+    pthread_mutex_unlock(&system->promises.lock);
+    return has_any;
 }
 
 static relive_status create_outcome(relive_system *system, const ProtobufCMessage *reply,

@@ -20,4 +20,7 @@ void rl_promise_withdraw(relive_system *system, relive_promise promise);
 /* Tells all who wait on the actor's promises that no answer will come. It is settled. */
 void rl_promises_break(struct courier *courier, struct cell *cell);
 
+/* Whether it has deferred replies. If so, it gets an ORDER_LOOK when it has none left. */
+bool rl_promises_look_when_kept(relive_system *system, struct cell *cell);
+
 #endif

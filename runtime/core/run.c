@@ -24,6 +24,8 @@ static bool has_work(const struct cell *cell, bool is_waiting)
 {
     if (cell->phase == PHASE_RUNNING)
         return !cell->held && ((cell->mail.first && !cell->hold_count) || cell->reports);
+    if (cell->phase == PHASE_ASLEEP)
+        return !is_waiting || (cell->mail.first && !cell->awaits_seat);
     return !is_waiting || (cell->phase == PHASE_STARTING && cell->mail_count);
 }
 
@@ -32,6 +34,7 @@ struct share {
     int64_t deadline; /* 0 for none */
     bool is_waiting;
     bool has_worked;
+    bool has_rested; /* since its last work or order */
 };
 
 static bool is_used_up(const relive_system *system, const struct share *share)
@@ -51,13 +54,18 @@ static enum pace step(struct worker *worker, struct cell *cell, struct share *sh
         cell->orders = 0;
         cell->restart_cause = NULL;
         pthread_mutex_unlock(&cell->lock);
-        share->is_waiting = false;
+        share->is_waiting = share->has_rested = false;
         rl_lifecycle_obey(turn, orders, cause);
         if (cell->phase == PHASE_RUNNING && rl_is_collector(cell))
             cell->actor_class->stage_hooks->look(turn);
         return PACE_DONE;
     }
     if (!has_work(cell, share->is_waiting)) {
+        if (cell->actor_class->sleep_hooks && cell->phase == PHASE_RUNNING && !share->has_rested) {
+            pthread_mutex_unlock(&cell->lock);
+            share->has_rested = true;
+            return cell->actor_class->sleep_hooks->rest(turn);
+        }
         note_backoff(turn->system, cell, cell->mail_count != 0);
         cell->scheduled = false;
         pthread_mutex_unlock(&cell->lock);
@@ -67,6 +75,7 @@ static enum pace step(struct worker *worker, struct cell *cell, struct share *sh
         pthread_mutex_unlock(&cell->lock);
         return PACE_YIELD;
     }
+    share->has_rested = false;
     bool is_running = cell->phase == PHASE_RUNNING;
     struct envelope *envelope = NULL;
     if (is_running && !cell->reports)

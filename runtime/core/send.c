@@ -73,11 +73,45 @@ relive_status rl_address_resolve(struct courier *courier, relive_address address
     return status;
 }
 
-/* The caller keeps the envelope unless this returns RELIVE_OK. */
-static relive_status deliver(struct courier *courier, relive_address to, struct envelope *envelope,
+/* For an actor that was found closed: whether it fell asleep after its name was looked up. One that
+ * was stopped keeps its name. */
+static bool has_lost_name(relive_system *system, relive_address address, relive_ref actor)
+{
+    return !address.ref.id && actor.id &&
+           rl_name_find(&system->names, NULL, rl_slice_of(address.name)).id != actor.id;
+}
+
+relive_status rl_address_pin(struct courier *courier, relive_address address, relive_ref *actor,
                              relive_error *error)
 {
-    rl_count(courier, COUNT_SENT);
+    for (;;) {
+        relive_status status = rl_address_resolve(courier, address, actor, error);
+        if (status != RELIVE_OK)
+            return status;
+        struct cell *cell = rl_cell_lock(&courier->system->cells, *actor);
+        bool is_open = cell && !cell->closed;
+        if (cell) {
+            cell->pins += is_open;
+            pthread_mutex_unlock(&cell->lock);
+        }
+        if (is_open || !has_lost_name(courier->system, address, *actor))
+            return RELIVE_OK;
+    }
+}
+
+void rl_address_unpin(struct courier *courier, relive_ref actor)
+{
+    struct cell *cell = rl_cell_lock(&courier->system->cells, actor);
+    if (!cell)
+        return;
+    if (!cell->closed && --cell->pins == 0 && cell->actor_class->sleep_hooks)
+        rl_order_locked(courier, cell, ORDER_LOOK);
+    pthread_mutex_unlock(&cell->lock);
+}
+
+static relive_status offer(struct courier *courier, relive_address to, struct envelope *envelope,
+                           relive_error *error)
+{
     struct cell *woken = NULL;
     relive_status status = resolve(courier->system->directory, to, &envelope->to, &woken, error);
     /* Others can fill its mailbox first, and nobody may be held for an actor that cannot run. */
@@ -90,6 +124,18 @@ static relive_status deliver(struct courier *courier, relive_address to, struct 
     /* Only now, so that it starts and handles its first message in one go. */
     if (woken)
         rl_schedule(courier->worker, woken);
+    return status;
+}
+
+/* The caller keeps the envelope unless this returns RELIVE_OK. */
+static relive_status deliver(struct courier *courier, relive_address to, struct envelope *envelope,
+                             relive_error *error)
+{
+    rl_count(courier, COUNT_SENT);
+    relive_status status;
+    do
+        status = offer(courier, to, envelope, error);
+    while (status == RELIVE_STOPPED && has_lost_name(courier->system, to, envelope->to));
     return status;
 }
 
@@ -253,15 +299,18 @@ relive_status relive_stop(relive_system *system, relive_address actor, relive_st
         return status;
 
     struct courier courier = rl_courier(system);
-    status = rl_address_resolve(&courier, actor, &stop->to, error);
-    if (status == RELIVE_OK && !rl_family_may_stop(system, stop->to))
-        status = rl_fail(error, RELIVE_MISUSE, "a guardian stops only with relive_shutdown");
+    status = rl_family_may_stop(system, actor.ref)
+                 ? rl_address_pin(&courier, actor, &stop->to, error)
+                 : rl_fail(error, RELIVE_MISUSE, "a guardian stops only with relive_shutdown");
     if (status != RELIVE_OK) {
         rl_envelope_free(stop);
         return status == RELIVE_STOPPED ? RELIVE_OK : status;
     }
+    relive_ref pinned = stop->to;
     if (timeout_ms)
-        return stop_and_wait(&courier, stop, timeout_ms, error);
-    rl_stop_deliver(&courier, stop);
-    return RELIVE_OK;
+        status = stop_and_wait(&courier, stop, timeout_ms, error);
+    else
+        rl_stop_deliver(&courier, stop);
+    rl_address_unpin(&courier, pinned);
+    return status;
 }

@@ -17,9 +17,14 @@ relive_status rl_sending_prepare(struct sending *sending, relive_system *system,
                                  const ProtobufCMessage *message,
                                  const relive_send_options *options, relive_error *error);
 
-/* The actor at an address. A durable name is woken. */
+/* The actor at an address. A durable name is woken, and may be asleep again at any time. */
 relive_status rl_address_resolve(struct courier *courier, relive_address address, relive_ref *actor,
                                  relive_error *error);
+
+/* The same, but the reference cannot go stale by sleep until it is unpinned. */
+relive_status rl_address_pin(struct courier *courier, relive_address address, relive_ref *actor,
+                             relive_error *error);
+void rl_address_unpin(struct courier *courier, relive_ref actor);
 
 /* For a caller that hears of a refusal: nobody else does. Takes the envelope either way. */
 relive_status rl_send_now(struct courier *courier, relive_address to, struct envelope *envelope,

@@ -236,3 +236,13 @@ void rl_timers_cancel(relive_system *system, struct cell *cell, bool keep_asks)
     extras->alarm = NULL;
     extras->receive_timeout_ms = 0;
 }
+
+bool rl_timers_has_users(const struct cell *cell)
+{
+    for (size_t i = 0; cell->extras && i < cell->extras->timers.capacity; i++) {
+        const struct timer *timer = cell->extras->timers.slots[i].item;
+        if (timer && timer->purpose != TIMER_CHORE)
+            return true;
+    }
+    return false;
+}

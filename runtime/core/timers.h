@@ -22,4 +22,7 @@ struct envelope *rl_timers_take(relive_system *system, struct cell *cell, struct
 /* At a restart, the waits for answers go on. */
 void rl_timers_cancel(relive_system *system, struct cell *cell, bool keep_asks);
 
+/* Whether it has any but chores and its alarm. */
+bool rl_timers_has_users(const struct cell *cell);
+
 #endif

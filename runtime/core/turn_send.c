@@ -149,10 +149,13 @@ static void release_stop(struct courier *courier, struct envelope *envelope)
     char *name = envelope->to_name;
     relive_address to = {envelope->to, name};
     if (courier->status == RELIVE_OK &&
-        rl_address_resolve(courier, to, &envelope->to, NULL) == RELIVE_OK)
+        rl_address_pin(courier, to, &envelope->to, NULL) == RELIVE_OK) {
+        relive_ref pinned = envelope->to;
         rl_stop_deliver(courier, envelope);
-    else
+        rl_address_unpin(courier, pinned);
+    } else {
         rl_envelope_free(envelope);
+    }
     rl_release(courier->system->host.allocator, name);
 }
 
@@ -170,9 +173,9 @@ relive_status relive_turn_stop(relive_turn *turn, relive_address actor, relive_s
     if (!rl_family_may_stop(turn->system, actor.ref))
         return rl_fail(&turn->error, RELIVE_MISUSE, "a guardian stops only with relive_shutdown");
     struct envelope *stop;
-    relive_status status = turn->is_gated
-                               ? RELIVE_OK
-                               : rl_address_resolve(turn->courier, actor, &actor.ref, &turn->error);
+    relive_ref found; /* only to report a bad address now: it may be asleep in a moment */
+    relive_status status =
+        turn->is_gated ? RELIVE_OK : rl_address_resolve(turn->courier, actor, &found, &turn->error);
     if (status == RELIVE_OK)
         status = rl_stop_prepare(turn->system, mode, &stop, &turn->error);
     if (status != RELIVE_OK)

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "runtime/core/core.h"
 #include "runtime/core/mailbox.h"
+#include "runtime/core/send.h"
 
 static void deliver(struct courier *courier, struct envelope *notice)
 {
@@ -58,6 +59,11 @@ bool rl_watch_withdraw(relive_system *system, struct envelope *notice)
         watched->watchers = notice->next;
     if (notice->next)
         notice->next->previous = notice->previous;
+    /* One that sleeps has kept its cell only for its watchers. */
+    if (!watched->watchers && watched->actor_class && watched->actor_class->sleep_hooks) {
+        struct courier courier = rl_courier(system);
+        rl_order_locked(&courier, watched, ORDER_LOOK);
+    }
     pthread_mutex_unlock(&watched->lock);
     return true;
 }
@@ -164,6 +170,23 @@ relive_status relive_watch(relive_turn *turn, relive_ref actor, const ProtobufCM
     notice->to = rl_cell_ref(cell);
     rl_watch_attach(turn->courier, notice);
     return RELIVE_OK;
+}
+
+relive_status relive_watch_name(relive_turn *turn, const char *name,
+                                const ProtobufCMessage *message, relive_ref *actor)
+{
+    relive_ref pinned = {0};
+    relive_status status =
+        rl_turn_is_live(turn)
+            ? rl_address_pin(turn->courier, relive_to_name(name), &pinned, &turn->error)
+            : RELIVE_MISUSE;
+    if (status == RELIVE_OK) {
+        status = relive_watch(turn, pinned, message);
+        rl_address_unpin(turn->courier, pinned);
+    }
+    if (actor)
+        *actor = status == RELIVE_OK ? pinned : (relive_ref){0};
+    return status;
 }
 
 relive_status relive_unwatch(relive_turn *turn, relive_ref actor)

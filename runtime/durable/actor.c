@@ -66,7 +66,7 @@ static void end(struct cell *cell)
     struct durables *durables = rl_kind_of_cell(cell)->durables;
     if (!durable)
         return;
-    rl_stream_close(durables->writer, durable->stream);
+    rl_durable_close_stream(cell);
     rl_release(durables->system->host.allocator, durable);
     cell->durable = NULL;
 }

@@ -31,6 +31,8 @@ const struct actor_extension *rl_durable_extension(void);
 /* load.c */
 enum pace rl_durable_load(relive_turn *turn);
 void rl_durable_unload(relive_turn *turn);
+/* It is settled and unloaded. The next load opens it again. */
+void rl_durable_close_stream(struct cell *cell);
 /* Parks the actor until it has a place to replay in. */
 void rl_durable_wait_for_place(struct cell *cell);
 

@@ -5,6 +5,7 @@
 #include "runtime/core/family.h"
 #include "runtime/core/mailbox.h"
 #include "runtime/durable/actor.h"
+#include "runtime/sleep/sleep.h"
 
 size_t rl_kind_count(const relive_kind *const *kinds)
 {
@@ -56,7 +57,8 @@ static relive_status wake(struct directory *directory, const char *name, relive_
                        QUOTED " is not alive, and its kind is spawned, not woken by name", name);
     birth.parent = kind->supervisor;
     birth.actor_class = &kind->actor_class;
-    status = rl_family_add(system, &birth, woken, actor, error);
+    status = kind->actor_class.sleep_hooks ? rl_sleep_add(durables, &birth, woken, actor, error)
+                                           : rl_family_add(system, &birth, woken, actor, error);
     return status == RELIVE_EXISTS ? RELIVE_OK : status;
 }
 

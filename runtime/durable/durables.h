@@ -43,6 +43,10 @@ struct durables {
 
     struct histogram recovery_ns;
     _Atomic uint64_t events_replayed;
+    _Atomic uint64_t wakes;
+    _Atomic uint64_t sleeps;
+    _Atomic uint64_t departures; /* of those counted in `wakes`, by sleep or otherwise */
+    struct roster *roster;       /* NULL if no kind sleeps */
 
     size_t kind_count;
     struct durable_kind kinds[];

@@ -83,8 +83,23 @@ static relive_status prepare(relive_turn *turn)
     struct durable *durable = cell->durable;
     if (durable->stream)
         return RELIVE_OK;
-    return rl_stream_open(rl_kind_of_cell(cell)->durables->writer,
-                          rl_slice(cell->name, cell->name_size), &durable->stream, &turn->error);
+    struct durables *durables = rl_kind_of_cell(cell)->durables;
+    relive_status status = rl_stream_open(durables->writer, rl_slice(cell->name, cell->name_size),
+                                          &durable->stream, &turn->error);
+    if (status == RELIVE_OK)
+        atomic_fetch_add_explicit(&durables->wakes, 1, memory_order_relaxed);
+    return status;
+}
+
+void rl_durable_close_stream(struct cell *cell)
+{
+    struct durable *durable = cell->durable;
+    struct durables *durables = rl_kind_of_cell(cell)->durables;
+    if (!durable->stream)
+        return;
+    rl_stream_close(durables->writer, durable->stream);
+    durable->stream = NULL;
+    atomic_fetch_add(&durables->departures, 1);
 }
 
 static relive_status finish(const struct cell *cell, const struct replay_result *result)

@@ -49,6 +49,10 @@ static const struct family store_families[] = {
     {"snapshots_total", COUNTER, STORE(snapshots), "Snapshots written."},
     {"snapshot_bytes_total", COUNTER, STORE(snapshot_bytes), "Bytes of snapshots written."},
     {"file_bytes", GAUGE, STORE(file_bytes), "The size of the store's files."},
+    {"awake_actors", GAUGE, STORE(awake), "Durable actors in memory."},
+    {"waking_actors", GAUGE, STORE(waking), "Durable actors that wait for another to sleep."},
+    {"wakes_total", COUNTER, STORE(wakes), "Times that a durable actor was woken or spawned."},
+    {"sleeps_total", COUNTER, STORE(sleeps), "Times that a durable actor fell asleep."},
     {0},
 };
 

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "journal/meter.h"
 #include "runtime/durable/durables.h"
+#include "runtime/sleep/roster.h"
 
 #include <stdlib.h>
 
@@ -182,6 +183,12 @@ static bool read_store(struct reading *reading, const struct durables *durables)
     store->snapshot_bytes = atomic_load(&live->snapshot_bytes);
     store->recovery_ns = copy_histogram(&copy->recovery, &durables->recovery_ns);
     store->events_replayed = atomic_load(&durables->events_replayed);
+    /* In this order, so that each departure has its wake. */
+    store->sleeps = atomic_load(&durables->sleeps);
+    uint64_t departures = atomic_load(&durables->departures);
+    store->wakes = atomic_load(&durables->wakes);
+    store->awake = store->wakes - departures;
+    store->waking = rl_roster_waiting(durables->roster);
     /* A store in trouble is when the other figures are wanted most. */
     relive_journal_info info = {RELIVE_JOURNAL_INFO_INIT};
     (void)relive_journal_describe(durables->journal, &info, NULL);

@@ -1,0 +1,1 @@
+sources += files('roster.c', 'sleep.c')
