@@ -2,7 +2,9 @@
 #include "journal/record.h"
 
 #include "base/hash.h"
+
 #include "journal/metadata.h"
+#include <stdlib.h>
 
 enum {
     LIST_KEPT_BYTES = 4 << 20
@@ -233,6 +235,18 @@ struct record rl_record_list_get(const struct record_list *list, size_t index)
     struct record record;
     (void)rl_record_read(&reader, &record); /* it was accepted before it was added */
     return record;
+}
+
+static int compare_places(const void *left, const void *right)
+{
+    const struct record_place *a = left, *b = right;
+    return (a->position > b->position) - (a->position < b->position);
+}
+
+void rl_record_list_sort(struct record_list *list, size_t first)
+{
+    if (list->count > first)
+        qsort(list->places + first, list->count - first, sizeof *list->places, compare_places);
 }
 
 void rl_record_list_clear(struct record_list *list)

@@ -203,6 +203,8 @@ static inline struct record_list rl_record_list(const struct allocator *allocato
 bool rl_record_list_add(struct record_list *list, struct slice bytes, uint64_t position,
                         int64_t recorded);
 struct record rl_record_list_get(const struct record_list *list, size_t index);
+/* Puts the records from `first` on in the order of their positions. */
+void rl_record_list_sort(struct record_list *list, size_t first);
 void rl_record_list_clear(struct record_list *list);
 void rl_record_list_free(struct record_list *list);
 

@@ -1,4 +1,5 @@
 /* Checking that the log makes sense as turns and histories, whatever back end holds it. */
+#include "journal/agenda/change.h"
 #include "journal/census.h"
 #include "journal/cursor.h"
 #include "journal/lookup.h"
@@ -94,6 +95,15 @@ static relive_status check_numbers(struct check *check, const struct census_entr
     return status;
 }
 
+static bool has_sound_changes(const struct record *record)
+{
+    struct reader sections = rl_reader(record->sections);
+    bool has_any = false;
+    for (struct agenda_change change; rl_change_read(&sections, 0, &change);)
+        has_any = true;
+    return !sections.failed && has_any == ((record->flags & RECORD_AGENDA) != 0);
+}
+
 /* What is wrong with the sections of an actor's record, or NULL. */
 static const char *find_flaw(const struct record *record)
 {
@@ -105,6 +115,8 @@ static const char *find_flaw(const struct record *record)
         return "a malformed section";
     if (events != record->event_count)
         return "another number of events than it says";
+    if (!has_sound_changes(record))
+        return "a malformed change to the agenda";
     struct deletion deletion;
     if ((record->flags & RECORD_DELETION) && !rl_record_deletion(record, &deletion))
         return "a malformed deletion";
@@ -144,6 +156,9 @@ static relive_status on_record(void *context, const struct record *record, uint6
     relive_status status = actor != check->unfinished ? check_turn_ended(check, error) : RELIVE_OK;
     if (status != RELIVE_OK)
         return status;
+    if (!record->name.size && !has_sound_changes(record))
+        tell(check, NULL, position, position,
+             "the record at position %" PRIu64 " holds a malformed change to the agenda", position);
     if (record->flags & RECORD_SYSTEM)
         return record->name.size ? check_schema(check, record, position, error) : RELIVE_OK;
 

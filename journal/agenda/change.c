@@ -1,7 +1,10 @@
 /* Writing changes to the agenda into a draft, and reading them from a record. */
 #include "journal/agenda/change.h"
 
+#include "base/error.h"
 #include "journal/draft.h"
+
+#include <inttypes.h>
 
 enum {
     FORM_PLACED = 1,
@@ -93,4 +96,12 @@ bool rl_change_read(struct reader *sections, uint64_t position, struct agenda_ch
         *sections = (struct reader){.failed = true};
     }
     return false;
+}
+
+void rl_explain_change(uint64_t position, relive_error *error)
+{
+    rl_error_set(error, RELIVE_DAMAGED,
+                 "the record at position %" PRIu64
+                 " holds a malformed change to the agenda; restore a backup",
+                 position);
 }

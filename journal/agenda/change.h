@@ -31,4 +31,9 @@ bool rl_change_parse(const struct section *section, uint64_t position,
  * `failed` set if they are malformed. */
 bool rl_change_read(struct reader *sections, uint64_t position, struct agenda_change *change);
 
+/* The one way to say that they are. */
+void rl_explain_change(uint64_t position, relive_error *error);
+#define rl_fail_change(position, error) \
+    (rl_explain_change(position, error), rl_status(RELIVE_DAMAGED))
+
 #endif

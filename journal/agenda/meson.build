@@ -1,6 +1,7 @@
 sources += files(
   'change.c',
   'read.c',
+  'sieve.c',
   'span.c',
   'tree.c',
 )

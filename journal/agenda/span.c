@@ -4,7 +4,7 @@
 #include "base/error.h"
 
 enum {
-    PAGE_VALUE_BYTES = 1 << 20,
+    FULL_PAGE_BYTES = 1 << 20,
     LIST_END = 2,
     OWNER_END = LIST_END + 16,
     LANE_END = LIST_END + 4,
@@ -72,7 +72,7 @@ void rl_span_update_scan(const struct agenda_span *span, struct agenda_scan *sca
 
 bool rl_span_is_full(const struct agenda_span *span, const struct agenda_page *page)
 {
-    return page->count && (page->count >= span->limit || span->bytes >= PAGE_VALUE_BYTES);
+    return page->count && (page->count >= span->limit || span->bytes >= FULL_PAGE_BYTES);
 }
 
 void rl_span_pass(struct agenda_span *span, const struct rank *rank)

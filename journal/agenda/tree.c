@@ -4,8 +4,6 @@
 #include "base/error.h"
 #include "base/hash.h"
 
-#include <inttypes.h>
-
 struct held_change {
     struct agenda_node by_key;
     struct agenda_node by_due; /* in the tree only for a put with a due */
@@ -121,12 +119,7 @@ relive_status rl_agenda_tree_fold(struct agenda_tree *tree, const struct record 
     for (struct agenda_change change; rl_change_read(&sections, position, &change);)
         if (!apply(tree, &change))
             return rl_no_memory(error);
-    if (sections.failed)
-        return rl_fail(error, RELIVE_DAMAGED,
-                       "the record at position %" PRIu64 " holds a malformed change to the agenda; "
-                       "run `relive verify`",
-                       position);
-    return RELIVE_OK;
+    return sections.failed ? rl_fail_change(position, error) : RELIVE_OK;
 }
 
 struct agenda_node *rl_agenda_tree_first(const struct agenda_tree *tree,

@@ -9,6 +9,7 @@ struct step {
     const struct advance *advance;
     size_t queue_end;
     struct buffer index_puts;
+    struct agenda_move agenda;
     struct state state; /* as the transaction leaves it */
 };
 
@@ -50,6 +51,8 @@ static int fill_transaction(void *context, MDB_txn *transaction)
         code = put_batch(database, transaction, advance->direct, state);
         state->clean = false;
     }
+    if (code == 0)
+        code = rl_agenda_apply(&step->agenda, database, transaction);
     if (code == 0 && advance->amend)
         code = advance->amend(advance->context, database, transaction, state);
     if (code == 0)
@@ -69,6 +72,8 @@ static void publish(const struct step *step)
         generation->indexer.behind = true;
     }
     generation->state = step->state;
+    if (step->agenda.lost_table)
+        generation->agenda.health = AGENDA_LOST;
     rl_database_close_gate(&generation->database);
     generation->sealed_to = step->state.sealed_to;
     atomic_store(&generation->snapshots, step->state.snapshots);
@@ -88,6 +93,9 @@ relive_status rl_generation_advance(struct generation *generation, const struct 
     relive_status status = rl_indexer_prepare(generation, advance->goal, &step.index_puts, error);
     /* After the indexer, so that this transaction holds all that it has folded. */
     step.queue_end = atomic_load(&generation->queue.end);
+    if (status == RELIVE_OK)
+        status =
+            rl_agenda_prepare(generation, step.queue_end, advance->direct, &step.agenda, error);
     bool needed = step.queue_end > generation->queue.start || step.index_puts.size ||
                   generation->indexer.sweep_due || advance->direct || advance->amend;
     if (status == RELIVE_OK && needed)
@@ -96,6 +104,7 @@ relive_status rl_generation_advance(struct generation *generation, const struct 
         publish(&step);
     if (status != RELIVE_OK)
         atomic_store(&generation->broken, true);
+    rl_agenda_move_free(&step.agenda);
     rl_buffer_free(&step.index_puts);
     return status;
 }

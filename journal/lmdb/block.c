@@ -98,7 +98,8 @@ struct batch *rl_batch_allocate(const struct allocator *allocator, size_t bytes)
     if (!batch)
         return NULL;
     uint8_t *room = (uint8_t *)(batch + 1);
-    *batch = (struct batch){.bytes = room + (PAGE_BYTES - (uintptr_t)room % PAGE_BYTES)};
+    *batch = (struct batch){.bytes = room + (PAGE_BYTES - (uintptr_t)room % PAGE_BYTES),
+                            .may_change_agenda = true};
     return batch;
 }
 
@@ -124,6 +125,7 @@ static bool fill_batch(struct batch *batch, struct commit *commit)
     struct reader turns = rl_reader(commit->records);
     struct slice gathered = rl_slice(commit->records.data, 0);
     uint64_t position = batch->end.position;
+    uint8_t all_flags = 0;
     for (size_t i = 0; i < commit->turn_count; i++) {
         struct reader turn = rl_reader(rl_read_bytes(&turns, commit->turns[i].size));
         while (turn.left) {
@@ -137,11 +139,13 @@ static bool fill_batch(struct batch *batch, struct commit *commit)
             gathered.size += record.bytes.size;
             position += rl_record_positions(&record);
             batch->records++;
+            all_flags |= record.flags;
         }
         commit->turns[i].position = position;
     }
     if (gathered.size)
         add_block(batch, gathered, position, BLOCK_ENDS_BATCH);
+    batch->may_change_agenda = all_flags & RECORD_AGENDA;
     return !turns.failed && !turns.left;
 }
 

@@ -63,6 +63,7 @@ struct batch {
     size_t size;
     struct chain end;
     size_t records;
+    bool may_change_agenda;
     size_t ring_end;  /* where the next batch goes, if it fits */
     size_t ring_span; /* the room that it holds in the ring, with what it skipped at the end */
 };

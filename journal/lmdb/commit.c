@@ -134,6 +134,9 @@ int64_t rl_store_move(void *context)
     if (deadline == DEADLINE_NOW) {
         store->move_at = 0;
         status = rl_generation_advance(store->owned, &(struct advance){.goal = INDEX_TIDY}, &error);
+        /* The next write then takes the store up again, which derives it. */
+        if (store->owned->agenda.health == AGENDA_LOST)
+            atomic_store(&store->owned->broken, true);
     }
     pthread_mutex_unlock(&store->write_mutex);
     if (status != RELIVE_OK)

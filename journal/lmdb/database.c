@@ -21,7 +21,8 @@ enum {
     MAX_READERS = 1022 /* with LMDB's own header, a file of 64 KB */
 };
 
-static const char *const table_names[TABLE_COUNT] = {"meta", "log", "sealed", "snapshots", "index"};
+static const char *const table_names[TABLE_COUNT] = {"meta",      "log",   "sealed",
+                                                     "snapshots", "index", "agenda"};
 
 const char *rl_table_name(enum table_id table)
 {
@@ -111,7 +112,7 @@ static int create_tables(void *context, MDB_txn *transaction)
     int code = 0;
     for (size_t i = 0; i < TABLE_COUNT && code == 0; i++)
         code = mdb_dbi_open(transaction, table_names[i], MDB_CREATE, &database->tables[i]);
-    database->has_index = code == 0;
+    database->has_index = database->has_agenda = code == 0;
     return code;
 }
 
@@ -132,6 +133,8 @@ relive_status rl_database_open_tables(struct database *database, bool create, re
     }
     database->has_index =
         mdb_dbi_open(transaction, table_names[TABLE_INDEX], 0, &database->tables[TABLE_INDEX]) == 0;
+    database->has_agenda = mdb_dbi_open(transaction, table_names[TABLE_AGENDA], 0,
+                                        &database->tables[TABLE_AGENDA]) == 0;
     /* Only a commit keeps the handles. */
     code = mdb_txn_commit(transaction);
     return code == 0 ? RELIVE_OK : rl_database_fail(code, "find the tables of", error);

@@ -14,7 +14,8 @@ enum table_id {
     TABLE_LOG,
     TABLE_SEALED,
     TABLE_SNAPSHOTS,
-    TABLE_INDEX, /* derived, and the only one that may be missing */
+    TABLE_INDEX, /* this one and the next are derived, and may be missing */
+    TABLE_AGENDA,
     TABLE_COUNT,
 };
 
@@ -31,6 +32,7 @@ struct database {
     MDB_env *environment;
     MDB_dbi tables[TABLE_COUNT];
     bool has_index;
+    bool has_agenda;
     bool unmapped;          /* growing failed, and left the handle unusable */
     pthread_rwlock_t *gate; /* that readers hold; NULL while there can be none */
 };

@@ -19,6 +19,7 @@ static struct generation *allocate(const struct site *site, uint64_t number,
     generation->indexer.run_entries = site->settings.index_run_entries;
     generation->indexer.flush_entries = site->settings.index_run_entries;
     rl_index_init(&generation->index, allocator);
+    rl_agenda_init(&generation->agenda, allocator);
     rl_ranges_init(&generation->ranges, allocator);
     return generation;
 }
@@ -29,6 +30,7 @@ void rl_generation_close(struct generation *generation)
         return;
     rl_indexer_free(generation);
     rl_index_free(&generation->index);
+    rl_agenda_free(&generation->agenda);
     rl_ranges_free(&generation->ranges);
     rl_queue_free(&generation->queue);
     rl_ring_close(&generation->ring);
@@ -83,7 +85,7 @@ static relive_status load(struct generation *generation, relive_error *error)
     if (status == RELIVE_OK && generation->site->settings.check_pages)
         status = rl_pages_walk(&view, NULL, NULL, &generation->pages, error);
     if (generation->pages.index_broken)
-        generation->database.has_index = false;
+        generation->database.has_index = generation->database.has_agenda = false;
     if (status == RELIVE_OK)
         status = rl_state_read(&view, &state, error);
     if (status == RELIVE_OK)
@@ -94,6 +96,10 @@ static relive_status load(struct generation *generation, relive_error *error)
     if (status == RELIVE_OK && !generation->state.clean && !generation->ring_damaged &&
         !rl_folder_owner(&generation->site->folder))
         status = rl_generation_check_ring(&view, error);
+    struct agenda_head head = {0};
+    if (status == RELIVE_OK && generation->owner)
+        status = rl_agenda_read_head(&view, &head, error);
+    generation->agenda.health = head.health;
     rl_view_end(&view);
     return status;
 }
@@ -164,6 +170,8 @@ relive_status rl_generation_create(const struct site *site, uint64_t number,
     if (status == RELIVE_OK)
         status = start_index_over(made, error);
     if (status == RELIVE_OK)
+        status = rl_agenda_derive(made, error);
+    if (status == RELIVE_OK)
         status = create_ring(made, error);
     return hand_out(made, status, generation);
 }
@@ -191,6 +199,21 @@ static relive_status commit_epoch(struct generation *generation, relive_error *e
     return status;
 }
 
+static relive_status mend_agenda(struct generation *generation, relive_error *error)
+{
+    bool was_asked = generation->agenda.health == AGENDA_DROPPED;
+    relive_status status = rl_agenda_derive(generation, error);
+    if (status == RELIVE_OK && !was_asked)
+        rl_log(generation->host, RELIVE_LOG_WARNING, RELIVE_DAMAGED, NULL,
+               "The agenda of pending work of the store %s was missing, damaged or of another "
+               "version, and %s",
+               generation->site->folder.path,
+               generation->agenda.health == AGENDA_SOUND
+                   ? "has been derived from the log again"
+                   : "cannot be derived from the damaged log; restore a backup");
+    return status;
+}
+
 relive_status rl_generation_take_over(struct generation *generation, relive_error *error)
 {
     if (generation->ring_damaged)
@@ -207,5 +230,7 @@ relive_status rl_generation_take_over(struct generation *generation, relive_erro
         status = start_index_over(generation, error);
     if (status == RELIVE_OK)
         status = commit_epoch(generation, error);
+    if (status == RELIVE_OK && generation->agenda.health != AGENDA_SOUND)
+        status = mend_agenda(generation, error);
     return status == RELIVE_OK ? rl_generation_settle(generation, INDEX_BOUNDED, error) : status;
 }

@@ -5,6 +5,7 @@
 #ifndef RELIVE_JOURNAL_LMDB_GENERATION_H
 #define RELIVE_JOURNAL_LMDB_GENERATION_H
 
+#include "journal/lmdb/agenda.h"
 #include "journal/lmdb/folder.h"
 #include "journal/lmdb/indexer.h"
 #include "journal/lmdb/open.h"
@@ -36,6 +37,7 @@ struct generation {
     struct database database;
     struct queue queue;
     struct index index;
+    struct agenda agenda;
     struct ranges ranges;
     uint64_t sealed_to;
     _Atomic uint64_t snapshots;
@@ -68,8 +70,8 @@ relive_status rl_generation_open(const struct site *site, const struct current *
 relive_status rl_generation_create(const struct site *site, uint64_t number,
                                    const struct state *model, struct generation **generation,
                                    relive_error *error);
-/* Makes an owner's generation ready for commits: moves in what the ring held, derives the index if
- * it is lost, and commits a new epoch. */
+/* Makes an owner's generation ready for commits: moves in what the ring held, derives the tables
+ * that are lost, and commits a new epoch. */
 relive_status rl_generation_take_over(struct generation *generation, relive_error *error);
 /* Writes nothing. Takes NULL. */
 void rl_generation_close(struct generation *generation);

@@ -1,6 +1,9 @@
 sources += files(
   'advance.c',
   'agenda_read.c',
+  'agenda_table.c',
+  'agenda_verify.c',
+  'agenda_write.c',
   'block.c',
   'commit.c',
   'database.c',

@@ -58,7 +58,8 @@ static void note_fault(struct walk *walk, uint64_t page, const char *fault)
         rl_error_set(&report->first_fault, RELIVE_DAMAGED,
                      "LMDB's own pages are damaged: page %" PRIu64 " of " DATA_FILE " (%s) %s",
                      page, tree, fault);
-    *(walk->tree == TABLE_INDEX ? &report->index_broken : &report->others_broken) = true;
+    bool is_derived = walk->tree >= TABLE_INDEX && walk->tree < TABLE_COUNT;
+    *(is_derived ? &report->index_broken : &report->others_broken) = true;
 }
 
 static bool read_at(struct walk *walk, uint64_t page, size_t offset, void *bytes, size_t size)
@@ -248,7 +249,7 @@ static void note_table(struct walk *walk, uint64_t page, const struct item *item
 static void visit_item(struct walk *walk, uint64_t page, const struct found_node *node)
 {
     struct item item = {node->key, node->rest};
-    bool wanted = walk->tree >= TABLE_COUNT || (walk->each && walk->tree != TABLE_INDEX);
+    bool wanted = walk->tree >= TABLE_COUNT || (walk->each && walk->tree < TABLE_INDEX);
     walk->items++;
     if (walk->tree == TREE_OF_TABLES ? node->head.flags != NODE_IS_TABLE
                                      : node->head.flags > NODE_OVERFLOWS)
@@ -381,14 +382,15 @@ relive_status rl_pages_walk(struct view *view, item_fn *each, void *context,
     if (!walk.taken)
         return rl_no_memory(error);
 
-    /* The index is last, so that it gets the blame for a page that it shares. */
+    /* The derived tables are last, so that they get the blame for a page that they share. */
     walk_tree(&walk, TREE_OF_TABLES, &walk.meta.tables);
     for (size_t table = 0; table < TABLE_INDEX; table++)
         if (walk.has_table[table])
             walk_tree(&walk, table, &walk.tables[table]);
     walk_tree(&walk, TREE_OF_FREE_PAGES, &walk.meta.free);
-    if (walk.has_table[TABLE_INDEX])
-        walk_tree(&walk, TABLE_INDEX, &walk.tables[TABLE_INDEX]);
+    for (size_t table = TABLE_INDEX; table < TABLE_COUNT; table++)
+        if (walk.has_table[table])
+            walk_tree(&walk, table, &walk.tables[table]);
     report->snapshot_chunks = walk.tables[TABLE_SNAPSHOTS].entries;
     rl_release(allocator, walk.taken);
     rl_buffer_free(&walk.value);

@@ -8,7 +8,7 @@
 struct page_report {
     uint64_t transaction; /* whose pages were walked, or 0 */
     bool overtaken;       /* another process had replaced its start, so it tells nothing */
-    bool index_broken;
+    bool index_broken;    /* or the agenda */
     bool others_broken;
     uint64_t snapshot_chunks; /* as many as their table claims */
     relive_error first_fault;
@@ -25,7 +25,7 @@ typedef relive_status item_fn(void *context, enum table_id table, const struct i
 
 /* Walks every tree of the view's transaction and the free list, with pread. A fault is no failure,
  * and it goes on with what it can reach. `each`, unless NULL, gets the items of all tables but the
- * index, in order. */
+ * derived ones, in order. */
 relive_status rl_pages_walk(struct view *view, item_fn *each, void *context,
                             struct page_report *report, relive_error *error);
 

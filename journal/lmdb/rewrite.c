@@ -17,6 +17,7 @@ struct compaction {
     void *context;
     struct record_list kept; /* for the next range */
     uint64_t kept_positions;
+    bool keeps_agenda;
 };
 
 static relive_status seal_kept(struct compaction *compaction, uint64_t last, relive_error *error)
@@ -43,6 +44,7 @@ static relive_status consider_record(struct compaction *compaction, const struct
         return rl_fail(error, RELIVE_INVALID, "compaction was given a malformed record to keep");
     if (!rl_record_list_add(kept, bytes, place->position, place->recorded))
         return rl_no_memory(error);
+    compaction->keeps_agenda |= (parsed.flags & RECORD_AGENDA) != 0;
     compaction->kept_positions += rl_record_positions(&parsed);
     if (compaction->kept_positions >= compaction->range_events ||
         kept->bytes.size >= RANGE_MAX_BYTES)
@@ -109,9 +111,12 @@ static relive_status build_generation(struct compaction *compaction, relive_erro
         status = copy_log(compaction, error);
     if (status == RELIVE_OK)
         status = rl_generation_settle(target, INDEX_COMPLETE, error);
+    if (status == RELIVE_OK && compaction->keeps_agenda)
+        status = rl_agenda_derive(target, error);
     target->indexer.flush_entries = target->indexer.run_entries;
     /* The index was folded from the new file, so every chunk has been read back once. */
-    if (status == RELIVE_OK && target->index.manifest.covered.hole.last)
+    if (status == RELIVE_OK &&
+        (target->index.manifest.covered.hole.last || target->agenda.health != AGENDA_SOUND))
         return rl_fail(error, RELIVE_IO, "the new file does not read back as it was written");
     return status;
 }

@@ -90,6 +90,8 @@ static relive_status prove_whole(struct salvage *salvage, const struct current *
     const struct coverage *covered = &salvage->target->index.manifest.covered;
     if (status == RELIVE_OK && covered->hole.last)
         return rl_fail_damaged(covered->hole.first, covered->hole.last, error);
+    if (status == RELIVE_OK)
+        status = rl_agenda_derive(salvage->target, error);
     if (status == RELIVE_OK && salvage->lost_snapshots && covered->totals.deletions)
         return rl_fail(error, RELIVE_DAMAGED,
                        "snapshots cannot be reached, which may stand for deleted events; restore a "
@@ -125,7 +127,8 @@ relive_status rl_salvage_if_broken(struct generation **generation, relive_error 
 {
     struct generation *source = *generation;
     relive_status status = RELIVE_OK;
-    if (source->index_lost && !source->pages.transaction) {
+    if ((source->index_lost || source->agenda.health != AGENDA_SOUND) &&
+        !source->pages.transaction) {
         struct view view = rl_view(source);
         status = rl_pages_walk(&view, NULL, NULL, &source->pages, error);
         rl_view_end(&view);

@@ -3,8 +3,6 @@
 
 #include "base/error.h"
 
-#include <stdlib.h>
-
 enum {
     ENOUGH_BYTES = 256 << 10
 };
@@ -75,12 +73,6 @@ static relive_status read_pack(struct view *view, struct range_read *range, uint
     return RELIVE_OK;
 }
 
-static int compare_places(const void *left, const void *right)
-{
-    const struct record_place *a = left, *b = right;
-    return (a->position > b->position) - (a->position < b->position);
-}
-
 /* It enters the gate for each pack, so that a large range holds nobody up. If a rewrite takes the
  * range away meanwhile, the scan stays where it was. */
 static relive_status read_range(struct store *store, struct range_read *range, struct scan *scan,
@@ -103,9 +95,7 @@ static relive_status read_range(struct store *store, struct range_read *range, s
             return status;
         }
     }
-    if (list->count > count_before)
-        qsort(list->places + count_before, list->count - count_before, sizeof *list->places,
-              compare_places);
+    rl_record_list_sort(list, count_before);
     if (range->damaged)
         return pass_damage(scan, range->last, error);
     scan->after = range->last;

@@ -136,6 +136,8 @@ relive_status rl_store_take_up(struct store *store, bool drop_index, relive_erro
         status = rl_generation_open(&store->site, &current, true, &generation, error);
     if (status == RELIVE_OK) {
         generation->index_lost |= drop_index;
+        if (drop_index)
+            generation->agenda.health = AGENDA_DROPPED;
         status = rl_salvage_if_broken(&generation, error);
     }
     if (status == RELIVE_OK)

@@ -1,6 +1,6 @@
 /* Checking the files: LMDB's pages, the state, the index's pages, the log's checksums and their
- * chain, and that the index and the totals are what the log gives. Snapshots are checked by reading
- * them.
+ * chain, and that the index, the totals and the agenda are what the log gives. Snapshots are
+ * checked by reading them.
  *
  * It works in short steps, each inside the gate and ending at the first problem, which is reported
  * outside. So an owner can go on writing meanwhile. Only the walk over the pages is one long step,
@@ -23,6 +23,7 @@ enum stage {
     STAGE_RUNS,
     STAGE_LOG,
     STAGE_TOTALS,
+    STAGE_AGENDA,
     STAGE_RING,
     STAGE_DONE,
 };
@@ -52,6 +53,8 @@ struct check {
     uint32_t next_part;
     uint32_t next_chunk;
     bool pack_damaged;
+
+    struct agenda_check agenda;
 };
 
 /* Notes the problem that `text` describes, if the status is that of damage. */
@@ -314,6 +317,15 @@ static relive_status check_totals(struct check *check)
     return note_index(check, RELIVE_DAMAGED, (struct hole){0});
 }
 
+static relive_status check_agenda(struct check *check, struct view *view)
+{
+    relive_status status =
+        check->index_broken ? RELIVE_OK : rl_agenda_check(view, &check->agenda, &check->text);
+    if (check->index_broken || check->agenda.is_done)
+        check->stage++;
+    return note(check, status, (struct hole){0}, true);
+}
+
 static relive_status check_ring(struct check *check, const struct generation *generation)
 {
     check->stage++;
@@ -330,8 +342,11 @@ static relive_status step(struct check *check, struct view *view)
         /* A rewrite has replaced the files, so those are the ones to check. */
         struct memtable folded = check->fold.memtable;
         folded.count = 0;
-        *check = (struct check){
-            .generation = view->generation->number, .fold.memtable = folded, .link_known = true};
+        rl_agenda_tree_free(&check->agenda.tree);
+        *check = (struct check){.generation = view->generation->number,
+                                .fold.memtable = folded,
+                                .link_known = true,
+                                .agenda.tree = rl_agenda_tree(folded.allocator, true)};
     }
     switch (check->stage) {
     case STAGE_PAGES:
@@ -346,6 +361,8 @@ static relive_status step(struct check *check, struct view *view)
         return check_log(check, view);
     case STAGE_TOTALS:
         return check_totals(check);
+    case STAGE_AGENDA:
+        return check_agenda(check, view);
     default:
         return check_ring(check, view->generation);
     }
@@ -368,6 +385,7 @@ relive_status rl_store_verify(struct backend *backend, relive_problem_fn *each, 
             each(context, &check.problem);
         check.problem.status = RELIVE_OK;
     }
+    rl_agenda_tree_free(&check.agenda.tree);
     rl_memtable_free(&check.fold.memtable);
     return status == RELIVE_OK ? RELIVE_OK : rl_fail(error, status, "%s", check.text.message);
 }
