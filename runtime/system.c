@@ -6,6 +6,7 @@
 #include "runtime/core/failure.h"
 #include "runtime/durable/durables.h"
 #include "runtime/durable/service.h"
+#include "runtime/mail/post.h"
 #include "runtime/sleep/sleep.h"
 
 #include <sched.h>
@@ -21,13 +22,13 @@ enum {
 
 /* They open in this order, and halt and close in the reverse. */
 static const struct service *const services[] = {
+    &rl_post_service,
     &rl_sleep_service,
-    NULL,
 };
 
 static size_t service_count(const relive_system *system)
 {
-    return system->directory ? COUNT_OF(services) - 1 : 0;
+    return system->directory ? COUNT_OF(services) : 0;
 }
 
 static relive_status check_services(relive_system *system, relive_error *error)

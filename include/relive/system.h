@@ -45,6 +45,7 @@ typedef struct relive_options {
     /* Of the durable actors that are woken by name, at most this many are awake: to wake another,
      * the least recently used is put to sleep. Below `max_actors`; 0 for no cap. */
     uint32_t max_awake;
+    uint32_t max_attempts; /* failures that park a durable message or timer; 5 */
 } relive_options;
 #define RELIVE_OPTIONS_INIT .size = sizeof(relive_options)
 

@@ -28,6 +28,9 @@ enum envelope_kind {
     ENVELOPE_TAKEN_ANSWER, /* the three above, once their receiver has taken them as valid */
     ENVELOPE_TAKEN_TIMER,
     ENVELOPE_TAKEN_NOTICE,
+    /* A copy of something durable. Its sender has set `release`, which ends it however it fares. */
+    ENVELOPE_DELIVERY,
+    ENVELOPE_TAKEN_DELIVERY,
     ENVELOPE_POISON,
     ENVELOPE_KILL,
     ENVELOPE_CHORE, /* for the kind of actor itself, not for its user's handler */

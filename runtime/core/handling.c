@@ -39,6 +39,11 @@ static struct envelope *take(relive_turn *turn, struct envelope *envelope)
         }
         envelope->kind = ENVELOPE_TAKEN_ANSWER;
         break;
+    case ENVELOPE_DELIVERY:
+        if (!cell->actor_class->extension->take(cell, envelope))
+            return NULL;
+        envelope->kind = ENVELOPE_TAKEN_DELIVERY;
+        break;
     case ENVELOPE_POISON:
         rl_envelope_free(envelope);
         rl_family_stop(turn->courier, rl_cell_ref(cell));

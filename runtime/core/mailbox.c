@@ -134,6 +134,15 @@ relive_status rl_mailbox_offer(struct courier *courier, struct envelope *envelop
     return status;
 }
 
+relive_status rl_mailbox_check_open(struct courier *courier, relive_ref actor, relive_error *error)
+{
+    relive_status status = RELIVE_OK;
+    struct cell *cell = lock_open(courier, actor, &status, error);
+    if (cell)
+        pthread_mutex_unlock(&cell->lock);
+    return status;
+}
+
 void rl_mailbox_foresee(relive_system *system, struct envelope *envelope)
 {
     if (envelope->kind != ENVELOPE_MAIL || envelope->key_slot)
@@ -241,6 +250,13 @@ void rl_mailbox_close(struct courier *courier, struct cell *cell)
         case ENVELOPE_ANSWER:
             rl_dead_answer(courier, envelope, status, why.message);
             break;
+        case ENVELOPE_DELIVERY: {
+            struct courier refusing = rl_courier(courier->system);
+            refusing.status = status;
+            refusing.cause = why.message;
+            envelope->release(&refusing, envelope);
+            break;
+        }
         case ENVELOPE_TIMER: /* cancelled by the stop, as the watches are */
         case ENVELOPE_NOTICE:
         case ENVELOPE_POISON:

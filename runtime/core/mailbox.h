@@ -10,7 +10,10 @@
 relive_status rl_mailbox_offer(struct courier *courier, struct envelope *envelope,
                                relive_error *error);
 
-/* The same, however full the mailbox is. */
+/* Fails as an offer to a closed mailbox would. */
+relive_status rl_mailbox_check_open(struct courier *courier, relive_ref actor, relive_error *error);
+
+/* As an offer, however full the mailbox is. */
 relive_status rl_mailbox_force(struct courier *courier, struct envelope *envelope,
                                relive_error *error);
 /* The same again, with the cell locked and its mailbox open. */

@@ -127,11 +127,9 @@ static relive_status offer(struct courier *courier, relive_address to, struct en
     return status;
 }
 
-/* The caller keeps the envelope unless this returns RELIVE_OK. */
-static relive_status deliver(struct courier *courier, relive_address to, struct envelope *envelope,
-                             relive_error *error)
+relive_status rl_send_uncounted(struct courier *courier, relive_address to,
+                                struct envelope *envelope, relive_error *error)
 {
-    rl_count(courier, COUNT_SENT);
     relive_status status;
     do
         status = offer(courier, to, envelope, error);
@@ -142,7 +140,8 @@ static relive_status deliver(struct courier *courier, relive_address to, struct 
 relive_status rl_send_now(struct courier *courier, relive_address to, struct envelope *envelope,
                           relive_error *error)
 {
-    relive_status status = deliver(courier, to, envelope, error);
+    rl_count(courier, COUNT_SENT);
+    relive_status status = rl_send_uncounted(courier, to, envelope, error);
     if (status == RELIVE_OK)
         return RELIVE_OK;
     if (status == RELIVE_STOPPED)
@@ -157,7 +156,8 @@ relive_status rl_send_now(struct courier *courier, relive_address to, struct env
 void rl_send_late(struct courier *courier, relive_address to, struct envelope *envelope)
 {
     relive_error error;
-    relive_status status = deliver(courier, to, envelope, &error);
+    rl_count(courier, COUNT_SENT);
+    relive_status status = rl_send_uncounted(courier, to, envelope, &error);
     if (status == RELIVE_OK)
         return;
     if (envelope->asking)

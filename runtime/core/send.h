@@ -26,6 +26,9 @@ relive_status rl_address_pin(struct courier *courier, relive_address address, re
                              relive_error *error);
 void rl_address_unpin(struct courier *courier, relive_ref actor);
 
+/* Wakes the receiver and offers it the envelope, which the caller keeps unless this succeeds. */
+relive_status rl_send_uncounted(struct courier *courier, relive_address to,
+                                struct envelope *envelope, relive_error *error);
 /* For a caller that hears of a refusal: nobody else does. Takes the envelope either way. */
 relive_status rl_send_now(struct courier *courier, relive_address to, struct envelope *envelope,
                           relive_error *error);

@@ -250,6 +250,9 @@ relive_status rl_turn_check_disposable(relive_turn *turn, const char *call)
         return RELIVE_MISUSE;
     if (!turn->envelope)
         return rl_fail(&turn->error, RELIVE_MISUSE, "%s: a hook has no message", call);
+    if (turn->envelope->kind == ENVELOPE_TAKEN_DELIVERY)
+        return rl_fail(&turn->error, RELIVE_MISUSE,
+                       "%s: a durable message is consumed by the turn that gets it", call);
     if (turn->disposal != DISPOSAL_ANSWER)
         return rl_fail(&turn->error, RELIVE_MISUSE,
                        "%s: the message is forwarded, deferred or stashed already", call);
@@ -324,8 +327,11 @@ void rl_turn_answer(relive_turn *turn, struct envelope *envelope)
         rl_count(turn->courier, COUNT_DEAD);
     }
     envelope->reason = turn->has_failed || verdict == RELIVE_REJECTED ? RELIVE_OK : verdict;
-    rl_turn_output(turn, envelope,
-                   envelope->kind == ENVELOPE_CHORE ? release_chore : rl_release_answer);
+    if (envelope->kind == ENVELOPE_TAKEN_DELIVERY)
+        rl_turn_output(turn, envelope, envelope->release);
+    else
+        rl_turn_output(turn, envelope,
+                       envelope->kind == ENVELOPE_CHORE ? release_chore : rl_release_answer);
 }
 
 /* A turn that did not end well answers its message after all. */

@@ -15,12 +15,19 @@ static enum pace admit(struct cell *cell, const struct envelope *envelope)
         return is_settled ? PACE_DONE : PACE_PARK;
     if (!rl_writer_has_room(writer))
         return PACE_PARK;
+    if (envelope->kind == ENVELOPE_DELIVERY)
+        return rl_kind_of_cell(cell)->durables->delivery_hooks->admit(cell, envelope);
     /* The first use of the id may be on its way to the disk, where a look-up cannot see it. */
     if (envelope->kind == ENVELOPE_MAIL && envelope->note && !is_settled &&
         rl_writer_may_hold_command(writer, rl_slice(cell->name, cell->name_size),
                                    rl_slice_of(envelope->note)))
         return PACE_PARK;
     return PACE_DONE;
+}
+
+static bool take(struct cell *cell, struct envelope *envelope)
+{
+    return rl_kind_of_cell(cell)->durables->delivery_hooks->take(cell, envelope);
 }
 
 static relive_status loaded(relive_turn *turn)
@@ -78,6 +85,7 @@ const struct actor_extension *rl_durable_extension(void)
         .loaded = loaded,
         .unload = rl_durable_unload,
         .admit = admit,
+        .take = take,
         .handle = rl_durable_handle,
         .emit = rl_durable_emit,
         .is_settled = rl_durable_is_settled,

@@ -294,7 +294,7 @@ static void release_nothing(struct courier *courier, struct envelope *envelope)
 /* For a command that is not answered by this turn. */
 static void pass_on(relive_turn *turn, bool has_command_id)
 {
-    if (!turn->draft.event_count)
+    if (rl_draft_is_empty(&turn->draft))
         return;
     if (has_command_id) {
         relive_fail(turn, 0,
@@ -377,6 +377,12 @@ void rl_durable_handle(relive_turn *first)
             rl_kind_of_cell(first->cell)->model.kind.snapshot_interval_ms;
         return;
     }
+    const struct delivery_hooks *hooks =
+        first->envelope->kind == ENVELOPE_TAKEN_DELIVERY
+            ? rl_kind_of_cell(first->cell)->durables->delivery_hooks
+            : NULL;
+    if (hooks)
+        hooks->begin(first);
     uint64_t seq_before = durable->seq;
     for (relive_turn *turn = first; turn; turn = turn->next_item) {
         turn->seq = seq_before;
@@ -399,6 +405,8 @@ void rl_durable_handle(relive_turn *first)
     }
     if (culprit)
         abandon(first, culprit, seq_before);
+    if (hooks)
+        hooks->conclude(first);
     /* Half applied, or applied and not stored: the next message finds no state, and reloads. */
     if (culprit && has_changed_state)
         rl_durable_unload(first);

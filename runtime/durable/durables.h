@@ -25,6 +25,14 @@ struct durable_kind {
     struct places own_places;
 };
 
+/* How a durable actor's turn reaches the post, which is built on top of it. */
+struct delivery_hooks {
+    enum pace (*admit)(struct cell *cell, const struct envelope *envelope);
+    bool (*take)(struct cell *cell, struct envelope *envelope);
+    void (*begin)(relive_turn *turn); /* before the handler, which a verdict keeps from running */
+    void (*conclude)(relive_turn *turn); /* once the verdict is final */
+};
+
 struct durables {
     struct directory directory;
     relive_system *system;
@@ -34,6 +42,7 @@ struct durables {
 
     /* Each is its service's, and NULL until that has opened. */
     struct post *post;
+    const struct delivery_hooks *delivery_hooks;
     struct channels *channels;
     struct schedule *schedule;
     struct effects *effects;

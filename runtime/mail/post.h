@@ -9,9 +9,12 @@
 
 #include "journal/agenda.h"
 #include "runtime/durable/durables.h"
+#include "runtime/durable/service.h"
 #include "runtime/mail/letter.h"
 
 struct delivery;
+
+extern const struct service rl_post_service;
 
 enum delivery_outcome {
     DELIVERY_CONSUMED, /* handled, rejected or parked; that is on disk */
