@@ -19,10 +19,11 @@ enum key {
     KEY_TYPE,
     KEY_DATA,
     KEY_ID,
+    KEY_CORRELATION,
     KEY_COUNT
 };
 
-static const char *const key_names[KEY_COUNT] = {"actor", "type", "data", "id"};
+static const char *const key_names[KEY_COUNT] = {"actor", "type", "data", "id", "correlation"};
 
 struct envelope {
     struct slice line;
@@ -74,11 +75,12 @@ static relive_status take_text(const struct json *value, enum key key, size_t ma
                                const char **text, relive_error *error)
 {
     const char *name = key_names[key];
+    bool takes_integer = key == KEY_ID || key == KEY_CORRELATION;
     if (!value)
         return rl_fail(error, RELIVE_INVALID, "\"%s\" is missing; a command is " SHAPE, name);
-    if (value->kind != JSON_STRING && !(key == KEY_ID && value->kind == JSON_NUMBER))
+    if (value->kind != JSON_STRING && !(takes_integer && value->kind == JSON_NUMBER))
         return rl_fail(error, RELIVE_INVALID, "\"%s\" is %s; it must be a string%s", name,
-                       rl_json_kind_name(value->kind), key == KEY_ID ? " or an integer" : "");
+                       rl_json_kind_name(value->kind), takes_integer ? " or an integer" : "");
     *text = (const char *)value->text.data;
     if (value->kind == JSON_NUMBER && strpbrk(*text, ".eE"))
         return rl_fail(error, RELIVE_INVALID, "\"%s\" is %.200s; it must be a string or an integer",
@@ -265,6 +267,10 @@ relive_status request_parse(struct request *request, const struct line *line,
             take_text(envelope.members[KEY_TYPE], KEY_TYPE, RELIVE_MAX_TYPE_BYTES, &type, error);
     if (status == RELIVE_OK && id && id->kind != JSON_NULL)
         status = take_text(id, KEY_ID, RELIVE_MAX_ID_BYTES, &request->id, error);
+    const struct json *correlation = envelope.members[KEY_CORRELATION];
+    if (status == RELIVE_OK && correlation && correlation->kind != JSON_NULL)
+        status = take_text(correlation, KEY_CORRELATION, RELIVE_MAX_ID_BYTES, &request->correlation,
+                           error);
     if (status == RELIVE_OK)
         status = plugin_find_kind(kinds, request->actor, &request->kind, error);
     return status == RELIVE_OK ? make_message(request, &envelope, type, error) : status;

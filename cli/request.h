@@ -17,7 +17,8 @@ struct request {
     const struct json *actor_value;
 
     /* Set if the line is good. All of it borrows from the request or the line. */
-    const char *id; /* NULL if there is none */
+    const char *id;          /* NULL if there is none */
+    const char *correlation; /* the same */
     const char *actor;
     const relive_kind *kind;
     const ProtobufCMessage *message;

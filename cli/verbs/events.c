@@ -3,6 +3,7 @@
  * Both are read as spans of a rising key: the sequence number in a history, the position in the
  * feed. So --last can count backwards, a span at a time, and then print forwards, holding nothing.
  */
+#include "base/json.h"
 #include "cli/listing.h"
 #include "cli/output.h"
 #include "cli/payload.h"
@@ -64,17 +65,38 @@ static uint64_t count_or_all(const struct flag_value *flag)
     return flag->given ? flag->count : UINT64_MAX;
 }
 
+static bool is_same(const char *wanted, const char *text)
+{
+    return !wanted || (text && strcmp(text, wanted) == 0);
+}
+
+static bool is_of_kind(const char *kind, const char *actor)
+{
+    return !kind ||
+           (strncmp(actor, kind, strlen(kind)) == 0 && strchr(actor, '/') == actor + strlen(kind));
+}
+
+static bool has_tag(const char *wanted, const char *const *tags)
+{
+    while (wanted && *tags && strcmp(*tags, wanted) != 0)
+        tags++;
+    return !wanted || *tags;
+}
+
+/* Not by the cursor's filter, which would read on past the end of a span for the next match. */
 static bool matches(const struct query *query, const relive_event *event)
 {
     const struct flag_value *flags = query->flags;
     const char *type = flags[FLAG_TYPE].text;
-    const char *id = flags[FLAG_ID].text;
     return event->seq >= query->from_seq && event->seq <= query->to_seq &&
            (!flags[FLAG_AFTER].given || event->position > flags[FLAG_AFTER].count) &&
            (!flags[FLAG_SINCE].given || event->time >= flags[FLAG_SINCE].time) &&
            (!flags[FLAG_UNTIL].given || event->time <= flags[FLAG_UNTIL].time) &&
            (!type || relive_message_is(event->message, type)) &&
-           (!id || (event->command_id && strcmp(event->command_id, id) == 0));
+           is_same(flags[FLAG_ID].text, event->command_id) &&
+           is_same(flags[FLAG_CORRELATION].text, event->correlation) &&
+           is_of_kind(flags[FLAG_KIND].text, event->actor) &&
+           has_tag(flags[FLAG_TAG].text, event->tags);
 }
 
 static bool wants_more(const struct query *query)
@@ -82,14 +104,74 @@ static bool wants_more(const struct query *query)
     return query->to_print && !query->failed && output_is_open() && !stop_is_requested();
 }
 
+static void write_tags(struct buffer *to, const char *const *tags)
+{
+    for (size_t i = 0; tags[i]; i++) {
+        rl_buffer_append_u8(to, i ? ',' : '[');
+        rl_json_write_string(to, rl_slice_of(tags[i]));
+    }
+    rl_buffer_append_u8(to, ']');
+}
+
+static void write_pairs(struct buffer *to, const relive_pair *pairs)
+{
+    for (size_t i = 0; pairs[i].key; i++) {
+        rl_buffer_append_u8(to, i ? ',' : '{');
+        rl_json_write_string(to, rl_slice_of(pairs[i].key));
+        rl_buffer_append_u8(to, ':');
+        rl_json_write_string(to, rl_slice_of(pairs[i].value));
+    }
+    rl_buffer_append_u8(to, '}');
+}
+
+/* For people it follows the data, since columns of its own would mostly be empty. */
+static void write_metadata(struct buffer *to, const relive_event *event)
+{
+    if (event->correlation) {
+        rl_buffer_append_text(to, "  correlation ");
+        rl_json_write_string(to, rl_slice_of(event->correlation));
+    }
+    if (event->cause) {
+        rl_buffer_append_text(to, "  cause ");
+        rl_json_write_string(to, rl_slice_of(event->cause));
+    }
+    if (event->tags[0]) {
+        rl_buffer_append_text(to, "  tags ");
+        write_tags(to, event->tags);
+    }
+    if (event->pairs[0].key) {
+        rl_buffer_append_text(to, "  pairs ");
+        write_pairs(to, event->pairs);
+    }
+}
+
+static void put_metadata(struct listing *listing, const relive_event *event)
+{
+    listing_text(listing, event->correlation);
+    listing_text(listing, event->cause);
+    if (event->tags[0]) {
+        write_tags(listing_begin_value(listing), event->tags);
+        listing_end_value(listing);
+    } else {
+        listing_text(listing, NULL);
+    }
+    if (event->pairs[0].key) {
+        write_pairs(listing_begin_value(listing), event->pairs);
+        listing_end_value(listing);
+    } else {
+        listing_text(listing, NULL);
+    }
+}
+
 /* False if it had to be shown in base64; `undecoded` then says why. */
-static bool put_message(struct query *query, const relive_event *event,
-                        const relive_message *message)
+static bool put_data(struct query *query, const relive_event *event)
 {
     struct schema_sources sources = {NULL, query->journal, event->position};
     relive_error error;
-    relive_status status =
-        payload_write(listing_begin_value(&query->listing), message, sources, &error);
+    struct buffer *cell = listing_begin_value(&query->listing);
+    relive_status status = payload_write(cell, event->message, sources, &error);
+    if (query->listing.layout != LAYOUT_JSON)
+        write_metadata(cell, event);
     listing_end_value(&query->listing);
     if (status == RELIVE_OK)
         return true;
@@ -118,11 +200,8 @@ static void print_if_wanted(struct query *query, const relive_event *event)
     listing_time(listing, event->time);
     listing_time(listing, event->recorded);
     listing_text(listing, event->command_id);
-    bool is_decoded = put_message(query, event, event->message);
-    listing_text(listing, event->correlation);
-    listing_text(listing, event->cause);
-    listing_text(listing, NULL);
-    listing_text(listing, NULL);
+    bool is_decoded = put_data(query, event);
+    put_metadata(listing, event);
     listing_text(listing, is_decoded ? NULL : query->undecoded.message);
     listing_end_row(listing);
 }
@@ -310,6 +389,9 @@ static const struct verb_flag flags[] = {
     {.flag = FLAG_UNTIL, .help = "at this time or earlier"},
     {.flag = FLAG_TIMEZONE, .help = "of times without an offset, such as Europe/Prague (UTC)"},
     {.flag = FLAG_TYPE, .help = "only of this type"},
+    {.flag = FLAG_KIND, .help = "only of actors of this kind"},
+    {.flag = FLAG_TAG, .help = "only with this tag"},
+    {.flag = FLAG_CORRELATION, .help = "only with this correlation"},
     {.flag = FLAG_ID, .help = "only those that the command with this id caused"},
     {.flag = FLAG_LAST, .help = "only the last N that match, oldest first"},
     {.flag = FLAG_LIMIT, .help = "stop after N"},

@@ -34,7 +34,8 @@ struct sender {
 static bool offer(struct sender *sender)
 {
     const struct request *request = &sender->request;
-    relive_send_options options = {RELIVE_SEND_OPTIONS_INIT, .id = request->id};
+    relive_send_options options = {RELIVE_SEND_OPTIONS_INIT, .id = request->id,
+                                   .correlation = request->correlation};
     relive_error error;
     relive_status status = relive_send(sender->inbox, relive_to_name(request->actor),
                                        request->message, &options, sender->replies.added, &error);
@@ -185,7 +186,8 @@ const struct verb send_verb = {
     .operands = "[FILE]",
     .max_operands = 1,
     .summary = "Run a plug-in's actors on JSON Lines commands",
-    .details = "Each line of FILE, or of standard input, is {\"actor\",\"type\",\"data\",\"id\"}.\n"
+    .details = "Each line of FILE, or of standard input, is {\"actor\",\"type\",\"data\",\"id\"},\n"
+               "and may have a \"correlation\", which is stored with all that comes of it.\n"
                "Each gets one JSON reply, in input order, once its events are on disk. A command\n"
                "that comes again under its id gets its first answer and has no second effect, so\n"
                "after a crash send the whole file again. The store is made if it is absent.\n"

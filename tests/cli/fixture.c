@@ -14,12 +14,11 @@ static relive_status append(relive_journal *journal, const char *actor, const ch
 {
     relive_raw payload = relive_json(type, seconds);
     static const relive_pair pairs[] = {{"by", "fixture"}, {0}};
+    static const char *const tags[] = {"made", "old", NULL};
     relive_new_event event = {
-        RELIVE_NEW_EVENT_INIT,
-        .payload = &payload.base,
-        .pairs = pairs,
-        .has_time = true,
-        .time = strtoll(seconds, NULL, 10) * 1000000,
+        RELIVE_NEW_EVENT_INIT, .payload = &payload.base,
+        .tags = tags,          .pairs = pairs,
+        .has_time = true,      .time = strtoll(seconds, NULL, 10) * 1000000,
     };
     relive_append turn = {
         RELIVE_APPEND_INIT, .actor = actor,   .expected_seq = RELIVE_ANY_SEQ,

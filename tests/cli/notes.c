@@ -85,7 +85,11 @@ static const char *const json_commands[] = {
                       .json_commands = json_commands, .bytes_commands = bytes_commands, \
                       .decide = decide, .apply = apply
 
-static const relive_kind note = {NOTE_KIND, .name = "note", .save = save, .load = load};
+static const relive_upcaster upcasters[] = {
+    RELIVE_RENAME("line", "text"), RELIVE_IGNORE("doodle"), {0}};
+
+static const relive_kind note = {NOTE_KIND, .name = "note", .upcasters = upcasters, .save = save,
+                                 .load = load};
 /* It cannot be saved, and its mailbox is tiny. */
 static const relive_kind scrap = {NOTE_KIND, .name = "scrap", .mailbox_capacity = 2};
 static const relive_kind undecided = {RELIVE_KIND_INIT, .name = "undecided", .apply = apply};

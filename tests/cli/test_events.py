@@ -25,6 +25,36 @@ class Events(StoreTest):
                          r'^POSITION +ACTOR +SEQ +TYPE +TIME +DATA\n'
                          r' +\d+  account/1 +1  bank.Deposited  \S+Z  {"cents":"0"}\n$')
 
+    def test_metadata_is_shown_and_filtered_by(self) -> None:
+        self.send([deposit(1, 1, "a") | {"correlation": "x\x1b"}, deposit(2, 1, "b"),
+                   deposit(2, 1) | {"correlation": 7}, deposit(1, 1) | {"correlation": None}])
+        self.fixture("append", "accounts/1", "seen", 5)
+        event = self.row("events", "--correlation", "x\x1b")
+        self.assertEqual((event["actor"], event["cause"]), ("account/1", "a"))
+        self.assertNotIn("cause", self.row("events", "account/2", "--correlation", 7))
+        event = self.row("events", "--tag", "old", "--last", 3)
+        self.assertEqual((event["tags"], event["pairs"]), (["made", "old"], {"by": "fixture"}))
+        self.assertEqual(len(self.rows("events", "--kind", "account")), 4)
+        self.assertEqual(self.rows("events", "--kind", "account", "--tag", "old"), [])
+        table = relive("events", self.store).out
+        self.assertIn('{"cents":"1"}  correlation "x\\u001b"  cause "a"\n', table)
+        self.assertIn('5  tags ["made","old"]  pairs {"by":"fixture"}\n', table)
+
+    def test_a_correlation_must_be_short_text(self) -> None:
+        replies = self.send([deposit(1, 1) | {"correlation": bad}
+                             for bad in ("", [], "x" * 4097, "a\0b")], code=1)
+        for reply in replies:
+            self.assertEqual(reply["status"], "invalid")
+            self.assertIn('"correlation"', reply["error"])
+
+    def test_an_old_type_is_upcast_for_state_and_verify_but_listed_as_stored(self) -> None:
+        self.fixture("append", "note/1", "line", 1, 2)
+        self.fixture("append", "note/1", "doodle", 3)
+        state = self.row("state", "note/1", "--plugin", NOTES)
+        self.assertEqual((state["seq"], state["state"]), (3, 2))
+        relive("verify", self.store, "--plugin", NOTES)
+        self.assertEqual(column(self.rows("events"), "type"), ["line", "line", "doodle"])
+
     def test_an_unknown_actor_prints_nothing(self) -> None:
         self.send([deposit(1, 1)])
         self.assertEqual(relive("events", self.store, "account/2").out, "")
@@ -73,7 +103,7 @@ class Events(StoreTest):
         event = self.row("events", "--limit", 1)
         self.assertEqual(event["time"], "1970-01-01T02:00:00.000000Z")
         self.assertGreater(event["recorded"], "2000")
-        self.assertEqual(event["metadata"], {"by": "fixture"})
+        self.assertEqual(event["pairs"], {"by": "fixture"})
         for words, expected in [
             (["--since", "1970-01-01T01:00:00"], [7200, 3600]),
             (["--until", "1970-01-01"], [0, -1]),

@@ -89,7 +89,8 @@ static void a_long_turn_is_read_and_deleted_from_any_event(void **state)
     relive_new_event *events = calloc(EVENTS, sizeof *events);
     assert_non_null(events);
     for (int64_t i = 0; i < EVENTS; i++)
-        events[i] = (relive_new_event){RELIVE_NEW_EVENT_INIT, &note.base, NULL, true, i + 1};
+        events[i] = (relive_new_event){RELIVE_NEW_EVENT_INIT, .payload = &note.base,
+                                       .has_time = true, .time = i + 1};
     relive_append append = {RELIVE_APPEND_INIT, "a", 0, events, .event_count = EVENTS};
     relive_error error;
     assert_ok(relive_journal_append(fixture->journal, &append, 1, &error));
