@@ -19,6 +19,7 @@ const struct flag_shape flag_shapes[FLAG_COUNT] = {
     [FLAG_LAST] = {"last", TAKES_COUNT, "N"},
     [FLAG_LIMIT] = {"limit", TAKES_COUNT, "N"},
     [FLAG_NO_SNAPSHOT] = {"no-snapshot", TAKES_NOTHING, ""},
+    [FLAG_PENDING] = {"pending", TAKES_NOTHING, ""},
     [FLAG_PLUGIN] = {"plugin", TAKES_TEXT, "SO"},
     [FLAG_RANGE_EVENTS] = {"range-events", TAKES_POSITIVE, "N"},
     [FLAG_REFUSING] = {"refusing", TAKES_NOTHING, ""},

@@ -18,6 +18,7 @@ cli_sources = files(
   'suggest.c',
   'verbs/actors.c',
   'verbs/compact.c',
+  'verbs/dead_letters.c',
   'verbs/events.c',
   'verbs/recover.c',
   'verbs/send.c',

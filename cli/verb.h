@@ -47,6 +47,7 @@ struct verb {
 
 extern const struct verb actors_verb;
 extern const struct verb compact_verb;
+extern const struct verb dead_letters_verb;
 extern const struct verb events_verb;
 extern const struct verb recover_verb;
 extern const struct verb send_verb;

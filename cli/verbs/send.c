@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 #include <poll.h>
+#include <relive/mail.h>
 
 enum {
     DEFAULT_IN_FLIGHT = 1024,
@@ -16,6 +17,7 @@ enum {
      * a pause, and take the refusal for final only after ten seconds of that. */
     RETRY_MS = 10,
     MAX_IDLE_RETRIES = 1000,
+    LOOK_FOR_STOP_MS = 200,
 };
 
 struct sender {
@@ -131,6 +133,20 @@ static void summarise(struct sender *sender)
                        lines->name, lines->number - sender->holds_request);
 }
 
+/* What stays is safe in the store, and so leaves the exit code alone. */
+static void deliver_mail(relive_system *system)
+{
+    relive_error error;
+    relive_status status;
+    do
+        status = relive_await_mail(system, LOOK_FOR_STOP_MS, &error);
+    while (status == RELIVE_TIMEOUT && !stop_is_requested());
+    if (status == RELIVE_TIMEOUT)
+        report_note("durable messages are still pending; the next start delivers them");
+    else if (status != RELIVE_OK)
+        report_note("%s", error.message);
+}
+
 /* What went wrong with a command is in its reply. */
 static void on_log(void *context, const relive_log_entry *entry)
 {
@@ -154,6 +170,7 @@ static void serve(struct sender *sender)
     if (report_check(relive_inbox_open(system, &sender->inbox, &error), &error)) {
         pump(sender);
         summarise(sender);
+        deliver_mail(system);
         relive_inbox_close(sender->inbox);
     }
     report_check(relive_close(system, &error), &error);
@@ -191,6 +208,7 @@ const struct verb send_verb = {
                "Each gets one JSON reply, in input order, once its events are on disk. A command\n"
                "that comes again under its id gets its first answer and has no second effect, so\n"
                "after a crash send the whole file again. The store is made if it is absent.\n"
+               "It delivers durable messages, those left over too, before it exits.\n"
                "Exits 0 if every command was ok or rejected.",
     .example =
         "echo '{\"actor\":\"account/25\",\"type\":\"bank.Deposit\",\"data\":{\"cents\":900}}' |\n"
