@@ -59,6 +59,12 @@ void rl_cursor_enter(relive_cursor *cursor, const struct record *record);
  * that is RELIVE_DAMAGED, and the rest of the record is passed over. */
 relive_status rl_cursor_take_event(relive_cursor *cursor, relive_error *error);
 
+/* Takes one off the budget. False if none is left. */
+static inline bool rl_cursor_spend(relive_cursor *cursor)
+{
+    return cursor->budget && cursor->budget--;
+}
+
 /* Whether the filter lets the event pass that was just taken. */
 static inline bool rl_cursor_wants_event(const relive_cursor *cursor)
 {

@@ -65,10 +65,9 @@ static relive_status next_in_feed(relive_cursor *cursor, relive_error *error)
     struct feed *feed = CONTAINER_OF(cursor, struct feed, cursor);
     relive_status status = RELIVE_OK;
     for (bool fetched = false; status == RELIVE_OK;) {
-        if (!cursor->budget)
-            return RELIVE_TIMEOUT;
-        cursor->budget--;
         if (cursor->events_left) {
+            if (!rl_cursor_spend(cursor))
+                return RELIVE_TIMEOUT;
             status = rl_cursor_take_event(cursor, error);
             /* A bookmark, like a deletion, can fall in the middle of a record. */
             if (cursor->event.position <= cursor->position || cursor->event.seq <= feed->deleted_to)
@@ -80,9 +79,12 @@ static relive_status next_in_feed(relive_cursor *cursor, relive_error *error)
             cursor->has_damage = false;
             return rl_fail(error, RELIVE_DAMAGED, "%s", cursor->damage.message);
         } else if (cursor->next_record < cursor->list.count) {
-            status = enter_next_record(feed, error);
+            status = rl_cursor_spend(cursor) ? enter_next_record(feed, error) : RELIVE_TIMEOUT;
         } else if (fetched && !cursor->scan.more) {
             return RELIVE_END;
+        } else if (fetched && !rl_cursor_spend(cursor)) {
+            /* The first fetch is free, so that the smallest budget still finds the end. */
+            return RELIVE_TIMEOUT;
         } else {
             status = rl_cursor_fetch(cursor, NULL, 0, error);
             feed->deletions_are_fresh = false;

@@ -78,13 +78,14 @@ static relive_status enter_next_record(struct history *history, relive_error *er
 static relive_status next_in_history(relive_cursor *cursor, relive_error *error)
 {
     struct history *history = CONTAINER_OF(cursor, struct history, cursor);
+    if (cursor->filter && !rl_filter_takes_actor(cursor->filter, name_of(history)))
+        return RELIVE_END;
     relive_status status = RELIVE_OK;
     while (status == RELIVE_OK) {
         if (!history->limit || history->next_seq > history->last_seq)
             return RELIVE_END;
-        if (!cursor->budget)
+        if (!rl_cursor_spend(cursor))
             return RELIVE_TIMEOUT;
-        cursor->budget--;
         if (cursor->events_left) {
             status = rl_cursor_take_event(cursor, error);
             if (cursor->seq_before_next < history->next_seq)

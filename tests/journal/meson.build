@@ -5,6 +5,7 @@ journal_fixture = declare_dependency(
 unit_tests += [
   {'name': 'journal_cases', 'sources': files('test_cases.c'), 'dependencies': [journal_fixture]},
   {'name': 'journal_damage', 'sources': files('test_damage.c'), 'dependencies': [journal_fixture]},
+  {'name': 'journal_filters', 'sources': files('test_filters.c'), 'dependencies': [journal_fixture]},
   {'name': 'journal_limits', 'sources': files('test_limits.c'), 'dependencies': [journal_fixture]},
   {
     'name': 'journal_schemas',

@@ -4,6 +4,7 @@ rig = declare_dependency(
 
 subdir('core')
 subdir('durable')
+subdir('metadata')
 subdir('overload')
 subdir('metrics')
 subdir('stages')

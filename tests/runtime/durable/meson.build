@@ -5,6 +5,8 @@ tally = declare_dependency(
 
 unit_tests += [
   {'name': 'durable_gate', 'sources': files('test_gate.c'), 'dependencies': [tally]},
+  {'name': 'durable_releases', 'sources': files('test_releases.c'), 'dependencies': [tally]},
+  {'name': 'durable_rollback', 'sources': files('test_rollback.c'), 'dependencies': [rig, ledger]},
   {'name': 'durable_turns', 'sources': files('test_turns.c'), 'dependencies': [tally]},
   {'name': 'durable_waking', 'sources': files('test_waking.c'), 'dependencies': [tally]},
   {
