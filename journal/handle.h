@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "journal/health.h"
 #include "journal/journal.h"
+#include "journal/pins.h"
 #include "journal/schema_cache.h"
 
 struct relive_journal {
@@ -13,6 +14,8 @@ struct relive_journal {
     struct writer *writer; /* NULL if it was opened with RELIVE_READ */
     uint8_t store_id[16];
     struct schema_cache schemas;
+    struct pins pins;
+    uint64_t ids_kept_ms;
     struct health health;
     struct keeper keeper;
 };

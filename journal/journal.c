@@ -13,6 +13,7 @@
 enum {
     DEFAULT_UNCOMMITTED_BYTES = 8 << 20,
     UNCOMMITTED_SHARE = 64, /* of a budget, which takes or refuses a commit whole */
+    DEFAULT_IDS_KEPT_MS = 7 * 24 * 60 * 60 * 1000,
     SMALLEST_RING_BYTES = 64 << 10,
 };
 
@@ -34,6 +35,8 @@ static relive_status read_options(const relive_journal_options *given, relive_ac
                        options->ring_bytes, SMALLEST_RING_BYTES);
     if (!options->max_uncommitted_bytes)
         options->max_uncommitted_bytes = DEFAULT_UNCOMMITTED_BYTES;
+    if (!options->ids_kept_ms)
+        options->ids_kept_ms = DEFAULT_IDS_KEPT_MS;
     if (options->log) {
         host->log = options->log;
         host->log_context = options->log_context;
@@ -84,11 +87,14 @@ relive_status rl_journal_adopt(const struct host *host, struct backend *backend,
     relive_journal *adopted = rl_allocate(host->allocator, sizeof *adopted);
     if (!adopted)
         return rl_no_memory(error);
-    *adopted = (relive_journal){.host = *host, .backend = backend};
+    *adopted =
+        (relive_journal){.host = *host, .backend = backend, .pins.lock = PTHREAD_MUTEX_INITIALIZER};
     relive_journal_options chosen;
     relive_status status = read_options(options, access, &chosen, &adopted->host, error);
-    if (status == RELIVE_OK)
+    if (status == RELIVE_OK) {
+        adopted->ids_kept_ms = chosen.ids_kept_ms;
         status = read_store(adopted, &chosen, error);
+    }
     if (status == RELIVE_OK && access != RELIVE_READ)
         status = start_owning(adopted, &chosen, error);
     if (status != RELIVE_OK) {
@@ -167,6 +173,7 @@ relive_status relive_journal_close(relive_journal *journal, relive_error *error)
         rl_health_stop(&journal->health);
     rl_keeper_free(&journal->keeper);
     rl_schema_cache_free(&journal->schemas);
+    pthread_mutex_destroy(&journal->pins.lock);
     rl_release(journal->host.allocator, journal);
     return status;
 }

@@ -175,8 +175,8 @@ relive_status rl_deletion_cache_find(struct deletion_cache *cache, struct slice 
             return rl_context(error, status, "the deletions of " QUOTED_SLICE,
                               SLICE_ARGUMENTS(name));
         if (cache->scratch.count)
-            wanted.last =
-                (struct last_deletion){head.deleted_to, cache->scratch.places[0].position};
+            wanted.last = (struct last_deletion){head.deleted_to, cache->scratch.places[0].position,
+                                                 cache->scratch.places[0].recorded, head.gone};
         *slot = wanted;
     }
     *last = slot->last;

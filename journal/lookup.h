@@ -19,6 +19,8 @@ bool rl_record_answer(const struct record *record, struct stored_answer *answer)
 struct last_deletion {
     uint64_t deleted_to;
     uint64_t position;
+    int64_t recorded;
+    bool is_gone;
 };
 
 enum {

@@ -1,4 +1,5 @@
 sources += files(
+  'answers.c',
   'append.c',
   'backend.c',
   'batch.c',
@@ -17,6 +18,7 @@ sources += files(
   'memory_snapshots.c',
   'metadata.c',
   'noted_types.c',
+  'pins.c',
   'record.c',
   'retention.c',
   'schema_cache.c',

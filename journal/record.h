@@ -46,6 +46,7 @@ enum section_tag {
     /* In the turn's last record, after all else; see journal/agenda/change.h. */
     SECTION_PUT = 8,
     SECTION_REMOVE = 9,
+    SECTION_TRIMMED = 16, /* i64, after an answer: its turn had been trimmed by then */
 };
 
 /* A parsed view. It borrows the bytes. */

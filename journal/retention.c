@@ -1,13 +1,13 @@
-/* What compaction keeps of each record. The totals are the same before and after:
+/* What compaction keeps of each record. The totals are the same before and after.
  *
- *     epoch                  dropped
- *     schema                 kept
- *     deleted event          dropped, with its metadata and time; its record keeps its last
- * position command id and answer  kept, also when the turn's events are gone deletion the actor's
- * last one stands in for the earlier ones and for event 1 */
+ * - An epoch is dropped, and a schema is kept.
+ * - A deleted event is dropped, with its metadata and time. Its record keeps its last position.
+ * - A command id and its answer outlast the turn's events by a set time: see answers.c.
+ * - An actor's last deletion stands in for the earlier ones, for event 1, and for its finish. */
 #include "journal/retention.h"
 
 #include "base/options.h"
+#include "journal/answers.h"
 #include "journal/handle.h"
 #include "journal/lookup.h"
 #include "journal/walk.h"
@@ -24,6 +24,7 @@ struct retention {
     bool is_clean_before; /* see struct keeper; else a record that cancels another must stay */
     struct deletion_cache deletions;
     struct buffer sections;
+    struct buffer aged;
     struct buffer rewritten;
 };
 
@@ -56,7 +57,7 @@ static relive_status count_deletion(void *count, const struct record *record, ui
 }
 
 static relive_status keep_last_deletion(struct retention *retention, struct record record,
-                                        uint64_t deleted_to, struct slice *kept,
+                                        const struct last_deletion *last, struct slice *kept,
                                         relive_error *error)
 {
     uint64_t count = 0;
@@ -67,7 +68,10 @@ static relive_status keep_last_deletion(struct retention *retention, struct reco
     if (status != RELIVE_OK)
         return status;
     uint8_t section[DELETION_MAX_BYTES];
-    struct deletion deletion = {.deleted_to = deleted_to, .stands_in = true, .replaces = count - 1};
+    struct deletion deletion = {.deleted_to = last->deleted_to,
+                                .stands_in = true,
+                                .is_gone = last->is_gone,
+                                .replaces = count - 1};
     record.sections = rl_deletion_put(section, &deletion);
     return rewrite(retention, &record, kept, error);
 }
@@ -127,8 +131,14 @@ static relive_status keep(void *context, const struct record *record, uint64_t p
                                   "; run `relive recover`",
                            (const char *)record->name.data, position);
         return position == last.position
-                   ? keep_last_deletion(retention, *record, last.deleted_to, kept, error)
+                   ? keep_last_deletion(retention, *record, &last, kept, error)
                    : RELIVE_OK;
+    }
+    if (rl_record_is_trimmed(record, position, &last)) {
+        struct record aged = *record;
+        return rl_record_age(retention->journal, &aged, &last, &retention->aged)
+                   ? drop_events(retention, aged, position, last.deleted_to, kept, error)
+                   : rl_no_memory(error);
     }
     if (record->event_count && record->seq_before < last.deleted_to)
         return drop_events(retention, *record, position, last.deleted_to, kept, error);
@@ -143,12 +153,14 @@ static struct retention retention_of(relive_journal *journal)
                               .is_clean_before = true,
                               .deletions = rl_deletion_cache(journal->backend, allocator),
                               .sections = rl_buffer(allocator),
+                              .aged = rl_buffer(allocator),
                               .rewritten = rl_buffer(allocator)};
 }
 
 static void free_retention(struct retention *retention)
 {
     rl_buffer_free(&retention->rewritten);
+    rl_buffer_free(&retention->aged);
     rl_buffer_free(&retention->sections);
     rl_deletion_cache_free(&retention->deletions);
 }

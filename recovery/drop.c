@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "journal/handle.h"
+#include "journal/writer.h"
 #include "snapshot/batch.h"
 #include "snapshot/stored.h"
 
@@ -38,7 +39,8 @@ static relive_status find_lost(relive_journal *journal, const char *actor, uint6
     uint64_t seen = 0;
     *lost_to = 0;
     *highest = relive_cursor_head(cursor).seq;
-    while (status == RELIVE_OK || status == RELIVE_DAMAGED) {
+    bool is_gone = relive_cursor_head(cursor).gone;
+    while (status == RELIVE_OK || status == RELIVE_DAMAGED || status == RELIVE_HISTORY_GONE) {
         const relive_event *event;
         status = relive_cursor_next(cursor, &event, cause);
         if (status != RELIVE_OK)
@@ -48,7 +50,7 @@ static relive_status find_lost(relive_journal *journal, const char *actor, uint6
         seen = event->seq;
     }
     relive_cursor_close(cursor);
-    if (seen != *highest)
+    if (seen != *highest && !is_gone)
         *lost_to = *highest;
     return status == RELIVE_END ? RELIVE_OK : status;
 }
@@ -130,6 +132,18 @@ static relive_status tell(const struct snapshot_list *list, const struct verdict
     return RELIVE_OK;
 }
 
+static void keep_spared(const struct snapshot_batch *batch, const struct snapshot_list *list,
+                        struct verdict *verdicts)
+{
+    for (size_t s = 0; s < batch->spared_count; s++) {
+        const struct snapshot_entry *spared = &batch->spared[s].entry;
+        for (size_t i = 0; i < list->count; i++)
+            if (list->entries[i].seq == spared->seq &&
+                rl_slice_equal(list->entries[i].name, spared->name))
+                verdicts[i].fate = KEPT;
+    }
+}
+
 static relive_status drop_listed(relive_journal *journal, const struct snapshot_list *list,
                                  const relive_drop_options *options, relive_error *cause)
 {
@@ -138,7 +152,12 @@ static relive_status drop_listed(relive_journal *journal, const struct snapshot_
     if (!verdicts)
         return rl_no_memory(cause);
     struct snapshot_batch batch = rl_snapshot_batch(journal);
-    relive_status status = RELIVE_OK;
+    /* A trim may come and go between the judging and the commit; and while the store is reopening,
+     * a deletion that cannot be seen may turn out to be there. */
+    rl_pins_watch(journal);
+    uint64_t failures;
+    relive_status status =
+        options->dry_run ? RELIVE_OK : rl_writer_check_ready(journal->writer, &failures, cause);
     for (size_t first = 0; status == RELIVE_OK && first < list->count;) {
         struct group group = {list->entries + first, verdicts + first,
                               rl_snapshots_of_one_actor(list, first)};
@@ -147,6 +166,8 @@ static relive_status drop_listed(relive_journal *journal, const struct snapshot_
     }
     if (status == RELIVE_OK && !options->dry_run)
         status = rl_snapshot_batch_commit(&batch, cause);
+    rl_pins_unwatch(journal);
+    keep_spared(&batch, list, verdicts);
     if (status == RELIVE_OK)
         status = tell(list, verdicts, options, cause);
     rl_snapshot_batch_free(&batch);

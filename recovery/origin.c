@@ -134,7 +134,7 @@ static relive_status try_each(const struct goal *goal, const struct snapshot_lis
 static bool wants_snapshot(const struct goal *goal, const struct origin *origin)
 {
     return origin->head.seq && origin->last_seq && !goal->options.no_snapshot &&
-           (!goal->model || rl_model_can_save(goal->model));
+           !origin->head.gone && (!goal->model || rl_model_can_save(goal->model));
 }
 
 /* One look at the head and the snapshots. `stale`, unless it is NULL, is set if the owner changed
@@ -172,6 +172,9 @@ static relive_status refuse(const struct goal *goal, const struct origin *origin
 {
     const relive_replay_options *options = &goal->options;
     uint64_t deleted_to = origin->head.deleted_to;
+    if (origin->head.gone)
+        return rl_fail(error, RELIVE_HISTORY_GONE,
+                       "it is finished, and its events and snapshots have gone");
     if (origin->passed_over)
         return rl_fail(
             error, origin->reason.status, "events 1 to %" PRIu64 " are deleted, and %s; %s",

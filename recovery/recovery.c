@@ -92,5 +92,6 @@ relive_status relive_check_actor(relive_journal *journal, const char *actor, rel
     if (!journal)
         return rl_fail(error, RELIVE_MISUSE, "relive_check_actor needs a journal");
     struct replay_result result = {0};
-    return recover(journal, NULL, actor, NULL, &result, error);
+    relive_status status = recover(journal, NULL, actor, NULL, &result, error);
+    return rl_replay_found_gone(journal, actor, status) ? RELIVE_OK : status;
 }

@@ -61,8 +61,11 @@ void rl_replay_free(struct replay *replay)
 static relive_status start_attempt(struct replay *replay, relive_error *error)
 {
     struct origin *origin = &replay->origin;
-    replay->attempts++;
+    uint64_t seq_before = origin->head.seq;
     relive_status status = rl_origin_find(&replay->goal, origin, error);
+    /* A history that does not grow can be overtaken only so often, so an actor that is loading
+     * itself never gives up. */
+    replay->attempts += origin->head.seq != seq_before;
     if (status != RELIVE_OK)
         return status;
     replay->has_origin = true;
@@ -166,4 +169,11 @@ relive_status rl_replay_whole(relive_journal *journal, const struct model *model
         status = rl_replay_step(replay, result, error);
     rl_replay_free(replay);
     return status == RELIVE_END ? RELIVE_OK : status;
+}
+
+bool rl_replay_found_gone(relive_journal *journal, const char *actor, relive_status refusal)
+{
+    relive_head head;
+    return refusal == RELIVE_HISTORY_GONE &&
+           relive_journal_head(journal, actor, &head, NULL) == RELIVE_OK && head.gone;
 }

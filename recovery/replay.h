@@ -28,6 +28,9 @@ relive_status rl_replay_begin(relive_journal *journal, const struct model *model
 relive_status rl_replay_step(struct replay *replay, struct replay_result *result,
                              relive_error *error);
 
+/* Whether a refusal is only that the actor is finished and gone, which is nothing wrong. */
+bool rl_replay_found_gone(relive_journal *journal, const char *actor, relive_status refusal);
+
 /* At any point. Takes NULL. */
 void rl_replay_free(struct replay *replay);
 

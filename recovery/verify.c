@@ -120,7 +120,8 @@ static relive_status check_recovery(struct verification *verification, const str
     if (status == RELIVE_OK || rl_is_about_the_machine(status))
         return status;
     /* Whoever uses the journal without actors may delete events that no snapshot covers. */
-    if (goal->model || status != RELIVE_HISTORY_GONE) {
+    if (goal->model ? !rl_replay_found_gone(goal->journal, (const char *)goal->name.data, status)
+                    : status != RELIVE_HISTORY_GONE) {
         rl_error_prefix(&verification->cause, status, "cannot recover");
         report(verification, status == RELIVE_FAILED ? RELIVE_INCOMPATIBLE : status,
                (const char *)goal->name.data);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "journal/meter.h"
+#include "journal/pins.h"
 #include "journal/writer.h"
 #include "snapshot/stored.h"
 
@@ -206,14 +207,17 @@ static void count_written(const struct snapshot_batch *batch)
 
 relive_status rl_snapshot_batch_commit(struct snapshot_batch *batch, relive_error *error)
 {
+    batch->spared_count = 0;
     if (!batch->count)
         return RELIVE_OK;
     struct reader contents = rl_reader(rl_buffer_slice(&batch->contents));
     for (size_t i = 0; i < batch->count; i++)
         batch->changes[i].content = rl_read_bytes(&contents, batch->changes[i].content.size);
-    struct backend *backend = rl_journal_backend(batch->journal);
+    size_t all = batch->count;
     relive_status status =
-        backend->table->change_snapshots(backend, batch->changes, batch->count, error);
+        rl_change_unpinned(batch->journal, batch->changes, all, &batch->count, error);
+    batch->spared = batch->changes + batch->count;
+    batch->spared_count = all - batch->count;
     if (status == RELIVE_OK)
         count_written(batch);
     batch->count = 0;

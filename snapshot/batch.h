@@ -18,6 +18,9 @@ struct snapshot_batch {
     struct snapshot_change *changes;
     size_t count;
     size_t capacity;
+    /* After a commit, until more is added: those that it left out, because of pins. */
+    const struct snapshot_change *spared;
+    size_t spared_count;
 };
 
 struct snapshot_batch rl_snapshot_batch(relive_journal *journal);
@@ -35,7 +38,8 @@ relive_status rl_snapshot_batch_add(struct snapshot_batch *batch,
 relive_status rl_snapshot_batch_remove(struct snapshot_batch *batch, struct slice name,
                                        uint64_t seq, relive_error *error);
 
-/* Makes all the changes durable or none, and empties the batch either way. */
+/* Makes all the changes durable or none, but for those to pinned snapshots, and empties the batch
+ * either way. */
 relive_status rl_snapshot_batch_commit(struct snapshot_batch *batch, relive_error *error);
 
 #endif

@@ -24,6 +24,20 @@ static relive_status check_writing(relive_journal *journal, const char *actor, s
     return status == RELIVE_OK ? rl_actor_name_check(actor, name, error) : status;
 }
 
+/* Pruning can wait for another day, but a change that the caller asked for must not pass as made.
+ */
+static relive_status commit_unless_pinned(struct snapshot_batch *batch, bool asked_to_remove,
+                                          relive_error *error)
+{
+    relive_status status = rl_snapshot_batch_commit(batch, error);
+    for (size_t i = 0; status == RELIVE_OK && i < batch->spared_count; i++)
+        if (batch->spared[i].remove == asked_to_remove)
+            status = rl_fail(error, RELIVE_CONFLICT,
+                             "a trim under way rests on the snapshot at %" PRIu64 ", so it stays",
+                             batch->spared[i].entry.seq);
+    return status;
+}
+
 /* ---- Saving ---- */
 
 struct barrier {
@@ -79,7 +93,7 @@ static relive_status store_payload(relive_journal *journal, struct snapshot_entr
     relive_status status = rl_snapshot_batch_add(&batch, &snapshot, 1, keep, error);
     rl_release(allocator, bytes);
     if (status == RELIVE_OK)
-        status = rl_snapshot_batch_commit(&batch, error);
+        status = commit_unless_pinned(&batch, false, error);
     rl_snapshot_batch_free(&batch);
     return status;
 }
@@ -212,7 +226,7 @@ relive_status relive_snapshot_delete(relive_journal *journal, const char *actor,
         if (surely_matches(&batch.stored.entries[i], bounds))
             status = rl_snapshot_batch_remove(&batch, name, batch.stored.entries[i].seq, error);
     if (status == RELIVE_OK)
-        status = rl_snapshot_batch_commit(&batch, error);
+        status = commit_unless_pinned(&batch, true, error);
     rl_snapshot_batch_free(&batch);
     if (status != RELIVE_OK)
         return rl_context(error, status, "cannot delete snapshots of " QUOTED, actor);

@@ -6,11 +6,8 @@
 #include <relive/recovery.h>
 
 static const struct column all_columns[] = {
-    {"actor", "ACTOR", false},
-    {"seq", "SEQ", true},
-    {"events", "EVENTS", true},
-    {"damage", NULL, false},
-    {0},
+    {"actor", "ACTOR", false}, {"seq", "SEQ", true},    {"events", "EVENTS", true},
+    {"finished", NULL, false}, {"damage", NULL, false}, {0},
 };
 
 static const struct column refusing_columns[] = {
@@ -75,11 +72,15 @@ static relive_status list_actor(void *context, const relive_actor_info *info)
     if (kind && !is_of_kind(info->actor, kind))
         return RELIVE_OK;
     if (roll->call->flags[FLAG_REFUSING].given)
-        return list_if_refusing(roll, info);
+        return info->head.gone ? RELIVE_OK : list_if_refusing(roll, info);
     if (info->damage)
         report_failure(RELIVE_DAMAGED, "the numbers of actor '%s' may be too low: %s", info->actor,
                        info->damage);
     begin_row(&roll->listing, info);
+    if (info->head.finished)
+        listing_bool(&roll->listing, true);
+    else
+        listing_text(&roll->listing, NULL);
     listing_text(&roll->listing, info->damage);
     return listing_end_row(&roll->listing);
 }

@@ -83,6 +83,10 @@ static relive_status find_snapshot(struct inquiry *inquiry, const char *actor,
         return rl_fail(error, RELIVE_NOT_FOUND,
                        "actor " QUOTED " has no event %" PRIu64 "; its highest is %" PRIu64, actor,
                        seq, head.seq);
+    if (head.gone)
+        return rl_fail(error, RELIVE_HISTORY_GONE,
+                       "actor " QUOTED " is finished, and its events and snapshots have gone",
+                       actor);
     if (options->no_snapshot || options->has_time)
         return RELIVE_OK;
     relive_snapshot_bounds bounds = {seq, seq, INT64_MAX};
@@ -127,7 +131,8 @@ static void print_actor(struct inquiry *inquiry, const char *actor)
 
 static relive_status print_each(void *context, const relive_actor_info *info)
 {
-    print_actor(context, info->actor);
+    if (!info->head.gone)
+        print_actor(context, info->actor);
     return output_is_open() ? RELIVE_OK : RELIVE_END;
 }
 

@@ -63,6 +63,8 @@ typedef struct relive_journal_options {
     uint64_t max_bytes;
     relive_health_fn *health;
     void *health_context;
+    /* How long after a turn was trimmed its command id is still known, at least; 7 days. */
+    uint64_t ids_kept_ms;
 } relive_journal_options;
 #define RELIVE_JOURNAL_OPTIONS_INIT .size = sizeof(relive_journal_options)
 

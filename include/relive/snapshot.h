@@ -57,7 +57,8 @@ RELIVE_API relive_status relive_snapshot_load(relive_journal *journal, const cha
 RELIVE_API void relive_snapshot_free(relive_snapshot *snapshot);
 
 /* Deletes all within the bounds. Nothing checks that replay can do without them: for that, see
- * relive_drop_snapshots. */
+ * relive_drop_snapshots. One that a trim under way rests on is neither deleted here nor replaced
+ * by relive_snapshot_save: that is RELIVE_CONFLICT. */
 RELIVE_API relive_status relive_snapshot_delete(relive_journal *journal, const char *actor,
                                                 const relive_snapshot_bounds *bounds,
                                                 relive_error *error);

@@ -1,0 +1,102 @@
+/* Keeping snapshots from under which a trim is deleting events. */
+#include "journal/pins.h"
+
+#include "base/hash.h"
+#include "journal/handle.h"
+
+struct pin_set {
+    struct pin_set *next;
+    bool is_let_go;
+    struct table hashes; /* a collision only keeps another snapshot a little longer */
+};
+
+static struct pin_set *add_set(relive_journal *journal)
+{
+    struct pin_set *set = rl_allocate(journal->host.allocator, sizeof *set);
+    if (set) {
+        *set = (struct pin_set){.next = journal->pins.sets,
+                                .hashes = rl_table(journal->host.allocator)};
+        journal->pins.sets = set;
+    }
+    return set;
+}
+
+bool rl_pin(relive_journal *journal, struct pin_set **set, struct slice name, uint64_t seq)
+{
+    pthread_mutex_lock(&journal->pins.lock);
+    if (!*set)
+        *set = add_set(journal);
+    bool is_pinned = *set && rl_table_insert(&(*set)->hashes, rl_hash(name, seq), *set);
+    pthread_mutex_unlock(&journal->pins.lock);
+    return is_pinned;
+}
+
+static void free_lingering_locked(relive_journal *journal)
+{
+    for (struct pin_set **link = &journal->pins.sets; *link && !journal->pins.watchers;) {
+        struct pin_set *set = *link;
+        if (!set->is_let_go) {
+            link = &set->next;
+            continue;
+        }
+        *link = set->next;
+        rl_table_free(&set->hashes);
+        rl_release(journal->host.allocator, set);
+    }
+}
+
+void rl_unpin(relive_journal *journal, struct pin_set **set)
+{
+    if (!*set)
+        return;
+    pthread_mutex_lock(&journal->pins.lock);
+    (*set)->is_let_go = true;
+    free_lingering_locked(journal);
+    pthread_mutex_unlock(&journal->pins.lock);
+    *set = NULL;
+}
+
+void rl_pins_watch(relive_journal *journal)
+{
+    pthread_mutex_lock(&journal->pins.lock);
+    journal->pins.watchers++;
+    pthread_mutex_unlock(&journal->pins.lock);
+}
+
+void rl_pins_unwatch(relive_journal *journal)
+{
+    pthread_mutex_lock(&journal->pins.lock);
+    journal->pins.watchers--;
+    free_lingering_locked(journal);
+    pthread_mutex_unlock(&journal->pins.lock);
+}
+
+static bool is_pinned_locked(const struct pins *pins, const struct snapshot_entry *entry)
+{
+    for (const struct pin_set *set = pins->sets; set; set = set->next) {
+        struct table_search search =
+            rl_table_search(&set->hashes, rl_hash(entry->name, entry->seq));
+        if (rl_table_match(&set->hashes, &search))
+            return true;
+    }
+    return false;
+}
+
+relive_status rl_change_unpinned(relive_journal *journal, struct snapshot_change *changes,
+                                 size_t count, size_t *made, relive_error *error)
+{
+    struct backend *backend = journal->backend;
+    pthread_mutex_lock(&journal->pins.lock);
+    *made = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct snapshot_change change = changes[i];
+        if (is_pinned_locked(&journal->pins, &change.entry))
+            continue;
+        changes[i] = changes[*made];
+        changes[(*made)++] = change;
+    }
+    relive_status status =
+        *made ? backend->table->change_snapshots(backend, changes, *made, error) : RELIVE_OK;
+    pthread_mutex_unlock(&journal->pins.lock);
+    return status;
+}
