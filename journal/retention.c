@@ -1,12 +1,14 @@
 /* What compaction keeps of each record. The totals are the same before and after.
  *
  * - An epoch is dropped, and a schema is kept.
+ * - A put to the agenda is kept while its entry is live: see agenda/sieve.h.
  * - A deleted event is dropped, with its metadata and time. Its record keeps its last position.
  * - A command id and its answer outlast the turn's events by a set time: see answers.c.
  * - An actor's last deletion stands in for the earlier ones, for event 1, and for its finish. */
 #include "journal/retention.h"
 
 #include "base/options.h"
+#include "journal/agenda/sieve.h"
 #include "journal/answers.h"
 #include "journal/handle.h"
 #include "journal/lookup.h"
@@ -23,6 +25,7 @@ struct retention {
     bool has_begun;       /* it has looked at the store since the records at hand were read */
     bool is_clean_before; /* see struct keeper; else a record that cancels another must stay */
     struct deletion_cache deletions;
+    struct agenda_sieve sieve;
     struct buffer sections;
     struct buffer aged;
     struct buffer rewritten;
@@ -104,16 +107,9 @@ static relive_status drop_events(struct retention *retention, struct record reco
     return is_needed ? rewrite(retention, &record, kept, error) : RELIVE_OK;
 }
 
-static relive_status keep(void *context, const struct record *record, uint64_t position,
-                          struct slice *kept, relive_error *error)
+static relive_status keep_turn(struct retention *retention, const struct record *record,
+                               uint64_t position, struct slice *kept, relive_error *error)
 {
-    struct retention *retention = context;
-    *kept = rl_slice(NULL, 0);
-    if (record->flags & RECORD_SYSTEM) {
-        if (record->name.size)
-            *kept = record->bytes;
-        return RELIVE_OK;
-    }
     /* Only now have the records been read, so this look knows every deletion among them. */
     relive_status status =
         retention->has_begun ? RELIVE_OK : rl_deletion_cache_refresh(&retention->deletions, error);
@@ -146,11 +142,46 @@ static relive_status keep(void *context, const struct record *record, uint64_t p
     return RELIVE_OK;
 }
 
+/* A turn that is left with nothing stays while it is the newest, since the totals name it. */
+static relive_status keep_if_newest(struct retention *retention, const struct record *record,
+                                    uint64_t position, struct slice *kept, relive_error *error)
+{
+    struct backend *backend = retention->journal->backend;
+    struct totals totals;
+    relive_status status = backend->table->totals(backend, &totals, error);
+    return status == RELIVE_OK && position >= totals.position
+               ? rewrite(retention, record, kept, error)
+               : status;
+}
+
+static relive_status keep(void *context, const struct record *record, uint64_t position,
+                          struct slice *kept, relive_error *error)
+{
+    struct retention *retention = context;
+    struct record sifted = *record;
+    relive_status status = RELIVE_OK;
+    *kept = rl_slice(NULL, 0);
+    retention->sieve.keeps_removes = !retention->is_clean_before;
+    if (record->flags & RECORD_AGENDA)
+        status = rl_agenda_sift(&retention->sieve, &sifted, position, error);
+    if (status != RELIVE_OK)
+        return status;
+    if (record->flags & RECORD_SYSTEM) {
+        if (sifted.sections.size)
+            *kept = sifted.bytes;
+        return RELIVE_OK;
+    }
+    if (!sifted.sections.size && !rl_record_is_history(&sifted))
+        return keep_if_newest(retention, &sifted, position, kept, error);
+    return keep_turn(retention, &sifted, position, kept, error);
+}
+
 static struct retention retention_of(relive_journal *journal)
 {
     const struct allocator *allocator = journal->host.allocator;
     return (struct retention){.journal = journal,
                               .is_clean_before = true,
+                              .sieve = rl_agenda_sieve(journal),
                               .deletions = rl_deletion_cache(journal->backend, allocator),
                               .sections = rl_buffer(allocator),
                               .aged = rl_buffer(allocator),
@@ -162,6 +193,7 @@ static void free_retention(struct retention *retention)
     rl_buffer_free(&retention->rewritten);
     rl_buffer_free(&retention->aged);
     rl_buffer_free(&retention->sections);
+    rl_agenda_sieve_free(&retention->sieve);
     rl_deletion_cache_free(&retention->deletions);
 }
 

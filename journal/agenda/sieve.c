@@ -8,13 +8,15 @@ struct agenda_sieve rl_agenda_sieve(relive_journal *journal)
 {
     return (struct agenda_sieve){.journal = journal,
                                  .page = rl_agenda_page(journal->host.allocator),
-                                 .sections = rl_buffer(journal->host.allocator)};
+                                 .sections = rl_buffer(journal->host.allocator),
+                                 .rewritten = rl_buffer(journal->host.allocator)};
 }
 
 void rl_agenda_sieve_free(struct agenda_sieve *sieve)
 {
     rl_agenda_page_free(&sieve->page);
     rl_buffer_free(&sieve->sections);
+    rl_buffer_free(&sieve->rewritten);
 }
 
 static relive_status must_stay(struct agenda_sieve *sieve, const struct section *section,
@@ -61,5 +63,8 @@ relive_status rl_agenda_sift(struct agenda_sieve *sieve, struct record *record, 
     record->sections = rl_buffer_slice(sections);
     if (!has_changes)
         record->flags &= (uint8_t)~RECORD_AGENDA;
-    return RELIVE_OK;
+    rl_buffer_clear(&sieve->rewritten);
+    rl_record_write(&sieve->rewritten, record);
+    record->bytes = rl_buffer_slice(&sieve->rewritten);
+    return sieve->rewritten.failed ? rl_no_memory(error) : RELIVE_OK;
 }

@@ -13,13 +13,13 @@ struct agenda_sieve {
     bool keeps_removes; /* since earlier records may still hold puts that are dead */
     struct agenda_page page;
     struct buffer sections;
+    struct buffer rewritten;
 };
 
 struct agenda_sieve rl_agenda_sieve(relive_journal *journal);
 void rl_agenda_sieve_free(struct agenda_sieve *sieve);
 
-/* Takes the changes that may go out of the record's sections, which then last until the next call,
- * and RECORD_AGENDA out of its flags if none is left. Its `bytes` stay as they were. */
+/* Takes the changes that may go out of the record, which then lasts until the next call. */
 relive_status rl_agenda_sift(struct agenda_sieve *sieve, struct record *record, uint64_t position,
                              relive_error *error);
 
