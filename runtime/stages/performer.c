@@ -82,8 +82,12 @@ static bool pull(struct attempt *attempt, struct envelope *token)
 static void forward_twin(relive_turn *turn, struct envelope *twin)
 {
     const char *name = turn->forward_name;
-    struct envelope *content =
-        turn->forward_content ? rl_envelope_copy(turn->forward_content, NULL) : NULL;
+    struct envelope *content = NULL;
+    if (turn->forward_content) {
+        struct payload payload = rl_envelope_payload(turn->forward_content);
+        content = rl_envelope_create_correlated(turn->system, &payload, NULL,
+                                                rl_envelope_correlation(twin), false);
+    }
     bool is_ready = content || !turn->forward_content;
     twin->to_name =
         name && is_ready ? rl_copy_text(turn->system->host.allocator, name, strlen(name)) : NULL;
@@ -105,6 +109,7 @@ static void answer_twin(relive_turn *turn, struct envelope *twin)
 {
     if (twin->asking && turn->has_reply && !rl_answer_set_reply(twin->asking, &turn->reply))
         rl_answer_set_error(twin->asking, RELIVE_UNKNOWN, "out of memory for the reply");
+    rl_turn_set_trace(turn, rl_envelope_correlation(twin), NULL);
     rl_turn_answer(turn, twin);
 }
 

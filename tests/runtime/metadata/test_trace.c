@@ -134,6 +134,47 @@ static void a_dead_letter_keeps_it(void **state)
     assert_string_equal(world.seen, RELIVE_DEAD_LETTER ":c ");
 }
 
+static relive_status merge_all(void *argument, const relive_message *message, relive_traits *traits)
+{
+    (void)argument;
+    (void)message;
+    traits->key = "same";
+    traits->key_size = 4;
+    return RELIVE_OK;
+}
+
+static relive_status perform(void *state, const relive_item *items, size_t count)
+{
+    (void)state;
+    assert_int_equal(count, 1);
+    relive_raw result = relive_bytes("result", "", 0);
+    if (relive_message_is(items->message, "reply"))
+        return relive_reply(items->turn, &result.base);
+    return relive_forward_as(items->turn, relive_to(world.second), &result.base);
+}
+
+static void twins_in_a_stage_each_keep_their_own(void **state)
+{
+    static const relive_props performer = {RELIVE_PROPS_INIT, .receive_bulk = perform};
+    static const relive_stage stage = {RELIVE_STAGE_INIT, .performer = &performer,
+                                       .describe = merge_all, .max_age_ms = 10};
+    struct rig *rig = *state;
+    relive_error error;
+    relive_ref actor;
+    assert_ok(relive_spawn_stage(rig->system, &stage, NULL, &actor, &error));
+    for (int round = 0; round < 2; round++) {
+        relive_raw request = relive_bytes(round ? "reply" : "forward", "", 0);
+        world.seen[0] = '\0';
+        for (int i = 0; i < 2; i++) {
+            const relive_send_options options = {RELIVE_SEND_OPTIONS_INIT, .sender = world.second,
+                                                 .correlation = i ? "d" : "c"};
+            assert_ok(relive_tell(rig->system, relive_to(actor), &request.base, &options, &error));
+        }
+        rl_manual_host_advance(&rig->manual, 100);
+        assert_string_equal(world.seen, "result:c result:d ");
+    }
+}
+
 static void a_bad_one_is_refused_or_fails_the_turn(void **state)
 {
     struct rig *rig = *state;
@@ -178,6 +219,7 @@ int main(void)
         TRACE_TEST(a_turn_can_set_another_or_none),
         TRACE_TEST(a_deferred_reply_and_a_timeout_have_that_of_their_request),
         TRACE_TEST(a_dead_letter_keeps_it),
+        TRACE_TEST(twins_in_a_stage_each_keep_their_own),
         TRACE_TEST(a_bad_one_is_refused_or_fails_the_turn),
         TRACE_TEST(a_forward_without_memory_is_answered_and_never_has_the_wrong_one),
     };
