@@ -11,3 +11,4 @@ sources += files(
   'upcast.c',
   'verify.c',
 )
+subdir('trim')

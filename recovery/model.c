@@ -168,3 +168,26 @@ const relive_kind *relive_kind_of(const relive_kind *const *kinds, const char *a
             return kinds[i];
     return NULL;
 }
+
+relive_status rl_models_create(const relive_kind *const *kinds, const struct allocator *allocator,
+                               struct model **models, relive_error *error)
+{
+    size_t count = 0;
+    while (kinds && kinds[count])
+        count++;
+    *models = count ? rl_allocate_zeroed(allocator, count, sizeof **models) : NULL;
+    relive_status status = *models || !count ? RELIVE_OK : rl_no_memory(error);
+    for (size_t i = 0; status == RELIVE_OK && i < count; i++)
+        status = rl_model_init(&(*models)[i], kinds[i], allocator, error);
+    return status;
+}
+
+const struct model *rl_models_find(const struct model *models, const relive_kind *const *kinds,
+                                   const char *actor)
+{
+    const relive_kind *kind = relive_kind_of(kinds, actor);
+    for (size_t i = 0; kind; i++)
+        if (kinds[i] == kind)
+            return &models[i];
+    return NULL;
+}

@@ -23,6 +23,14 @@ bool rl_model_knows_event(const struct model *model, struct slice type, relive_e
                           const ProtobufCMessageDescriptor **descriptor);
 bool rl_model_can_save(const struct model *model);
 
+/* One for each kind of a list that ends in NULL or is NULL. Whatever it returns, `models` is the
+ * caller's to release. */
+relive_status rl_models_create(const relive_kind *const *kinds, const struct allocator *allocator,
+                               struct model **models, relive_error *error);
+/* NULL if the actor is of none of those kinds. */
+const struct model *rl_models_find(const struct model *models, const relive_kind *const *kinds,
+                                   const char *actor);
+
 /* The events that were applied live with no time of their own get theirs only at their commit. */
 enum stamps {
     STAMPS_NONE,

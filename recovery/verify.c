@@ -36,31 +36,6 @@ static void report(struct verification *verification, relive_status status, cons
         &(relive_problem){.status = status, .actor = actor, .text = verification->cause.message});
 }
 
-static relive_status make_models(struct verification *verification)
-{
-    const struct allocator *allocator = rl_journal_host(verification->journal)->allocator;
-    size_t count = 0;
-    while (verification->kinds && verification->kinds[count])
-        count++;
-    if (!count)
-        return RELIVE_OK;
-    verification->models = rl_allocate_zeroed(allocator, count, sizeof *verification->models);
-    relive_status status = verification->models ? RELIVE_OK : rl_no_memory(&verification->cause);
-    for (size_t i = 0; status == RELIVE_OK && i < count; i++)
-        status = rl_model_init(&verification->models[i], verification->kinds[i], allocator,
-                               &verification->cause);
-    return status;
-}
-
-static const struct model *model_of(const struct verification *verification, const char *actor)
-{
-    const relive_kind *kind = relive_kind_of(verification->kinds, actor);
-    for (size_t i = 0; kind; i++)
-        if (verification->kinds[i] == kind)
-            return &verification->models[i];
-    return NULL;
-}
-
 static relive_status check_snapshot(struct verification *verification,
                                     const struct snapshot_entry *entry,
                                     struct stored_snapshot *scratch)
@@ -133,7 +108,8 @@ static relive_status check_actor(void *context, const relive_actor_info *actor)
 {
     struct verification *verification = context;
     struct goal goal = {.journal = verification->journal,
-                        .model = model_of(verification, actor->actor),
+                        .model =
+                            rl_models_find(verification->models, verification->kinds, actor->actor),
                         .name = rl_slice_of(actor->actor)};
     relive_status status = RELIVE_OK;
     if (goal.model || verification->met_damage)
@@ -170,7 +146,8 @@ relive_status relive_verify(relive_journal *journal, const relive_kind *const *k
         return rl_fail(error, RELIVE_MISUSE, "relive_verify needs a journal");
     struct verification verification = {
         .journal = journal, .kinds = kinds, .each = each, .context = context};
-    relive_status status = make_models(&verification);
+    relive_status status = rl_models_create(kinds, rl_journal_host(journal)->allocator,
+                                            &verification.models, &verification.cause);
     if (status == RELIVE_OK)
         status = rl_journal_verify(journal, count_problem, &verification, &verification.cause);
     if (status == RELIVE_OK)

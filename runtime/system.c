@@ -7,6 +7,7 @@
 #include "runtime/durable/durables.h"
 #include "runtime/durable/service.h"
 #include "runtime/mail/post.h"
+#include "runtime/retention/sweeper.h"
 #include "runtime/sleep/sleep.h"
 
 #include <sched.h>
@@ -24,6 +25,7 @@ enum {
 static const struct service *const services[] = {
     &rl_post_service,
     &rl_sleep_service,
+    &rl_sweeper_service,
 };
 
 static size_t service_count(const relive_system *system)

@@ -42,4 +42,10 @@ relive_status rl_snapshot_batch_remove(struct snapshot_batch *batch, struct slic
  * either way. */
 relive_status rl_snapshot_batch_commit(struct snapshot_batch *batch, relive_error *error);
 
+/* Waits until a state's schema is durable, so that a tool can print any snapshot that it finds.
+ * `descriptor` may be NULL. */
+relive_status rl_snapshot_store_schema(relive_journal *journal,
+                                       const ProtobufCMessageDescriptor *descriptor,
+                                       relive_error *error);
+
 #endif

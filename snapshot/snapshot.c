@@ -56,9 +56,9 @@ static void open_barriers(struct submission *first, const char *cause)
     }
 }
 
-/* Returns once the schema is durable, so that a tool can print any snapshot that it finds. */
-static relive_status store_schema(relive_journal *journal,
-                                  const ProtobufCMessageDescriptor *descriptor, relive_error *error)
+relive_status rl_snapshot_store_schema(relive_journal *journal,
+                                       const ProtobufCMessageDescriptor *descriptor,
+                                       relive_error *error)
 {
     const struct host *host = rl_journal_host(journal);
     if (!descriptor)
@@ -119,7 +119,7 @@ relive_status relive_snapshot_save(relive_journal *journal, const char *actor, u
         seq ? rl_payload_check(&payload, state, RELIVE_MAX_SNAPSHOT_BYTES, host->allocator, error)
             : rl_fail(error, RELIVE_INVALID, "events count from 1");
     if (status == RELIVE_OK)
-        status = store_schema(journal, payload.descriptor, error);
+        status = rl_snapshot_store_schema(journal, payload.descriptor, error);
     if (status == RELIVE_OK)
         status = store_payload(journal, entry, &payload, settings.keep, error);
     if (status != RELIVE_OK)

@@ -16,6 +16,7 @@
 #include <relive/plugin.h>
 #include <relive/projection.h>
 #include <relive/recovery.h>
+#include <relive/retention.h>
 #include <relive/router.h>
 #include <relive/schedule.h>
 #include <relive/send.h>

@@ -67,7 +67,6 @@ void rl_durable_emit(relive_turn *first)
     struct cell *cell = first->cell;
     bool stores = false;
     for (relive_turn *turn = first; turn; turn = turn->next_item) {
-        stores |= !rl_draft_is_empty(&turn->draft);
         if (turn->wishes.pledges.first) {
             rl_queue_append(&turn->wishes.pledges, &turn->outputs);
             rl_queue_append(&turn->outputs, &turn->wishes.pledges);
@@ -77,6 +76,7 @@ void rl_durable_emit(relive_turn *first)
             turn->next_item->wishes.wants_snapshot |= turn->wishes.wants_snapshot;
         else
             rl_durable_consider_snapshot(turn);
+        stores |= !rl_draft_is_empty(&turn->draft);
     }
     /* In this order: a turn that fails raises the count before it settles. */
     struct durable *durable = cell->durable;

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "runtime/core/timers.h"
 #include "runtime/durable/actor.h"
+#include "runtime/retention/sweeper.h"
 
 bool rl_durable_is_snapshot_due(const struct cell *cell)
 {
@@ -25,6 +26,7 @@ static void release_snapshot(struct courier *courier, struct envelope *envelope)
     else
         rl_snapshot_job_discard(snapshotter, envelope->pointer);
     rl_envelope_free(envelope);
+    rl_sweeper_note(rl_durables(courier->system)->sweeper);
 }
 
 static relive_status add_job(relive_turn *turn, struct slice saved, relive_error *error)
@@ -50,6 +52,7 @@ static relive_status add_job(relive_turn *turn, struct slice saved, relive_error
     }
     envelope->reason = turn->draft.event_count ? RELIVE_OK : RELIVE_NOT_FOUND;
     rl_turn_output(turn, envelope, release_snapshot);
+    rl_sweeper_expect_snapshot(turn);
     return RELIVE_OK;
 }
 

@@ -5,6 +5,7 @@
 #include "runtime/durable/actor.h"
 #include "runtime/durable/wishes.h"
 #include "runtime/retention/expiry.h"
+#include "runtime/retention/sweeper.h"
 
 #include <relive/actor.h>
 
@@ -33,7 +34,7 @@ void rl_finish_overrule(relive_turn *turn)
 
 static void release_finish(struct courier *courier, struct envelope *envelope)
 {
-    (void)courier;
+    rl_sweeper_note(rl_durables(courier->system)->sweeper);
     rl_envelope_free(envelope);
 }
 

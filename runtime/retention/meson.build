@@ -1,4 +1,6 @@
 sources += files(
   'expiry.c',
   'finish.c',
+  'sweep.c',
+  'sweeper.c',
 )

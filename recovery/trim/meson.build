@@ -1,0 +1,5 @@
+sources += files(
+  'round.c',
+  'rule.c',
+  'trim.c',
+)
