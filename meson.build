@@ -14,6 +14,9 @@ strict = cc.get_supported_arguments(
   '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wwrite-strings', '-Wimplicit-fallthrough',
 )
 
+# For code that fills in messages: protobuf-c's strings are not const, and its initialisers cast them.
+strict_with_messages = strict + ['-Wno-cast-qual']
+
 # With link-time optimisation, the static library must still serve a linker that has none.
 quick = cc.get_supported_arguments('-fno-plt', '-fno-semantic-interposition')
 if get_option('b_lto')

@@ -13,7 +13,10 @@ bank_account = declare_dependency(
 
 bank_plugin = shared_module('bank', 'plugin.c',
   name_prefix: '',
-  c_args: strict,
+  c_args: strict_with_messages,
   dependencies: [relive, bank_account],
 )
-bank_program = executable('bank', 'main.c', c_args: strict, dependencies: [relive, bank_account])
+bank_program = executable('bank', 'main.c',
+  c_args: strict_with_messages,
+  dependencies: [relive, bank_account],
+)

@@ -5,7 +5,7 @@ notes_plugin = shared_module('notes', 'notes.c',
 )
 store_fixture = executable('fixture', 'fixture.c', c_args: strict, dependencies: relive)
 steady_bank = executable('steady_bank', 'steady_bank.c',
-  c_args: strict,
+  c_args: strict_with_messages,
   dependencies: [relive_internal, bank_account],
 )
 

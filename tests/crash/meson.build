@@ -4,14 +4,24 @@ kill_switch = shared_module('kill_switch', 'kill_switch.c',
   override_options: ['b_sanitize=none'],
 )
 
+poison_plugin = shared_module('poison', 'poison.c',
+  name_prefix: '',
+  c_args: strict,
+  dependencies: relive,
+)
+
 foreach name : [
+  'poison',
   'send',
   'steps',
 ]
   test('crash_' + name, find_program('python3'),
     args: files('../tools/tap.py', 'test_@0@.py'.format(name)),
-    env: command_environment + {'RELIVE_KILL_SWITCH': kill_switch.full_path()},
-    depends: command_programs + [kill_switch],
+    env: command_environment + {
+      'RELIVE_KILL_SWITCH': kill_switch.full_path(),
+      'RELIVE_POISON_PLUGIN': poison_plugin.full_path(),
+    },
+    depends: command_programs + [kill_switch, poison_plugin],
     protocol: 'tap',
     suite: ['cli', 'crash'],
     timeout: 900,
