@@ -60,7 +60,8 @@ relive_status rl_offset_parse(struct offset *offset, const struct agenda_entry *
                  rl_read_bytes(&reader, sizeof offset->bookmark.store_id));
     offset->bookmark.position = rl_read_u64(&reader);
     offset->generation = rl_read_u64(&reader);
-    offset->version = rl_read_u32(&reader);
+    if (!offset->generation) offset->generation = entry->place.position;
+offset->version = rl_read_u32(&reader);
     offset->fingerprint = rl_read_u64(&reader);
     offset->error_at = (int64_t)rl_read_u64(&reader);
     struct slice name = rl_read_sized(&reader);

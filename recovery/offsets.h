@@ -15,7 +15,7 @@
 struct offset {
     const char *name;
     relive_bookmark bookmark; /* all up to its position is handled */
-    uint64_t generation;
+    uint64_t generation; /* 0 stands for the position of the turn that stores it */
     uint32_t version;
     uint64_t fingerprint; /* of its filter and its receiver; 0 accepts any */
     struct slice kinds;   /* whose events it needs; empty for all */

@@ -1,0 +1,9 @@
+sources += files(
+  'batch.c',
+  'follower.c',
+  'plan.c',
+  'projections.c',
+  'provenance.c',
+  'stored.c',
+  'window.c',
+)

@@ -1,0 +1,242 @@
+/* Enrolling, resetting, forgetting and listing stored projections. */
+#include "runtime/projections/stored.h"
+
+#include "journal/cursor.h"
+#include "journal/lookup.h"
+#include "journal/writer.h"
+
+#include <inttypes.h>
+
+relive_status rl_store_position(relive_journal *journal, uint64_t *position, relive_error *error)
+{
+    struct totals totals = {0};
+    bool whole;
+    relive_status status = rl_lookup_totals(journal->backend, &totals, &whole, error);
+    *position = totals.position;
+    return status;
+}
+
+/* One look at an offset, and at most one commit that builds on it. */
+struct amendment {
+    struct submission submission;
+    struct latch done;
+    relive_error *error;
+    relive_journal *journal;
+    uint64_t failures;
+    struct agenda_page page;
+    struct draft draft;
+    struct offset offset;
+};
+
+static relive_status begin(struct amendment *amendment, relive_journal *journal,
+                           relive_error *error)
+{
+    *amendment = (struct amendment){.error = error,
+                                    .journal = journal,
+                                    .page = rl_agenda_page(journal->host.allocator),
+                                    .draft = rl_draft(journal->host.allocator)};
+    amendment->draft.flags = RECORD_SYSTEM;
+    return rl_writer_check_ready(journal->writer, &amendment->failures, error);
+}
+
+static relive_status look(struct amendment *amendment, const char *name)
+{
+    return rl_offset_get(amendment->journal, name, &amendment->page, &amendment->offset,
+                         amendment->error);
+}
+
+static void committed(struct submission *first, const char *cause)
+{
+    for (struct submission *next; first; first = next) {
+        next = first->next;
+        struct amendment *amendment = CONTAINER_OF(first, struct amendment, submission);
+        if (first->status != RELIVE_OK)
+            rl_error_set(amendment->error, first->status, "%s", cause);
+        rl_latch_open(&amendment->done);
+    }
+}
+
+/* Commits what the draft has, unless something has failed, and frees the amendment. */
+static relive_status end(struct amendment *amendment, const char *name, relive_status status)
+{
+    if (status == RELIVE_OK && !rl_draft_is_empty(&amendment->draft)) {
+        const struct turn_request request = {.draft = &amendment->draft,
+                                             .failures = amendment->failures};
+        amendment->submission.complete = committed;
+        rl_writer_submit(amendment->journal->writer, &request, &amendment->submission);
+        rl_wait(&amendment->journal->host, &amendment->done, DEADLINE_NEVER);
+        status = amendment->submission.status;
+    }
+    rl_draft_free(&amendment->draft);
+    rl_agenda_page_free(&amendment->page);
+    if (status == RELIVE_OK || status == RELIVE_NOT_FOUND)
+        return status;
+    return rl_context(amendment->error, status, "projection " QUOTED, name);
+}
+
+/* Puts an offset of a new generation, whose other fields the caller has set. */
+static relive_status put_afresh(struct amendment *amendment, struct offset offset,
+                                const struct plan *plan, uint64_t position)
+{
+    uint64_t newest;
+    relive_status status = rl_store_position(amendment->journal, &newest, amendment->error);
+    if (status != RELIVE_OK)
+        return status;
+    if (position != RELIVE_NOW && position > newest)
+        return rl_fail(amendment->error, RELIVE_INVALID,
+                       "it cannot start after position %" PRIu64 ": the store ends at %" PRIu64,
+                       position, newest);
+    memcpy(offset.bookmark.store_id, amendment->journal->store_id, sizeof offset.bookmark.store_id);
+    offset.bookmark.position = position == RELIVE_NOW ? newest : position;
+    offset.state = offset.must_clear ? RELIVE_PROJECTION_CLEARING : RELIVE_PROJECTION_OK;
+    offset.error = "";
+    if (plan) {
+        offset.version = plan->settings.version;
+        offset.fingerprint = plan->fingerprint;
+        offset.kinds = plan->kinds;
+    }
+    return rl_offset_put(&amendment->draft, &offset, amendment->error);
+}
+
+/* A projection whose filter has changed stalls, and until that is settled nobody knows which kinds
+ * it will need. */
+static relive_status update_kinds(struct amendment *amendment, const struct plan *plan)
+{
+    struct offset offset = amendment->offset;
+    if (!offset.fingerprint)
+        offset.fingerprint = plan->fingerprint;
+    offset.kinds = offset.fingerprint == plan->fingerprint ? plan->kinds : rl_slice(NULL, 0);
+    if (offset.fingerprint == amendment->offset.fingerprint &&
+        rl_slice_equal(offset.kinds, amendment->offset.kinds))
+        return RELIVE_OK;
+    return rl_offset_put(&amendment->draft, &offset, amendment->error);
+}
+
+static relive_status enrol(struct amendment *amendment, const struct plan *plan)
+{
+    const relive_projection *settings = &plan->settings;
+    relive_status status = look(amendment, settings->name);
+    if (status == RELIVE_OK && amendment->offset.version == settings->version)
+        return update_kinds(amendment, plan);
+    if (status == RELIVE_OK || status == RELIVE_NOT_FOUND) {
+        struct offset offset = {.name = settings->name, .must_clear = status == RELIVE_OK};
+        return put_afresh(amendment, offset, plan, settings->start_after);
+    }
+    /* A damaged offset stalls its projection and no more. */
+    return status == RELIVE_DAMAGED ? RELIVE_OK : status;
+}
+
+relive_status rl_projection_enrol(relive_journal *journal, const struct plan *plan,
+                                  relive_error *error)
+{
+    struct amendment amendment;
+    relive_status status = begin(&amendment, journal, error);
+    if (status == RELIVE_OK)
+        status = enrol(&amendment, plan);
+    return end(&amendment, plan->settings.name, status);
+}
+
+relive_status rl_projection_save(relive_journal *journal, const struct offset *offset,
+                                 relive_error *error)
+{
+    struct amendment amendment;
+    relive_status status = begin(&amendment, journal, error);
+    if (status == RELIVE_OK)
+        status = rl_offset_put(&amendment.draft, offset, error);
+    return end(&amendment, offset->name, status);
+}
+
+relive_status rl_projection_reset(relive_journal *journal, const char *name,
+                                  const struct plan *plan, uint64_t position, relive_error *error)
+{
+    struct amendment amendment;
+    relive_status status = begin(&amendment, journal, error);
+    if (status == RELIVE_OK)
+        status = look(&amendment, name);
+    if (status == RELIVE_OK || status == RELIVE_DAMAGED) {
+        struct offset offset = {.name = name,
+                                .must_clear = true,
+                                .version = status == RELIVE_OK ? amendment.offset.version : 0};
+        status = put_afresh(&amendment, offset, plan, position);
+    }
+    return end(&amendment, name, status);
+}
+
+relive_status rl_projection_forget(relive_journal *journal, const char *name, relive_error *error)
+{
+    struct amendment amendment;
+    relive_status status = begin(&amendment, journal, error);
+    if (status == RELIVE_OK)
+        status = look(&amendment, name);
+    if (status == RELIVE_OK || status == RELIVE_DAMAGED) {
+        const struct agenda_key key = rl_offset_key(name);
+        status = rl_draft_remove(&amendment.draft, &key, error);
+    }
+    return end(&amendment, name, status);
+}
+
+/* ---- Listing ---- */
+
+const char *relive_projection_state_name(relive_projection_state state)
+{
+    static const char *const names[] = {[RELIVE_PROJECTION_OK] = "ok",
+                                        [RELIVE_PROJECTION_CLEARING] = "clearing",
+                                        [RELIVE_PROJECTION_RETRYING] = "retrying",
+                                        [RELIVE_PROJECTION_STALLED] = "stalled"};
+    return (size_t)state < COUNT_OF(names) && names[state] ? names[state] : "unknown";
+}
+
+/* An offset does not move for turns without events, so the lag begins at the next event. */
+static relive_status measure_lag(relive_journal *journal, uint64_t position, uint64_t *lag,
+                                 relive_error *error)
+{
+    const relive_bookmark bookmark = {.position = position};
+    const relive_event *event = NULL;
+    relive_cursor *cursor;
+    relive_status status = relive_journal_feed(journal, &bookmark, &cursor, error);
+    if (status == RELIVE_OK)
+        status = relive_cursor_next(cursor, &event, error);
+    if (event)
+        position = event->position - 1;
+    relive_cursor_close(cursor);
+    *lag = 0;
+    if (status == RELIVE_END)
+        return RELIVE_OK;
+    uint64_t newest = 0;
+    if (status == RELIVE_OK || status == RELIVE_DAMAGED)
+        status = rl_store_position(journal, &newest, error);
+    *lag = newest > position ? newest - position : 0;
+    return status;
+}
+
+static relive_status list_one(relive_journal *journal, const struct offset *offset,
+                              relive_projection_fn *each, void *context, relive_error *error)
+{
+    relive_projection_info info = {.name = offset->name,
+                                   .state = (relive_projection_state)offset->state,
+                                   .position = offset->bookmark.position,
+                                   .generation = offset->generation,
+                                   .last_error = *offset->error ? offset->error : NULL,
+                                   .last_error_at = offset->error_at};
+    relive_status status = measure_lag(journal, info.position, &info.lag, error);
+    if (status == RELIVE_OK && (status = each(context, &info)) != RELIVE_OK)
+        return rl_fail(error, status, "the callback ended the listing of projections");
+    return status;
+}
+
+relive_status relive_list_projections(relive_journal *journal, relive_projection_fn *each,
+                                      void *context, relive_error *error)
+{
+    if (!journal || !each)
+        return rl_null_argument(error, "a journal and a callback");
+    struct offsets offsets;
+    relive_error cause;
+    relive_status loaded = rl_offsets_load(journal, &offsets, &cause), status = RELIVE_OK;
+    size_t count = loaded == RELIVE_OK || loaded == RELIVE_DAMAGED ? offsets.count : 0;
+    for (size_t i = 0; i < count && status == RELIVE_OK; i++)
+        status = list_one(journal, &offsets.all[i], each, context, error);
+    rl_offsets_free(&offsets);
+    if (status == RELIVE_OK && loaded != RELIVE_OK)
+        return rl_fail(error, loaded, "%s", cause.message);
+    return status;
+}
