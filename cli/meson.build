@@ -20,6 +20,7 @@ cli_sources = files(
   'verbs/compact.c',
   'verbs/dead_letters.c',
   'verbs/events.c',
+  'verbs/projections.c',
   'verbs/recover.c',
   'verbs/send.c',
   'verbs/snapshots.c',

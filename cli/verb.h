@@ -49,6 +49,7 @@ extern const struct verb actors_verb;
 extern const struct verb compact_verb;
 extern const struct verb dead_letters_verb;
 extern const struct verb events_verb;
+extern const struct verb projections_verb;
 extern const struct verb recover_verb;
 extern const struct verb send_verb;
 extern const struct verb snapshots_verb;

@@ -35,8 +35,11 @@ static void complete(struct writer *writer, struct submission *next,
 /* With the lock held. */
 static void open_watches(struct writer *writer)
 {
-    for (struct log_watch *watch = writer->watches; watch; watch = watch->next)
+    for (struct log_watch *watch = writer->watches; watch; watch = watch->next) {
         rl_latch_open(&watch->latch);
+        if (watch->task)
+            rl_task_wake(watch->task);
+    }
 }
 
 /* The first try is at once. Only a commit that succeeds brings the delay down again, so a store

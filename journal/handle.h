@@ -14,6 +14,7 @@ struct relive_journal {
     struct writer *writer; /* NULL if it was opened with RELIVE_READ */
     uint8_t store_id[16];
     struct schema_cache schemas;
+    struct projections *projections; /* of the system whose journal it is, or NULL */
     struct pins pins;
     uint64_t ids_kept_ms;
     struct health health;

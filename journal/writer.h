@@ -120,6 +120,7 @@ relive_status rl_writer_note_type(struct writer *writer,
 struct log_watch {
     struct log_watch *next;
     struct latch latch;
+    struct task *task; /* or NULL. It is woken each time */
 };
 
 void rl_writer_watch(struct writer *writer, struct log_watch *watch);

@@ -56,3 +56,4 @@ sources += files(
 subdir('mail')
 subdir('retention')
 subdir('sleep')
+subdir('projections')

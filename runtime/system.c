@@ -7,6 +7,7 @@
 #include "runtime/durable/durables.h"
 #include "runtime/durable/service.h"
 #include "runtime/mail/post.h"
+#include "runtime/projections/projections.h"
 #include "runtime/retention/sweeper.h"
 #include "runtime/sleep/sleep.h"
 
@@ -24,6 +25,7 @@ enum {
 /* They open in this order, and halt and close in the reverse. */
 static const struct service *const services[] = {
     &rl_post_service,
+    &rl_projections_service,
     &rl_sleep_service,
     &rl_sweeper_service,
 };
@@ -83,6 +85,8 @@ static relive_status read_options(relive_options *options, const relive_options 
         return status;
     if (rl_kind_count(options->kinds) && !options->store && !has_backend)
         return rl_fail(error, RELIVE_INVALID, "relive_options: durable `kinds` need a `store`");
+    if (options->projections && *options->projections && !options->store && !has_backend)
+        return rl_fail(error, RELIVE_INVALID, "relive_options: `projections` need a `store`");
     if (options->workers > MAX_WORKERS)
         return rl_fail(error, RELIVE_INVALID, "relive_options: `workers` is more than %d",
                        MAX_WORKERS);

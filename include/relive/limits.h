@@ -18,9 +18,11 @@
 #define RELIVE_MAX_BATCH 4096                       /* messages for a bulk handler */
 #define RELIVE_MAX_PERFORMERS 256                   /* of one stage */
 #define RELIVE_MAX_COPIES 1024                      /* behind one router */
-#define RELIVE_MAX_TAGS 100                         /* on one event, and as many pairs */
-#define RELIVE_MAX_TAG_BYTES ((size_t)1024)         /* a tag, or a pair's key */
-#define RELIVE_MAX_VALUE_BYTES ((size_t)65536)      /* a pair's value, or a cause */
+#define RELIVE_MAX_PROJECTIONS 256                  /* running in one system */
+#define RELIVE_MAX_PROJECTED 65536             /* a projection's batch, or its pending messages */
+#define RELIVE_MAX_TAGS 100                    /* on one event, and as many pairs */
+#define RELIVE_MAX_TAG_BYTES ((size_t)1024)    /* a tag, or a pair's key */
+#define RELIVE_MAX_VALUE_BYTES ((size_t)65536) /* a pair's value, or a cause */
 
 /* Past these, RELIVE_OVERLOADED. */
 #define RELIVE_MAX_PENDING 1000000    /* one actor's timers and asks; its deferred replies */

@@ -5,6 +5,7 @@
 #ifndef RELIVE_METRICS_H
 #define RELIVE_METRICS_H
 
+#include <relive/projection.h>
 #include <relive/system.h>
 
 RELIVE_BEGIN_DECLARATIONS
@@ -62,8 +63,9 @@ typedef struct relive_metrics {
     const relive_meter *const *stages;
     const relive_meter *const *kinds;
     const relive_meter *const *dispatchers;
-    const relive_store_metrics *store; /* NULL without a store */
-    const relive_counts *counts;       /* as from relive_count */
+    const relive_store_metrics *store;                /* NULL without a store */
+    const relive_counts *counts;                      /* as from relive_count */
+    const relive_projection_info *const *projections; /* those that are running */
 } relive_metrics;
 
 /* From any thread, and after relive_shutdown too. It stops no actor, so figures may be a moment

@@ -24,6 +24,7 @@ struct family {
 #define METER(field) offsetof(relive_meter, field)
 #define STORE(field) offsetof(relive_store_metrics, field)
 #define COUNTS(field) offsetof(relive_counts, field)
+#define PROJECTION(field) offsetof(relive_projection_info, field)
 
 static const struct family meter_families[] = {
     {"queue_depth", GAUGE, METER(queue_depth), "Messages that wait in mailboxes."},
@@ -62,6 +63,14 @@ static const struct family system_families[] = {
     {"handled_total", COUNTER, COUNTS(handled), "Messages that were handled."},
     {"refused_total", COUNTER, COUNTS(refused), "Messages whose send was refused."},
     {"dead_letters_total", COUNTER, COUNTS(dead_letters), "Messages that became dead letters."},
+    {0},
+};
+
+static const struct family projection_families[] = {
+    {"position", GAUGE, PROJECTION(position), "The position up to which all is handled."},
+    {"lag", GAUGE, PROJECTION(lag), "Positions that it has yet to pass."},
+    {"events_total", COUNTER, PROJECTION(events), "Events that it handed over."},
+    {"failures_total", COUNTER, PROJECTION(failures), "Tries that failed."},
     {0},
 };
 
@@ -186,6 +195,40 @@ static void write_unlabelled(struct buffer *text, const char *scope, const struc
     }
 }
 
+static void begin_projection_sample(const struct series *series,
+                                    const relive_projection_info *projection)
+{
+    begin_sample(series, "");
+    write_label(series->text, "projection", projection->name);
+}
+
+static void write_projections(struct buffer *text, const relive_projection_info *const *projections)
+{
+    static const struct family states = {"state", GAUGE, 0, "1 for the state that it is in."};
+    if (!*projections)
+        return;
+    struct series series = {text, "projection", &states, NULL};
+    write_heading(&series);
+    for (size_t i = 0; projections[i]; i++) {
+        for (relive_projection_state state = RELIVE_PROJECTION_OK;
+             state <= RELIVE_PROJECTION_STALLED; state++) {
+            begin_projection_sample(&series, projections[i]);
+            rl_buffer_printf(text, "state=\"%s\"} %d\n", relive_projection_state_name(state),
+                             state == projections[i]->state);
+        }
+    }
+    for (series.family = projection_families; series.family->name; series.family++) {
+        write_heading(&series);
+        for (size_t i = 0; projections[i]; i++) {
+            const void *field = (const char *)projections[i] + series.family->offset;
+            begin_projection_sample(&series, projections[i]);
+            if (!text->failed)
+                text->size--;
+            rl_buffer_printf(text, "} %" PRIu64 "\n", *(const uint64_t *)field);
+        }
+    }
+}
+
 relive_status relive_metrics_text(relive_metrics *metrics, const char **text, size_t *size,
                                   relive_error *error)
 {
@@ -202,6 +245,7 @@ relive_status relive_metrics_text(relive_metrics *metrics, const char **text, si
         write_meters(buffer, "kind", metrics->kinds);
         write_meters(buffer, "dispatcher", metrics->dispatchers);
         write_unlabelled(buffer, "store", store_families, metrics->store);
+        write_projections(buffer, metrics->projections);
         rl_buffer_append_u8(buffer, '\0');
     }
     if (buffer->failed) {

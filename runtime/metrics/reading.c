@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "journal/meter.h"
 #include "runtime/durable/durables.h"
+#include "runtime/projections/projections.h"
 #include "runtime/sleep/roster.h"
 
 #include <stdlib.h>
@@ -210,7 +211,9 @@ relive_status relive_metrics_read(relive_system *system, relive_metrics **metric
         return rl_no_memory(error);
     *reading = (struct reading){.arena = rl_arena(allocator), .text = rl_buffer(allocator)};
     const struct durables *durables = rl_durables(system);
-    if (!read_actors(reading, system) || (durables && !read_store(reading, durables))) {
+    reading->metrics.projections = rl_projections_read(durables, &reading->arena);
+    if (!reading->metrics.projections || !read_actors(reading, system) ||
+        (durables && !read_store(reading, durables))) {
         relive_metrics_free(&reading->metrics);
         return rl_no_memory(error);
     }

@@ -84,7 +84,8 @@ static relive_status add_routed(struct event_batch *batch, const relive_event *e
     const relive_projection *settings = &batch->plan->settings;
     char room[RELIVE_MAX_NAME_BYTES + 1];
     room[0] = '\0';
-    const char *to = settings->into ? settings->into : settings->route(settings->context, event, room);
+    const char *to =
+        settings->into ? settings->into : settings->route(settings->context, event, room);
     /* Its name may rest on a message that it could not decode. */
     if (event->message->decode_failure == RELIVE_NO_MEMORY)
         return rl_no_memory(error);
@@ -150,20 +151,22 @@ relive_status rl_event_batch_gather(struct event_batch *batch, relive_cursor *cu
 {
     batch->generation = generation;
     batch->position = cursor->position;
-    batch->is_at_end = false; batch->log_end = 0;
+    batch->is_at_end = false;
+    batch->log_end = 0;
     size_t budget = LOOKS_IN_A_STEP + 2 * limit;
     while (batch->count < limit && batch->bytes < FULL_BYTES && budget) {
         const relive_event *event;
         relive_status status = rl_cursor_next_within(cursor, &budget, &event, error);
-        if (status == RELIVE_OK && (status = add_stored(batch, event, error)) != RELIVE_OK) {
+        if (event && (status = add_stored(batch, event, error)) != RELIVE_OK) {
             batch->position = event->position - 1;
             return status;
         }
         batch->position = cursor->position;
         batch->is_at_end = status == RELIVE_END;
-if (batch->is_at_end) batch->log_end = cursor->scan.after;
+        if (batch->is_at_end)
+            batch->log_end = cursor->scan.after;
         if (status != RELIVE_OK)
-            return status == RELIVE_END || status == RELIVE_TIMEOUT ? RELIVE_OK : status;
+            return status == RELIVE_END ? RELIVE_OK : status;
     }
     return RELIVE_OK;
 }
