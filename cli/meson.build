@@ -19,6 +19,7 @@ cli_sources = files(
   'verbs/actors.c',
   'verbs/compact.c',
   'verbs/dead_letters.c',
+  'verbs/effects.c',
   'verbs/events.c',
   'verbs/projections.c',
   'verbs/recover.c',

@@ -48,6 +48,7 @@ struct verb {
 extern const struct verb actors_verb;
 extern const struct verb compact_verb;
 extern const struct verb dead_letters_verb;
+extern const struct verb effects_verb;
 extern const struct verb events_verb;
 extern const struct verb projections_verb;
 extern const struct verb recover_verb;

@@ -6,6 +6,7 @@
 #include "runtime/core/failure.h"
 #include "runtime/durable/durables.h"
 #include "runtime/durable/service.h"
+#include "runtime/effects/service.h"
 #include "runtime/mail/post.h"
 #include "runtime/projections/projections.h"
 #include "runtime/retention/sweeper.h"
@@ -24,10 +25,8 @@ enum {
 
 /* They open in this order, and halt and close in the reverse. */
 static const struct service *const services[] = {
-    &rl_post_service,
-    &rl_projections_service,
-    &rl_sleep_service,
-    &rl_sweeper_service,
+    &rl_post_service,  &rl_effects_service, &rl_projections_service,
+    &rl_sleep_service, &rl_sweeper_service,
 };
 
 static size_t service_count(const relive_system *system)

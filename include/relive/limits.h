@@ -18,6 +18,7 @@
 #define RELIVE_MAX_BATCH 4096                       /* messages for a bulk handler */
 #define RELIVE_MAX_PERFORMERS 256                   /* of one stage */
 #define RELIVE_MAX_COPIES 1024                      /* behind one router */
+#define RELIVE_MAX_EFFECTS 65536                    /* attempts that the host has at once */
 #define RELIVE_MAX_PROJECTIONS 256                  /* running in one system */
 #define RELIVE_MAX_PROJECTED 65536             /* a projection's batch, or its pending messages */
 #define RELIVE_MAX_TAGS 100                    /* on one event, and as many pairs */

@@ -5,6 +5,7 @@
 #include <relive/actor.h>
 #include <relive/api.h>
 #include <relive/edit.h>
+#include <relive/effect.h>
 #include <relive/journal.h>
 #include <relive/kind.h>
 #include <relive/limits.h>

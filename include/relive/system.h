@@ -11,6 +11,7 @@
 RELIVE_BEGIN_DECLARATIONS
 
 typedef struct relive_system relive_system;
+struct relive_effect;
 
 typedef struct relive_options {
     size_t size;
@@ -46,6 +47,12 @@ typedef struct relive_options {
      * the least recently used is put to sleep. Below `max_actors`; 0 for no cap. */
     uint32_t max_awake;
     uint32_t max_attempts; /* failures that park a durable message or timer; 5 */
+
+    /* Gets each attempt at an effect: see <relive/effect.h>. It runs on a thread of its own, for
+     * one at a time, perhaps before relive_open returns. It may block, but not wait for the system.
+     */
+    void (*perform)(void *host, relive_system *system, const struct relive_effect *effect);
+    uint32_t max_effects; /* attempts that the host has at once; 64 */
 } relive_options;
 #define RELIVE_OPTIONS_INIT .size = sizeof(relive_options)
 

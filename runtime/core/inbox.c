@@ -12,6 +12,7 @@
 struct relive_inbox {
     struct host host;
     struct anchor *anchor;
+    struct inbox_feeder *feeder; /* or NULL */
     int descriptor;
     atomic_uint_fast64_t sent;   /* accepted sends */
     struct envelope_queue taken; /* the reader's own: it takes the lock once for many answers */
@@ -69,10 +70,22 @@ static void discard_and_unlock(relive_inbox *inbox)
     }
 }
 
+static void dismiss_feeder(relive_inbox *inbox)
+{
+    inbox->feeder->forget(inbox->feeder);
+    pthread_mutex_lock(&inbox->lock);
+    rl_queue_append(&inbox->taken, &inbox->arrived);
+    pthread_mutex_unlock(&inbox->lock);
+    for (const struct envelope *each = inbox->taken.first; each; each = each->next)
+        inbox->feeder->take_back(inbox->feeder, &each->asking->answer);
+}
+
 void relive_inbox_close(relive_inbox *inbox)
 {
     if (!inbox)
         return;
+    if (inbox->feeder && inbox->anchor->system)
+        dismiss_feeder(inbox);
     discard(&inbox->taken);
     rl_anchor_release(inbox->anchor);
     pthread_mutex_lock(&inbox->lock);
@@ -100,16 +113,34 @@ void rl_inbox_deliver(relive_inbox *inbox, struct envelope_queue *answers, size_
         rl_latch_open(waiter);
 }
 
-relive_status relive_send(relive_inbox *inbox, relive_address to, const ProtobufCMessage *message,
-                          const relive_send_options *options, uint64_t tag, relive_error *error)
+void rl_inbox_set_feeder(relive_inbox *inbox, struct inbox_feeder *feeder)
+{
+    inbox->feeder = feeder;
+}
+
+void rl_inbox_feed(relive_inbox *inbox, struct envelope *answer)
+{
+    struct envelope_queue one = {0};
+    rl_queue_push(&one, answer);
+    rl_inbox_deliver(inbox, &one, 0);
+}
+
+relive_status rl_inbox_check_open(relive_inbox *inbox, relive_system **system, relive_error *error)
 {
     if (!inbox)
         return rl_fail(error, RELIVE_MISUSE, "the inbox is NULL");
-    relive_system *system = inbox->anchor->system;
-    if (!system)
+    *system = inbox->anchor->system;
+    if (!*system)
         return rl_fail(error, RELIVE_CLOSED, "the system is closed");
+    return rl_system_check_open(*system, error);
+}
+
+relive_status relive_send(relive_inbox *inbox, relive_address to, const ProtobufCMessage *message,
+                          const relive_send_options *options, uint64_t tag, relive_error *error)
+{
+    relive_system *system;
     struct sending sending = {.asked = true};
-    relive_status status = rl_system_check_open(system, error);
+    relive_status status = rl_inbox_check_open(inbox, &system, error);
     if (status == RELIVE_OK)
         status = rl_sending_prepare(&sending, system, message, options, error);
     if (status != RELIVE_OK)

@@ -7,4 +7,17 @@
 /* Takes `count` answered envelopes out of the queue. The inbox may be freed by it. */
 void rl_inbox_deliver(relive_inbox *inbox, struct envelope_queue *answers, size_t count);
 
+/* Puts things of its own in an inbox. Both are called as that closes, unless the system has. */
+struct inbox_feeder {
+    void (*forget)(struct inbox_feeder *feeder); /* it feeds nothing once this has returned */
+    /* Then this, for each answer that was not taken. */
+    void (*take_back)(struct inbox_feeder *feeder, const relive_answer *answer);
+};
+
+/* As rl_system_check_open, for the inbox's system, which may be gone. */
+relive_status rl_inbox_check_open(relive_inbox *inbox, relive_system **system, relive_error *error);
+void rl_inbox_set_feeder(relive_inbox *inbox, struct inbox_feeder *feeder);
+/* Takes an envelope that was asked, and that no send is waiting for. */
+void rl_inbox_feed(relive_inbox *inbox, struct envelope *answer);
+
 #endif

@@ -1,0 +1,1 @@
+sources += files('ending.c', 'intake.c', 'list.c', 'request.c', 'service.c', 'stored.c')
