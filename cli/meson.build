@@ -27,6 +27,7 @@ cli_sources = files(
   'verbs/snapshots.c',
   'verbs/state.c',
   'verbs/status.c',
+  'verbs/timers.c',
   'verbs/verify.c',
 )
 

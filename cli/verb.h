@@ -56,6 +56,7 @@ extern const struct verb send_verb;
 extern const struct verb snapshots_verb;
 extern const struct verb state_verb;
 extern const struct verb status_verb;
+extern const struct verb timers_verb;
 extern const struct verb verify_verb;
 
 /* In the order of the help. The list ends in NULL. */

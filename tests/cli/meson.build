@@ -29,6 +29,7 @@ foreach name : [
   'maintenance',
   'send',
   'state',
+  'timers',
 ]
   test('cli_' + name, find_program('python3'),
     args: files('../tools/tap.py', 'test_@0@.py'.format(name)),

@@ -20,6 +20,17 @@ static void touch_forbidden_page(void)
     *(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;
 }
 
+/* Sets two timers that carry the command's data, or one that ends the process. */
+static relive_status remind(relive_turn *turn, const relive_message *command)
+{
+    relive_raw text = relive_json("text", relive_message_text(command));
+    relive_raw fatal = relive_json("abort", "{}");
+    if (strcmp(text.data, "\"fatal\"") == 0)
+        return relive_schedule_in(turn, "fatal", &fatal.base, 0, 0);
+    relive_schedule_at(turn, "century", &text.base, INT64_C(4102444800000000), 0);
+    return relive_schedule_in(turn, "hourly\x1b", &text.base, 3600000, 3600000);
+}
+
 static relive_status decide(relive_turn *turn, const void *state, const relive_message *command)
 {
     (void)state;
@@ -32,6 +43,8 @@ static relive_status decide(relive_turn *turn, const void *state, const relive_m
         puts("chatter from the plug-in");
         return RELIVE_OK;
     }
+    if (relive_message_is(command, "remind"))
+        return remind(turn, command);
     if (relive_message_is(command, "echo"))
         return relive_reply(turn, &raw.base);
     if (relive_message_is(command, "bytes_of")) {
@@ -42,7 +55,7 @@ static relive_status decide(relive_turn *turn, const void *state, const relive_m
         return relive_reject(turn, "no \x1b[31m");
     if (relive_message_is(command, "snapshot"))
         return relive_take_snapshot(turn);
-    if (relive_message_is(command, "ignored"))
+    if (relive_message_is(command, "ignored") || relive_turn_returned(turn))
         return relive_unhandled(turn);
     return relive_persist(turn, &raw.base);
 }
@@ -77,7 +90,8 @@ static relive_status load(relive_edit *edit, void *state, const relive_message *
 static const char *const events[] = {"text", "blob", NULL};
 static const char *const bytes_commands[] = {"blob", NULL};
 static const char *const json_commands[] = {
-    "text", "echo", "bytes_of", "refuse", "snapshot", "ignored", "chatter", "crash", "abort", NULL,
+    "text",    "echo",   "bytes_of", "refuse", "snapshot", "ignored",
+    "chatter", "remind", "crash",    "abort",  NULL,
 };
 
 #define NOTE_KIND                                                                       \
