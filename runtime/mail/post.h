@@ -74,7 +74,7 @@ struct delivery {
 
 /* With a copy of the stored letter. RELIVE_DAMAGED if that is malformed. */
 relive_status rl_delivery_create(struct post *post, struct slice stored_letter,
-                                 struct delivery **delivery, relive_error *error);
+                                 struct delivery **created, relive_error *error);
 /* For one that was never issued. */
 void rl_delivery_free(struct delivery *delivery);
 /* Takes it. From any thread, with no lock held; it never waits. */
