@@ -1,8 +1,8 @@
 /* The agenda: work that is pending, as a keyed fold of the log.
  *
  * A turn can put entries and remove them, atomically with its events. The back end keeps those that
- * are live in a table on disk, in two orders, and can derive it from the log again. The journal does
- * not know what an entry means. Compaction keeps a put for as long as its entry is live. */
+ * are live in a table on disk, in two orders, and can derive it from the log again. The journal
+ * does not know what an entry means. Compaction keeps a put for as long as its entry is live. */
 #ifndef RELIVE_JOURNAL_AGENDA_H
 #define RELIVE_JOURNAL_AGENDA_H
 
@@ -114,7 +114,8 @@ struct agenda_scan {
 
 /* These see every commit that has returned, in this process or another, and nothing that is not
  * durable. They are safe from any thread, wait for no commit, and empty the page first. With
- * RELIVE_DAMAGED the page has what came before the damage. */
+ * RELIVE_DAMAGED the page has what came before the damage; an entry that is given is always right.
+ */
 relive_status rl_agenda_read(relive_journal *journal, struct agenda_scan *scan,
                              struct agenda_page *page, relive_error *error);
 /* The page gets the one entry, or none. */

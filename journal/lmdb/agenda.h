@@ -110,6 +110,7 @@ relive_status rl_agenda_derive(struct generation *generation, relive_error *erro
 struct agenda_check {
     struct agenda_tree tree;
     uint64_t folded_to;
+    uint64_t first_end; /* of LMDB's log, at the first step */
     bool is_done;
 };
 

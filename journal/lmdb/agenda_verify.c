@@ -50,6 +50,11 @@ static relive_status fold_and_compare(struct view *view, struct agenda_check *ch
     struct state state;
     *agrees = true;
     relive_status status = rl_state_read(view, &state, error);
+    if (status == RELIVE_OK && !check->first_end)
+        check->first_end = state.chain.position;
+    /* Short steps might never catch up with a busy owner. */
+    if (check->folded_to >= check->first_end)
+        pieces = SIZE_MAX;
     if (status == RELIVE_OK)
         status = rl_agenda_fold(view, &check->folded_to, state.chain.position, pieces, &check->tree,
                                 error);

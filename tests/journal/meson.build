@@ -22,3 +22,4 @@ unit_tests += [
 ]
 
 subdir('lmdb')
+subdir('agenda')
