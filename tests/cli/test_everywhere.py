@@ -10,6 +10,7 @@ from command import (BANK, NOTES, RELIVE, Running, StoreTest, Word, column, comm
                      deposit, json_lines, relive)
 
 READING: list[list[Word]] = [
+    ["effects"],
     ["timers"],
     ["status"], ["actors"], ["actors", "--refusing"], ["events"], ["state", "--plugin", BANK],
     ["snapshots"], ["snapshots", "--drop", "--dry-run"], ["verify", "--plugin", BANK]]

@@ -27,3 +27,16 @@ foreach name : [
     timeout: 900,
   )
 endforeach
+
+test('crash_orders', find_program('python3'),
+  args: files('../tools/tap.py', 'test_orders.py'),
+  env: command_environment + {
+    'RELIVE_ORDERS_PLUGIN': orders_plugin.full_path(),
+    'RELIVE_PAYMENTS': orders_payments.full_path(),
+    'RELIVE_SHOP': orders_shop.full_path(),
+  },
+  depends: [relive_command, orders_plugin, orders_payments, orders_shop],
+  protocol: 'tap',
+  suite: ['cli', 'crash'],
+  timeout: 900,
+)

@@ -1,4 +1,6 @@
 /* Effects while commits fail, memory runs out, or records are damaged. */
+#include "runtime/durable/durables.h"
+#include "runtime/effects/stored.h"
 #include "tests/runtime/effects/till.h"
 
 #include <string.h>
@@ -148,6 +150,51 @@ static void whichever_allocation_fails_an_accepted_request_has_one_result(void *
     }
 }
 
+static void ignore_completion(struct submission *first, const char *cause)
+{
+    (void)first, (void)cause;
+}
+
+static relive_status count_effect(void *context, const relive_effect *effect)
+{
+    (void)effect;
+    ++*(int *)context;
+    return RELIVE_OK;
+}
+
+static void a_malformed_request_is_named_and_stops_no_other(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    rig_open(rig, till_kinds);
+    till_request(rig, "a");
+    till_request(rig, "b");
+    struct digest key;
+    assert_true(rl_effect_key_parse(&key, till.offers.each[0].key));
+    const struct agenda_put put = {.key = rl_effect_entry(key, PART_REQUEST), .size = 1};
+    struct draft draft = rl_draft(rig->manual.host.allocator);
+    uint8_t *value;
+    assert_ok(rl_draft_put(&draft, &put, &value, NULL, &error));
+    *value = 0;
+    draft.flags |= RECORD_SYSTEM;
+    struct submission submission = {.complete = ignore_completion};
+    rl_writer_submit(rl_durables(rig->system)->writer, &(struct turn_request){.draft = &draft},
+                     &submission);
+    rl_draft_free(&draft);
+
+    rig_reopen(rig, till_kinds);
+    rl_manual_host_advance(&rig->manual, 60000);
+    assert_int_equal(till.offers.count, 3);
+    assert_string_equal(till.offers.each[2].request, "b");
+    assert_int_equal(rig->log_entries, 1);
+    assert_contains(rig->log, till.offers.each[0].key);
+    int listed = 0;
+    assert_status(
+        relive_list_effects(relive_system_journal(rig->system), count_effect, &listed, &error),
+        RELIVE_DAMAGED, &error);
+    assert_int_equal(listed, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -157,6 +204,7 @@ int main(void)
         cmocka_unit_test(a_retry_whose_commit_failed_comes_once),
         cmocka_unit_test(a_completion_that_fails_at_a_shutdown_still_gives_one_result),
         cmocka_unit_test(whichever_allocation_fails_an_accepted_request_has_one_result),
+        TILL_TEST(a_malformed_request_is_named_and_stops_no_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
