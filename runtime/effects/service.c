@@ -18,6 +18,13 @@ static void wake_and_unlock(struct effects *effects)
     pthread_mutex_unlock(&effects->lock);
 }
 
+/* Under the lock. A failure that went past a guardian stops the actors without a halt, and the host
+ * could not end an attempt after that. */
+static bool is_serving(const struct effects *effects)
+{
+    return !effects->is_halted && atomic_load(&effects->durables->system->state) != SYSTEM_STOPPING;
+}
+
 void rl_effects_announce(struct effects *effects)
 {
     pthread_mutex_lock(&effects->lock);
@@ -144,7 +151,7 @@ static bool fill_inbox(struct effects *effects)
 {
     bool has_memory = true;
     pthread_mutex_lock(&effects->lock);
-    while (has_memory && effects->inbox && effects->ready.first) {
+    while (has_memory && is_serving(effects) && effects->inbox && effects->ready.first) {
         struct envelope *answer = answer_for(effects->ready.first);
         has_memory = answer != NULL;
         if (has_memory) {
@@ -161,7 +168,7 @@ static bool fill_inbox(struct effects *effects)
 static bool perform_next(struct effects *effects)
 {
     pthread_mutex_lock(&effects->lock);
-    struct attempt *attempt = effects->is_halted ? NULL : rl_attempt_pop(&effects->ready);
+    struct attempt *attempt = is_serving(effects) ? rl_attempt_pop(&effects->ready) : NULL;
     if (attempt)
         attempt->stage = ATTEMPT_HELD;
     pthread_mutex_unlock(&effects->lock);
@@ -211,7 +218,7 @@ static int64_t step(void *context)
     pthread_mutex_lock(&effects->lock);
     struct attempt_queue settled = effects->settled;
     bool has_news = effects->has_news;
-    bool has_taker = !effects->is_halted && (has_callback || effects->inbox);
+    bool has_taker = is_serving(effects) && (has_callback || effects->inbox);
     effects->settled.first = NULL;
     effects->has_news = false;
     pthread_mutex_unlock(&effects->lock);

@@ -258,6 +258,19 @@ static void what_the_host_holds_at_a_shutdown_comes_back_with_a_higher_count(voi
     assert_int_equal(till.offers.count, 4);
 }
 
+static void a_system_that_has_terminated_offers_nothing(void **state)
+{
+    struct rig *rig = *state;
+    rig_open(rig, till_kinds);
+    relive_error error;
+    till_request(rig, "a");
+    assert_ok(relive_effect_retry(rig->system, offer(0)->key, 100, NULL, &error));
+    struct courier courier = rl_courier(rig->system);
+    rl_core_stop(rig->system, &courier);
+    rl_manual_host_advance(&rig->manual, 1000);
+    assert_int_equal(till.offers.count, 1);
+}
+
 static void without_a_taker_they_wait_and_the_log_says_so_once(void **state)
 {
     struct rig *rig = *state;
@@ -320,6 +333,7 @@ int main(void)
         TILL_TEST(a_long_cause_is_cut_between_characters),
         TILL_TEST(completing_in_the_callback_does_not_wait),
         TILL_TEST(what_the_host_holds_at_a_shutdown_comes_back_with_a_higher_count),
+        TILL_TEST(a_system_that_has_terminated_offers_nothing),
         TILL_TEST(without_a_taker_they_wait_and_the_log_says_so_once),
         TILL_TEST(a_journal_that_only_reads_lists_them_oldest_first),
     };
