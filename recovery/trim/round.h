@@ -39,7 +39,8 @@ relive_status rl_round_delete(struct trim_round *round, struct slice name, uint6
                               relive_error *error);
 /* `landed` is called once all have completed: here, or as one of the writer's completions. */
 void rl_round_submit(struct trim_round *round, void (*landed)(struct trim_round *round));
-/* Tells how the deletions went, and removes the snapshots of the actors that are gone. */
+/* Tells how the deletions went, and removes the snapshots of the actors that are gone.
+ * RELIVE_CONFLICT if the deletions are on disk, but another round has one of those pinned. */
 relive_status rl_round_conclude(struct trim_round *round, relive_error *error);
 /* Not between submitting and landing. */
 void rl_round_end(struct trim_round *round);

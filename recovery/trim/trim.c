@@ -200,7 +200,8 @@ static relive_status delete_judged(struct trim *trim)
     /* There is no giving up: the writer holds the round's memory. */
     while (!rl_wait(rl_journal_host(trim->journal), &trim->landed, DEADLINE_NEVER))
         continue;
-    return rl_round_conclude(&trim->round, &trim->cause);
+    status = rl_round_conclude(&trim->round, &trim->cause);
+    return status == RELIVE_CONFLICT ? RELIVE_OK : status; /* the next trim removes that snapshot */
 }
 
 static relive_status tell(struct trim *trim)

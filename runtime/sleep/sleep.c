@@ -57,10 +57,16 @@ static enum pace rest(relive_turn *turn)
     struct cell *cell = turn->cell;
     struct sleeper *sleeper = cell->durable;
     struct roster *roster = durables_of(cell)->roster;
+    /* Its timers could only be rejected. Until the finish is on disk, they may still be needed. */
+    bool is_finished = sleeper->durable.is_finished;
+    if (is_finished && !rl_durable_is_settled(cell))
+        return PACE_PARK;
+    if (is_finished && !rl_durable_is_stale(cell) && sleeper->durable.state.value)
+        rl_timers_cancel(turn->system, cell, true);
     if (sleeper->is_kept && is_kept_awake(turn->system, cell))
         return PACE_DONE;
     sleeper->is_kept = sleeper->is_busy = false;
-    if (!rl_roster_note_idle(roster, &sleeper->entry))
+    if (!rl_roster_note_idle(roster, &sleeper->entry) && !is_finished)
         return PACE_DONE;
     /* First, since what is behind the gate may yet be a child, or mail to itself. */
     if (!rl_durable_is_settled(cell))
@@ -205,7 +211,8 @@ static relive_status open_roster(struct durables *durables, relive_error *error)
     for (size_t i = 0; i < durables->kind_count; i++) {
         struct durable_kind *kind = &durables->kinds[i];
         uint32_t idle_ms = kind->model.kind.sleep_after_ms;
-        if (kind->model.kind.spawned || !(idle_ms || durables->system->options.max_awake))
+        if (kind->model.kind.spawned ||
+            !(idle_ms || kind->model.kind.finished_kept_ms || durables->system->options.max_awake))
             continue;
         relive_status status =
             durables->roster

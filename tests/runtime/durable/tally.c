@@ -85,6 +85,8 @@ static relive_status obey(relive_turn *turn, long sum, const char *word, char **
         return relive_then(turn, reply_after);
     if (strcmp(word, "snapshot") == 0)
         return relive_take_snapshot(turn);
+    if (strcmp(word, "finish") == 0)
+        return relive_finish(turn);
     if (strcmp(word, "reject") == 0)
         return relive_reject(turn, "not at %ld", sum);
     if (strcmp(word, "fail") == 0)

@@ -8,7 +8,8 @@
  *   snapshot  ask for a snapshot                 stop      stop itself
  *   then      reply "seq:sum" from relive_then   sour      fail in relive_then
  *   pass      forward to tally/2                 defer     defer the reply
- *   stash     stash it, unless the sum is above 0          unstash */
+ *   stash     stash it, unless the sum is above 0          unstash
+ *   finish    finish for good */
 #ifndef RELIVE_TESTS_RUNTIME_TALLY_H
 #define RELIVE_TESTS_RUNTIME_TALLY_H
 
