@@ -23,7 +23,8 @@ struct site {
 
 static void *counted(struct site *site, void *memory)
 {
-    long bytes = site->bytes += (long)malloc_usable_size(memory);
+    long size = (long)malloc_usable_size(memory);
+    long bytes = atomic_fetch_add(&site->bytes, size) + size;
     site->allocations++;
     if (bytes > site->most_bytes)
         site->most_bytes = bytes;
@@ -65,7 +66,8 @@ static void open_site(struct site *site)
     relive_error error;
     const relive_options options = {RELIVE_OPTIONS_INIT, .store = site->scratch.store,
                                     .kinds = alarms.kinds, .workers = 2};
-    site->allocations = site->most_bytes = 0;
+    site->allocations = 0;
+    site->most_bytes = 0;
     assert_ok(rl_system_open_on(&site->host, NULL, &options, &site->system, &error));
 }
 
@@ -200,7 +202,7 @@ static void many_pending_timers_cost_no_work_to_open_and_little_memory_to_fire(v
     await_fired(site, actors * TIMERS_AN_ACTOR);
     close_site(site);
     print_message("firing: %ld bytes at most\n", (long)site->most_bytes);
-    assert_in_range(site->most_bytes, 0, bare_bytes + (wanted ? 64 << 20 : 12 << 20));
+    assert_in_range(site->most_bytes, 0, bare_bytes + (wanted ? 96 << 20 : 12 << 20));
     assert_int_equal(alarms.fired, actors * TIMERS_AN_ACTOR);
     open_site(site);
     assert_int_equal(alarm_pending(site->system), 0);

@@ -1,4 +1,6 @@
 /* Durable timers when actors, commits or memory fail, and when there are many. */
+#include "journal/writer.h"
+#include "runtime/schedule/entry.h"
 #include "tests/runtime/schedule/alarm.h"
 
 #include <stdio.h>
@@ -167,6 +169,55 @@ static void no_timer_is_lost_or_repeated_for_want_of_memory(void **state)
     }
 }
 
+static void ignore_completion(struct submission *first, const char *cause)
+{
+    (void)first;
+    (void)cause;
+}
+
+static void store_rubbish(struct rig *rig, struct agenda_put put)
+{
+    relive_error error;
+    uint8_t *value;
+    struct draft draft = rl_draft(&rig->memory.allocator);
+    draft.flags = RECORD_SYSTEM;
+    put.size = 1;
+    assert_ok(rl_draft_put(&draft, &put, &value, NULL, &error));
+    *value = 0xff;
+    struct submission submission = {.complete = ignore_completion};
+    rl_writer_submit(rl_journal_writer(relive_system_journal(rig->system)),
+                     &(struct turn_request){.draft = &draft}, &submission);
+    rig_settle(rig);
+    rl_draft_free(&draft);
+    assert_int_equal(submission.status, RELIVE_OK);
+}
+
+static relive_status count_timer(void *count, const relive_timer *timer)
+{
+    (void)timer;
+    ++*(int *)count;
+    return RELIVE_OK;
+}
+
+static void a_malformed_timer_or_clock_is_named_and_the_others_fire(void **state)
+{
+    struct rig *rig = *state;
+    alarm_do(rig, "in a 100 at b 200");
+    store_rubbish(rig, (struct agenda_put){.key.list = LIST_TIMERS, .has_due = true});
+    store_rubbish(rig, (struct agenda_put){.key = {.list = LIST_CLOCKS, .major = 1}});
+    relive_error error;
+    int count = 0;
+    assert_status(
+        relive_list_timers(relive_system_journal(rig->system), NULL, count_timer, &count, &error),
+        RELIVE_DAMAGED, &error);
+    assert_int_equal(count, 2);
+
+    alarm_reopen_after(rig, 0);
+    assert_fired(rig, 200, "a b ");
+    assert_contains(rig->log, "will not fire: the timer at position");
+    assert_contains(rig->log, "the clock at position");
+}
+
 static void a_shutdown_leaves_timers_that_it_has_not_handled(void **state)
 {
     struct rig *rig = *state;
@@ -222,7 +273,8 @@ int main(void)
         ALARM_TEST(a_lane_is_found_again_though_its_first_commit_failed),
         ALARM_TEST(a_timer_takes_effect_once_though_the_commit_of_its_turn_fails),
         ALARM_TEST(no_timer_is_lost_or_repeated_for_want_of_memory),
-        ALARM_TEST(a_shutdown_leaves_timers_that_it_has_not_handled),
+        ALARM_TEST(a_malformed_timer_or_clock_is_named_and_the_others_fire),
+ ALARM_TEST(a_shutdown_leaves_timers_that_it_has_not_handled),
         ALARM_TEST(random_changes_fire_exactly_what_a_model_expects),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
