@@ -128,8 +128,11 @@ def report(row: Row, runs: Runs, options: argparse.Namespace) -> str:
     peer = ratio = None
     if not options.only:
         best = min if row.lower_is_better else max
-        peer = best(row.peers, key=lambda name: candidates[name]["median"])
-        ours, theirs = candidates[next(iter(row.commands))]["median"], candidates[peer]["median"]
+        bars = {name: candidates[name]["median"] for name in row.peers}
+        if row.limit is not None:
+            bars[f"{row.limit:g} {row.unit}"] = row.limit
+        peer = best(bars, key=lambda name: bars[name])
+        ours, theirs = candidates[next(iter(row.commands))]["median"], bars[peer]
         ratio = theirs / ours if row.lower_is_better else ours / theirs
     more_fields, more_lines = row.describe(runs) if row.describe else ({}, [])
     if options.json:

@@ -1,6 +1,7 @@
 """The rows of the benchmark. To add one, write its programs (see candidate.py) and list it here."""
 
 import os
+import statistics
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ class Row:
     peers: tuple[str, ...]
     setting: str = ""  # handed to each run
     lower_is_better: bool = False
+    limit: float | None = None  # stands in for a peer's median, in a row that has no peers
     # Each run is cut into this many shorter ones, where the gap to be seen is less than the drift.
     slices: int = 1
     # What else it reports: fields for JSON, and the same as lines of text.
@@ -37,6 +39,7 @@ def all_rows(build: Path, scale: float) -> list[Row]:
         *actor_rows(programs / "actors", scale),
         *metrics_rows(programs, scale),
         overload_row(programs / "overload", scale),
+        sleep_row(programs / "sleep", scale),
     ]
 
 
@@ -124,3 +127,15 @@ def overload_row(programs: Path, scale: float) -> Row:
                 for times in (10, 2, 1)}
     return Row("overload", "the example pipeline, offered 10, 2 and 1 times its capacity", "done/s",
                0.9, commands | {"capacity": capacity}, ("capacity",), describe=loads.describe)
+
+
+def sleep_row(programs: Path, scale: float) -> Row:
+    def rates(runs: Runs) -> tuple[dict[str, object], list[str]]:
+        new, woken = (statistics.median(run[key] for run in runs["relive"])
+                      for key in ("new_per_second", "woken_per_second"))
+        return {}, [f"commands/s: {new:,.0f} to new actors, {woken:,.0f} to sleeping ones"]
+
+    actors, awake = (max(1, round(count * scale)) for count in (5_000_000, 100_000))
+    return Row("sleep", f"peak anonymous memory for {actors:,} actors, {awake:,} awake at most",
+               "MB", 1, {"relive": [f"{programs}/relive", "store", str(actors), str(awake)]}, (),
+               lower_is_better=True, limit=512, describe=rates)

@@ -69,6 +69,12 @@ class Bench(unittest.TestCase):
             self.assertEqual(load["stored"], load["done"])
         self.assertEqual(row["loads"]["10x-lifted"]["refused"], 0)
 
+    @on_disk
+    def test_the_memory_of_sleeping_actors_is_set_against_its_limit(self) -> None:
+        row = every_row()["sleep"]
+        self.assertEqual(row["to"], "512 MB")
+        self.assertAlmostEqual(row["ratio"], 512 / row["candidates"]["relive"]["median"], 2)
+
     def test_overload_names_each_condition_that_a_load_does_not_meet(self) -> None:
         good = {"offered": 10, "done": 3, "refused": 6, "dropped": 1, "stored": 3, "p99_ms": 400,
                 "target_wait_ms": 200, "early_kb": 1000, "late_kb": 1512, "offered_per_second": 10}
