@@ -61,7 +61,8 @@ typedef struct relive_trim_options {
  *
  * It is safe on the journal of a running system, but waits, so it is not for the library's threads.
  * A dry run works with RELIVE_READ. An actor in trouble keeps its events and the others go on; the
- * call then ends with the first such status. An unknown `actor` is RELIVE_NOT_FOUND. */
+ * call then ends with the first such status. An unknown `actor` is RELIVE_NOT_FOUND. If a
+ * projection is started or reset meanwhile, it may stop with RELIVE_CONFLICT: call it again. */
 RELIVE_API relive_status relive_trim(relive_journal *journal, const relive_trim_options *options,
                                      uint64_t *deleted, relive_error *error);
 

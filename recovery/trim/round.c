@@ -53,6 +53,24 @@ relive_status rl_round_delete(struct trim_round *round, struct slice name, uint6
     return RELIVE_OK;
 }
 
+relive_status rl_round_confirm(struct trim_round *round, relive_error *error)
+{
+    if (!round->first)
+        return RELIVE_OK;
+    struct offsets present;
+    relive_status status = rl_offsets_load(round->journal, &present, error);
+    for (struct round_deletion *each = round->first; each && status == RELIVE_OK;
+         each = each->next) {
+        struct need need = rl_offsets_needed(&present, each->name);
+        if (need.position < rl_offsets_needed(&round->offsets, each->name).position)
+            status = rl_fail(error, RELIVE_CONFLICT,
+                             "the projection " QUOTED " was started or reset meanwhile; try again",
+                             need.projection);
+    }
+    rl_offsets_free(&present);
+    return status;
+}
+
 static void count_down(struct trim_round *round)
 {
     if (atomic_fetch_sub(&round->outstanding, 1) == 1)

@@ -195,6 +195,9 @@ static relive_status delete_judged(struct trim *trim)
     trim->has_unsynced = false;
     if (status != RELIVE_OK)
         return rl_fail(&trim->cause, status, "`sync` failed, so the events before it stay");
+    status = rl_round_confirm(&trim->round, &trim->cause);
+    if (status != RELIVE_OK)
+        return status;
     atomic_store(&trim->landed.state, 0);
     rl_round_submit(&trim->round, open_latch);
     /* There is no giving up: the writer holds the round's memory. */

@@ -37,6 +37,7 @@ struct sweeper {
     int64_t not_before;
     int64_t look_at; /* even without news */
     bool is_failing;
+    bool has_begun;
     struct sweep sweep;
 };
 
@@ -154,7 +155,7 @@ static void end_sweep(struct sweeper *sweeper, relive_status status, const reliv
     bool has_failed = status != RELIVE_END;
     if (has_failed && !sweeper->is_failing)
         rl_log(host, RELIVE_LOG_WARNING, status, NULL,
-               "history that is due to go stays for now, and is tried again each second: %s",
+               "history that is due to go stays for now, and will be tried again: %s",
                error->message);
     sweeper->is_failing = has_failed;
     uint32_t pause_ms = sweep->count == ROUND_ACTORS ? 0 : GATHER_MS;
@@ -246,8 +247,10 @@ static relive_status open_sweeper(struct durables *durables, relive_error *error
 
 static void begin(struct durables *durables)
 {
-    if (durables->sweeper)
-        wake(durables->sweeper);
+    if (!durables->sweeper)
+        return;
+    durables->sweeper->has_begun = true;
+    wake(durables->sweeper);
 }
 
 static void halt(struct durables *durables)
@@ -262,13 +265,25 @@ static void halt(struct durables *durables)
     rl_task_stop(task);
 }
 
+/* On the closing thread. Without it, a process that runs only briefly would never sweep. */
+static void sweep_to_the_end(struct sweeper *sweeper)
+{
+    relive_error error;
+    relive_status status;
+    while ((status = advance(sweeper, &error)) == RELIVE_OK)
+        rl_durables_flush(sweeper->sweep.durables);
+    end_sweep(sweeper, status, &error);
+}
+
 static void close_sweeper(struct durables *durables)
 {
     struct sweeper *sweeper = durables->sweeper;
     if (!sweeper)
         return;
     if (sweeper->stage != STAGE_WORK)
-        rl_sweep_end(&sweeper->sweep);
+        sweep_to_the_end(sweeper);
+    if (sweeper->has_begun && !sweeper->is_failing)
+        sweep_to_the_end(sweeper);
     pthread_mutex_destroy(&sweeper->lock);
     durables->sweeper = NULL;
     rl_release(sweeper->host->allocator, sweeper);

@@ -362,6 +362,21 @@ static void the_snapshot_that_a_trim_rests_on_is_not_dropped_replaced_or_pruned(
     assert_ok(relive_snapshot_delete(fixture->journal, ACTOR, NULL, &error));
 }
 
+static relive_status start_a_projection(void *context)
+{
+    (void)context;
+    store_offset(seen.fixture, "late", rl_slice(NULL, 0), 0);
+    return RELIVE_OK;
+}
+
+static void a_projection_that_starts_during_a_trim_loses_nothing(void **state)
+{
+    struct fixture *fixture = with_history(state);
+    trim_with(fixture, OPTIONS(.archive = archive_event, .sync = start_a_projection),
+              RELIVE_CONFLICT);
+    assert_int_equal(deleted_to(fixture), 0);
+}
+
 static relive_status trim_after_reading(struct backend *backend, const struct subject *subject,
                                         uint64_t from_seq, struct scan *scan,
                                         struct record_list *list, relive_error *error)
@@ -473,6 +488,7 @@ int main(void)
         cmocka_unit_test(a_new_state_version_upgrades_trimmed_actors_or_names_what_is_missing),
         cmocka_unit_test(events_go_only_once_the_archive_has_them_and_has_synced),
         cmocka_unit_test(the_snapshot_that_a_trim_rests_on_is_not_dropped_replaced_or_pruned),
+        cmocka_unit_test(a_projection_that_starts_during_a_trim_loses_nothing),
         cmocka_unit_test(a_drop_that_judged_before_a_whole_trim_leaves_its_snapshot),
         cmocka_unit_test(a_replay_that_a_trim_overtakes_gets_the_right_state),
         cmocka_unit_test(more_actors_than_one_round_takes_are_all_trimmed),

@@ -152,6 +152,16 @@ static void a_sweep_that_is_cut_short_or_fails_is_done_again(void **state)
     disturb_at_each_step(state, doubt_a_commit);
 }
 
+static void closing_sweeps_once_more(void **state)
+{
+    struct rig *rig = open_trimming(state, 0);
+    rig->manual.paused = SWEEPER;
+    add_events(rig, 30);
+    tally.kind.trims = false;
+    tally_open(rig);
+    assert_int_equal(mortal_head(rig).deleted_to, 20);
+}
+
 static void a_sweep_that_runs_out_of_memory_is_done_again(void **state)
 {
     struct rig *rig = *state;
@@ -235,6 +245,7 @@ int main(void)
         MORTAL_TEST(a_snapshot_by_the_interval_or_on_falling_asleep_is_trimmed_behind),
         MORTAL_TEST(what_a_projection_held_back_goes_as_it_catches_up),
         MORTAL_TEST(a_sweep_that_is_cut_short_or_fails_is_done_again),
+        MORTAL_TEST(closing_sweeps_once_more),
         MORTAL_TEST(a_sweep_that_runs_out_of_memory_is_done_again),
         MORTAL_TEST(damage_holds_one_actor_back_with_a_warning),
         MORTAL_TEST(ids_last_their_time_from_the_trim_even_if_trims_go_on),
