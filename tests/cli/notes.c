@@ -53,6 +53,8 @@ static relive_status decide(relive_turn *turn, const void *state, const relive_m
     }
     if (relive_message_is(command, "refuse"))
         return relive_reject(turn, "no \x1b[31m");
+    if (relive_message_is(command, "finish"))
+        return relive_finish(turn);
     if (relive_message_is(command, "snapshot"))
         return relive_take_snapshot(turn);
     if (relive_message_is(command, "ignored") || relive_turn_returned(turn))
@@ -91,7 +93,7 @@ static const char *const events[] = {"text", "blob", NULL};
 static const char *const bytes_commands[] = {"blob", NULL};
 static const char *const json_commands[] = {
     "text",    "echo",   "bytes_of", "refuse", "snapshot", "ignored",
-    "chatter", "remind", "crash",    "abort",  NULL,
+    "chatter", "remind", "crash",    "abort",  "finish",   NULL,
 };
 
 #define NOTE_KIND                                                                       \
@@ -106,6 +108,8 @@ static const relive_kind note = {NOTE_KIND, .name = "note", .upcasters = upcaste
                                  .load = load};
 /* It cannot be saved, and its mailbox is tiny. */
 static const relive_kind scrap = {NOTE_KIND, .name = "scrap", .mailbox_capacity = 2};
+static const relive_kind fleeting = {NOTE_KIND, .name = "note", .save = save, .load = load,
+                                     .finished_kept_ms = 1};
 static const relive_kind undecided = {RELIVE_KIND_INIT, .name = "undecided", .apply = apply};
 
 static const relive_kind *kinds[] = {&note, &scrap, NULL};
@@ -115,6 +119,8 @@ __attribute__((constructor)) static void on_load(void)
 {
     if (has_fault("crash on load"))
         touch_forbidden_page();
+    if (has_fault("forget finished notes"))
+        kinds[0] = &fleeting;
     if (has_fault("no kinds"))
         kinds[0] = NULL;
     if (has_fault("one name twice"))
