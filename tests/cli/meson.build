@@ -27,6 +27,7 @@ foreach name : [
   'events',
   'everywhere',
   'maintenance',
+  'retention',
   'send',
   'state',
   'timers',

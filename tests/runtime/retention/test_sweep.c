@@ -98,6 +98,33 @@ static void what_a_projection_held_back_goes_as_it_catches_up(void **state)
     assert_int_equal(mortal_expiries(rig), 0);
 }
 
+static relive_status project(void *is_up, const relive_event_batch *batch, relive_error *error)
+{
+    (void)batch;
+    (void)error;
+    return *(bool *)is_up ? RELIVE_OK : RELIVE_IO;
+}
+
+static void a_running_projection_holds_trims_only_while_it_is_behind(void **state)
+{
+    static bool is_up, always = true;
+    struct rig *rig = open_trimming(state, 0);
+    const relive_filter nothing = {RELIVE_FILTER_INIT, .types = (const char *const[]){"bad", NULL}};
+    const relive_projection projections[] = {
+        {RELIVE_PROJECTION_INIT, .name = "down", .handle = project, .context = &is_up},
+        {RELIVE_PROJECTION_INIT, .name = "picky", .handle = project, .context = &always,
+         .filter = &nothing}};
+    relive_error error;
+    for (size_t i = 0; i < COUNT_OF(projections); i++)
+        assert_ok(relive_start_projection(rig->system, &projections[i], &error));
+    add_events(rig, 30);
+    mortal_pass(rig, 10000);
+    assert_int_equal(mortal_head(rig).deleted_to, 0);
+    is_up = true;
+    mortal_pass(rig, 60000);
+    assert_int_equal(mortal_head(rig).deleted_to, 20);
+}
+
 /* Three snapshots and a finished actor with one, none of which the sweeper has seen. */
 static void leave_work(struct rig *rig)
 {
@@ -245,6 +272,7 @@ int main(void)
         MORTAL_TEST(a_snapshot_by_the_interval_or_on_falling_asleep_is_trimmed_behind),
         MORTAL_TEST(what_a_projection_held_back_goes_as_it_catches_up),
         MORTAL_TEST(a_sweep_that_is_cut_short_or_fails_is_done_again),
+        MORTAL_TEST(a_running_projection_holds_trims_only_while_it_is_behind),
         MORTAL_TEST(closing_sweeps_once_more),
         MORTAL_TEST(a_sweep_that_runs_out_of_memory_is_done_again),
         MORTAL_TEST(damage_holds_one_actor_back_with_a_warning),
