@@ -64,6 +64,10 @@ def durable_rows(programs: Path, scale: float) -> list[Row]:
         beside_peers("durable-hot", 1, 1024, target=2.5),
         Row("durable-ids", f"{many:,} actors, 1,024 in flight, an id on each command", "events/s",
             0.6, {"relive-ids": plain + ["ids"], "relive": plain}, ("relive",), "1024"),
+        Row("transfers", f"{many:,} accounts, 1,024 in flight, until each credit is consumed",
+            "commands/s", 0.25,
+            {work: durable("transfers", many) + [work] for work in ("transfers", "deposits")},
+            ("deposits",), "1024"),
     ]
 
 

@@ -14,6 +14,7 @@ foreach name : [
   'poison',
   'send',
   'steps',
+  'transfers',
 ]
   test('crash_' + name, find_program('python3'),
     args: files('../tools/tap.py', 'test_@0@.py'.format(name)),

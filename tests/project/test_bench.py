@@ -35,6 +35,12 @@ class Bench(unittest.TestCase):
         self.assertLessEqual(single["relive"]["p50_us"], single["relive"]["p99_us"])
 
     @on_disk
+    def test_transfers_are_set_against_deposits(self) -> None:
+        row = every_row()["transfers"]
+        rates = {name: figures["median"] for name, figures in row["candidates"].items()}
+        self.assertAlmostEqual(row["ratio"], rates["transfers"] / rates["deposits"], 2)
+
+    @on_disk
     def test_plain_actors_are_set_against_the_fastest_setting_of_either_peer(self) -> None:
         for row in map(every_row().get, ["ping-pong", "flood", "spawn"]):
             rates = {name: figures["median"] for name, figures in row["candidates"].items()}

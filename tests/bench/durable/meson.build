@@ -16,6 +16,7 @@ durable_driver = declare_dependency(
 bench_programs += [
   executable('relive', 'relive.c', scraper, dependencies: [durable_driver, relive]),
   executable('unmetered', 'relive.c', scraper, dependencies: [durable_driver, unmetered]),
+  executable('transfers', 'transfers.c', dependencies: [durable_driver, relive]),
   executable('sqlite', 'sqlite.c', dependencies: [durable_driver, dependency('sqlite3')]),
   executable('rocksdb', 'rocksdb.cc',
     dependencies: [durable_driver, dependency('rocksdb', include_type: 'system')],
