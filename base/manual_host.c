@@ -85,8 +85,7 @@ void rl_manual_host_settle(struct manual_host *manual)
         continue;
 }
 
-/* With nothing due, moves the clock to the next deadline, but not past `limit`. */
-static bool skip_ahead(struct manual_host *manual, int64_t limit)
+bool rl_manual_host_skip_ahead(struct manual_host *manual, int64_t limit)
 {
     int64_t next = limit;
     for (const struct manual_task *task = manual->tasks; task; task = task->next)
@@ -98,12 +97,19 @@ static bool skip_ahead(struct manual_host *manual, int64_t limit)
     return true;
 }
 
+void rl_manual_host_wake_timed(struct manual_host *manual)
+{
+    for (struct manual_task *task = manual->tasks; task; task = task->next)
+        if (task->deadline != DEADLINE_NEVER)
+            task->deadline = DEADLINE_NOW;
+}
+
 void rl_manual_host_advance(struct manual_host *manual, int64_t milliseconds)
 {
     int64_t until = manual->now_ns + milliseconds * NANOSECONDS_PER_MS;
     do
         rl_manual_host_settle(manual);
-    while (skip_ahead(manual, until));
+    while (rl_manual_host_skip_ahead(manual, until));
 }
 
 static relive_status start(const struct executor *executor, const struct allocator *allocator,
@@ -155,7 +161,7 @@ static bool wait_by_stepping(const struct executor *executor, struct latch *latc
 {
     struct manual_host *manual = host_of(executor);
     while (!rl_latch_is_open(latch))
-        if (!rl_manual_host_step(manual) && !skip_ahead(manual, deadline))
+        if (!rl_manual_host_step(manual) && !rl_manual_host_skip_ahead(manual, deadline))
             return false;
     return true;
 }

@@ -28,6 +28,11 @@ void rl_manual_host_init(struct manual_host *manual, uint64_t seed);
 bool rl_manual_host_step(struct manual_host *manual);
 /* Runs steps until none is due. */
 void rl_manual_host_settle(struct manual_host *manual);
+/* With nothing due, moves the clock to the next deadline, but not past `limit`. False if it is
+ * there already. */
+bool rl_manual_host_skip_ahead(struct manual_host *manual, int64_t limit);
+/* Makes every task that waits for a deadline due now. */
+void rl_manual_host_wake_timed(struct manual_host *manual);
 /* Moves the clock on, settling at each deadline on the way. */
 void rl_manual_host_advance(struct manual_host *manual, int64_t milliseconds);
 

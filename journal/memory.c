@@ -68,6 +68,13 @@ void rl_memory_store_fail_commit(struct memory_store *store, enum commit_fault f
     pthread_mutex_unlock(&store->lock);
 }
 
+void rl_memory_store_crash(struct memory_store *store)
+{
+    pthread_mutex_lock(&store->lock);
+    store->has_crashed = store->needs_reopening = true;
+    pthread_mutex_unlock(&store->lock);
+}
+
 void rl_memory_store_damage_record(struct memory_store *store, uint64_t position)
 {
     pthread_mutex_lock(&store->lock);
@@ -180,9 +187,9 @@ static relive_status reopen(struct backend *backend, relive_error *error)
     struct memory_store *store = rl_memory_store_of(backend);
     lock_for_change(store);
     bool fails = store->failed_reopens && !store->has_fault;
-    if (fails) {
-        store->failed_reopens--;
-    } else {
+    store->failed_reopens -= fails;
+    fails |= store->has_crashed;
+    if (!fails) {
         store->needs_reopening = false;
         publish(store);
     }
@@ -356,7 +363,8 @@ static relive_status describe(struct backend *backend, relive_journal_info *info
                                   .snapshots = store->snapshots.count,
                                   .position = store->totals.position,
                                   .bytes = store->log.bytes.size + store->snapshot_bytes,
-                                  .owner = store->owned ? getpid() : 0};
+                                  .owner = store->owned ? getpid() : 0,
+                                  .unclean = store->was_unclean};
     memcpy(info->store_id, store->id, sizeof info->store_id);
     pthread_mutex_unlock(&store->lock);
     return RELIVE_OK;
@@ -447,6 +455,8 @@ static bool take_ownership(struct memory_store *store)
     bool is_free = !store->owned;
     if (is_free) {
         store->owned = true;
+        store->was_unclean = store->has_crashed;
+        store->has_crashed = false;
         store->needs_reopening = false;
         publish(store);
     }

@@ -23,6 +23,9 @@ enum commit_fault {
 /* The next commit fails in this way, and then so do `failed_reopens` tries to reopen. */
 void rl_memory_store_fail_commit(struct memory_store *store, enum commit_fault fault,
                                  unsigned failed_reopens);
+/* As if its owner were killed: nothing more is stored until it has another, which finds it unclean.
+ */
+void rl_memory_store_crash(struct memory_store *store);
 /* Makes a snapshot read as damaged. False if there is none. */
 bool rl_memory_store_damage_snapshot(struct memory_store *store, const char *actor, uint64_t seq);
 /* Makes the record that holds this position read as damaged. One at a time; 0 mends it. */

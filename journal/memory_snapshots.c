@@ -141,6 +141,10 @@ relive_status rl_memory_change_snapshots(struct backend *backend,
     struct memory_store *store = rl_memory_store_of(backend);
     bool prepared = true;
     pthread_mutex_lock(&store->lock);
+    if (store->has_crashed) {
+        pthread_mutex_unlock(&store->lock);
+        return rl_fail(error, RELIVE_NOT_STORED, "the owner of the store in memory has crashed");
+    }
     for (size_t i = 0; prepared && i < count; i++)
         prepared = changes[i].remove || prepare(store, &changes[i]);
     for (size_t i = 0; i < count; i++) {

@@ -31,6 +31,8 @@ struct memory_store {
     uint64_t snapshot_bytes;
 
     bool owned;
+    bool has_crashed; /* its present owner, or its last */
+    bool was_unclean; /* when its present owner came */
     bool needs_reopening;
     bool has_fault;
     enum commit_fault fault;

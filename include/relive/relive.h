@@ -26,6 +26,7 @@
 #include <relive/status.h>
 #include <relive/supervision.h>
 #include <relive/system.h>
+#include <relive/testkit.h>
 #include <relive/turn.h>
 #include <relive/upcast.h>
 

@@ -44,6 +44,7 @@ struct relive_system {
     struct host host;
     relive_options options; /* with the defaults filled in */
     atomic_int state;
+    bool skips_stop_hooks;       /* the test kit is taking it down as a crash would */
     struct directory *directory; /* NULL without a store */
     struct anchor *anchor;
     struct pools pools;

@@ -277,6 +277,8 @@ static relive_status call_pre_restart(relive_turn *turn)
 static void take_leave(relive_turn *turn)
 {
     struct cell *cell = turn->cell;
+    if (turn->system->skips_stop_hooks)
+        return;
     rl_turn_begin(turn, NULL);
     if (cell->actor_class->extension)
         cell->actor_class->extension->leaving(turn);
