@@ -178,8 +178,12 @@ static relive_status check_receiver(const struct delivery *delivery, relive_erro
     struct courier courier = rl_courier(delivery->post->durables->system);
     relive_ref actor;
     relive_status status =
-        rl_address_resolve(&courier, relive_to_name(delivery->letter.to), &actor, error);
-    return status == RELIVE_OK ? rl_mailbox_check_open(&courier, actor, error) : status;
+        rl_address_pin(&courier, relive_to_name(delivery->letter.to), &actor, error);
+    if (status != RELIVE_OK)
+        return status;
+    status = rl_mailbox_check_open(&courier, actor, error);
+    rl_address_unpin(&courier, actor);
+    return status;
 }
 
 static void mark(struct delivery *delivery)
