@@ -4,6 +4,7 @@ notes_plugin = shared_module('notes', 'notes.c',
   dependencies: relive,
 )
 store_fixture = executable('fixture', 'fixture.c', c_args: strict, dependencies: relive)
+projector = executable('projector', 'projector.c', c_args: strict, dependencies: relive)
 steady_bank = executable('steady_bank', 'steady_bank.c',
   c_args: strict_with_messages,
   dependencies: [relive_internal, bank_account],
@@ -11,6 +12,7 @@ steady_bank = executable('steady_bank', 'steady_bank.c',
 
 # The crash tests use these too.
 command_programs = [relive_command, bank_plugin, notes_plugin, store_fixture, steady_bank]
+command_programs += projector
 command_environment = {
   'PYTHONDONTWRITEBYTECODE': '1',
   'PYTHONPATH': meson.project_source_root() / 'tests' / 'support',
@@ -19,6 +21,7 @@ command_environment = {
   'RELIVE_BANK_PLUGIN': bank_plugin.full_path(),
   'RELIVE_NOTES_PLUGIN': notes_plugin.full_path(),
   'RELIVE_FIXTURE': store_fixture.full_path(),
+  'RELIVE_PROJECTOR': projector.full_path(),
   'RELIVE_STEADY_BANK': steady_bank.full_path(),
 }
 
@@ -27,6 +30,7 @@ foreach name : [
   'events',
   'everywhere',
   'maintenance',
+  'projections',
   'retention',
   'send',
   'state',

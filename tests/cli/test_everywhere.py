@@ -10,6 +10,7 @@ from command import (BANK, NOTES, RELIVE, Running, StoreTest, Word, column, comm
                      deposit, json_lines, relive)
 
 READING: list[list[Word]] = [
+    ["projections"],
     ["effects"],
     ["timers"],
     ["status"], ["actors"], ["actors", "--refusing"], ["events"], ["state", "--plugin", BANK],
