@@ -157,7 +157,8 @@ static relive_status drop_listed(relive_journal *journal, const struct snapshot_
     rl_pins_watch(journal);
     uint64_t failures;
     relive_status status =
-        options->dry_run ? RELIVE_OK : rl_writer_check_ready(journal->writer, &failures, cause);
+        options->dry_run ? RELIVE_OK
+                         : rl_writer_check_ready(rl_journal_writer(journal), &failures, cause);
     for (size_t first = 0; status == RELIVE_OK && first < list->count;) {
         struct group group = {list->entries + first, verdicts + first,
                               rl_snapshots_of_one_actor(list, first)};
