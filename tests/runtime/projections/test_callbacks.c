@@ -278,6 +278,33 @@ static void bad_declarations_and_calls_are_refused(void **state)
     assert_status(relive_await_projection(rig->system, "view", 0, 0, &error), RELIVE_CLOSED, &error);
 }
 
+static void expect_failed_open(struct rig *rig, relive_status status)
+{
+    relive_error error;
+    relive_system *system;
+    struct backend *backend;
+    assert_ok(rl_memory_open(rig->store, RELIVE_CREATE, &backend, &error));
+    assert_status(rl_system_open_on(&rig->manual.host, backend, &rig->options, &system, &error), status, &error);
+    assert_contains(error.message, "projection 'view'");
+}
+
+static void opening_fails_unless_every_offset_is_stored(void **state)
+{
+    struct rig *rig = *state;
+    view_open_bare();
+    put("sensor/1", "n", 1, NULL);
+    rig_close(rig);
+    rig->options.projections = view.list;
+    view.list[1] = &view.projection;
+    expect_failed_open(rig, RELIVE_EXISTS);
+    view.list[1] = NULL;
+    rl_memory_store_fail_commit(rig->store, COMMIT_REFUSED, 0);
+    expect_failed_open(rig, RELIVE_NOT_STORED);
+    assert_int_equal(view.calls, 0);
+    view_open();
+    view_expect("1 ");
+}
+
 static relive_status wait_for_itself(void *context, const relive_event_batch *batch, relive_error *error)
 {
     (void)context;
@@ -313,6 +340,7 @@ VIEW_TEST(damage_stalls_it_until_that_is_mended_or_passed),
 VIEW_TEST(a_failing_upcaster_stalls_it_before_that_event),
 VIEW_TEST(the_metrics_name_its_state_and_lag),
 VIEW_TEST(bad_declarations_and_calls_are_refused),
+VIEW_TEST(opening_fails_unless_every_offset_is_stored),
 VIEW_TEST(a_callback_cannot_wait_for_itself),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

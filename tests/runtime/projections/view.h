@@ -46,7 +46,7 @@ void view_await(void);
 /* Awaits it, checks what the callback has seen, and forgets that. */
 void view_expect(const char *seen);
 /* The numbers that a sink has stored, with a space after each. The text is static. */
-const char *sunk(const char *sink);
+const char *sunk(const char *name);
 /* "1 2 3 ", in other static memory. */
 const char *run_of(long first, long last);
 
