@@ -9,6 +9,7 @@ const struct flag_shape flag_shapes[FLAG_COUNT] = {
     [FLAG_CORRELATION] = {"correlation", TAKES_TEXT, "ID"},
     [FLAG_DROP] = {"drop", TAKES_NOTHING, ""},
     [FLAG_DRY_RUN] = {"dry-run", TAKES_NOTHING, ""},
+    [FLAG_EXCEED_BUDGET] = {"exceed-budget", TAKES_NOTHING, ""},
     [FLAG_FOLLOW] = {"follow", TAKES_NOTHING, ""},
     [FLAG_FROM_SEQ] = {"from-seq", TAKES_COUNT, "N"},
     [FLAG_HELP] = {"help", TAKES_NOTHING, ""},

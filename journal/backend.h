@@ -83,7 +83,7 @@ typedef relive_status keep_fn(void *context, const struct record *record, uint64
  * at a time calls it. */
 struct keeper {
     /* Before `keep` is asked about records that have been read by now. `is_clean_before` says that
-     * no earlier record still holds anything that was dead when these were committed. */
+     * no earlier record still holds a put that was dead when these were committed. */
     void (*begin)(void *context, bool is_clean_before);
     keep_fn *keep;
     void *context;
@@ -147,6 +147,8 @@ struct backend_table {
     relive_status (*compact)(struct backend *backend, uint64_t range_events, keep_fn *keep,
                              void *context, relive_error *error);
 
+    /* RELIVE_NOT_STORED if a compaction would exceed the budget. NULL in a back end without one. */
+    relive_status (*check_may_compact)(struct backend *backend, relive_error *error);
     /* Starts an owner's reclaiming, and its reports on room. Both arguments last until it is
      * closed. NULL in a back end that has neither. */
     relive_status (*attend)(struct backend *backend, const struct keeper *keeper,

@@ -140,6 +140,7 @@ relive_status rl_journal_open_on(const struct host *host, const char *store, rel
         return status;
     struct lmdb_settings settings = {.ring_bytes = chosen.ring_bytes,
                                      .index_run_entries = chosen.index_run_entries,
+                                     .max_bytes = chosen.max_bytes,
                                      .check_pages = chosen.check_pages};
     struct backend *backend;
     status = rl_lmdb_open(&logging, store, access, &settings, &backend, error);

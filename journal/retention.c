@@ -229,6 +229,8 @@ relive_status relive_journal_compact(relive_journal *journal, const relive_compa
     relive_status status = rl_journal_check_may_change(journal, error);
     if (status == RELIVE_OK)
         status = rl_options_read(&options, sizeof options, given, "relive_compact_options", error);
+    if (status == RELIVE_OK && !options.exceed_budget && journal->backend->table->check_may_compact)
+        status = journal->backend->table->check_may_compact(journal->backend, error);
     if (status != RELIVE_OK)
         return status;
     struct retention retention = retention_of(journal);

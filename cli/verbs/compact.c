@@ -30,6 +30,7 @@ static bool rewrite(const struct invocation *call)
     relive_compact_options options = {
         RELIVE_COMPACT_OPTIONS_INIT,
         .range_events = call->flags[FLAG_RANGE_EVENTS].count,
+        .exceed_budget = call->flags[FLAG_EXCEED_BUDGET].given,
     };
     relive_error error;
     bool is_done = report_check(relive_journal_compact(journal, &options, &error), &error);
@@ -52,6 +53,7 @@ static void run(const struct invocation *call)
 
 static const struct verb_flag flags[] = {
     {.flag = FLAG_RANGE_EVENTS, .help = "events in a sealed range, read back at once (1000000)"},
+    {.flag = FLAG_EXCEED_BUDGET, .help = "even if both copies together pass the disk budget"},
     {0},
 };
 

@@ -4,11 +4,19 @@
 #include "cli/store.h"
 
 static const struct column columns[] = {
-    {.key = "events", .title = "Events"},       {.key = "actors", .title = "Actors"},
-    {.key = "snapshots", .title = "Snapshots"}, {.key = "position", .title = "Position"},
-    {.key = "bytes", .title = "Bytes"},         {.key = "format", .title = "Format"},
-    {.key = "owner", .title = "Owner"},         {.key = "unclean", .title = "Unclean stop"},
-    {.key = "store_id", .title = "Store id"},   {0},
+    {.key = "events", .title = "Events"},
+    {.key = "actors", .title = "Actors"},
+    {.key = "snapshots", .title = "Snapshots"},
+    {.key = "position", .title = "Position"},
+    {.key = "bytes", .title = "Bytes"},
+    {.key = "format", .title = "Format"},
+    {.key = "owner", .title = "Owner"},
+    {.key = "unclean", .title = "Unclean stop"},
+    {.key = "store_id", .title = "Store id"},
+    {.key = "used_bytes", .title = "Bytes in use"},
+    {.key = "max_bytes", .title = "Budget"},
+    {.key = "health", .title = "Health"},
+    {0},
 };
 
 static void print_info(const struct invocation *call, const relive_journal_info *info)
@@ -32,6 +40,12 @@ static void print_info(const struct invocation *call, const relive_journal_info 
         listing_null(&listing);
     listing_bool(&listing, info->unclean);
     listing_text(&listing, id);
+    listing_bytes(&listing, info->used_bytes);
+    if (info->max_bytes)
+        listing_bytes(&listing, info->max_bytes);
+    else
+        listing_null(&listing);
+    listing_text(&listing, relive_health_name(info->health));
     listing_end_row(&listing);
     listing_close(&listing);
 }
@@ -53,8 +67,11 @@ static void run(const struct invocation *call)
 const struct verb status_verb = {
     .name = "status",
     .summary = "Show the store at a glance",
-    .details = "Prints the retained events, the actors, the snapshots, the newest position, the\n"
-               "size of the files, their format, and the process that owns the store, if any.",
+    .details =
+        "Prints the retained events, the actors, the snapshots, the newest position, the\n"
+        "size of the files, their format, and the process that owns the store, if any.\n"
+        "Then the bytes in use, the disk budget if there is one, and the health: ok, low or\n"
+        "full.",
     .example = "relive status bank.db",
     .flags = (const struct verb_flag[]){{0}},
     .run = run,

@@ -3,6 +3,7 @@
 #include "journal/lmdb/generation.h"
 
 #include "base/error.h"
+#include "journal/lmdb/segments.h"
 
 struct step {
     struct generation *generation;
@@ -12,6 +13,17 @@ struct step {
     struct agenda_move agenda;
     struct state state; /* as the transaction leaves it */
 };
+
+static int put_block(const struct database *database, MDB_txn *transaction, const struct item *item)
+{
+    int code =
+        rl_database_put(database, transaction, TABLE_LOG, item->key, item->value, MDB_APPEND);
+    /* A damaged last key must not stop all writing. */
+    if (code == MDB_KEYEXIST)
+        code = rl_database_put(database, transaction, TABLE_LOG, item->key, item->value,
+                               MDB_NOOVERWRITE);
+    return code;
+}
 
 static int put_batch(const struct database *database, MDB_txn *transaction,
                      const struct batch *batch, struct state *state)
@@ -24,10 +36,12 @@ static int put_batch(const struct database *database, MDB_txn *transaction,
         struct slice key = rl_slice(bytes, sizeof bytes);
         struct slice value = rl_slice(block.payload.data - BLOCK_HEADER_BYTES,
                                       BLOCK_HEADER_BYTES + block.payload.size);
-        code = rl_database_put(database, transaction, TABLE_LOG, key, value, MDB_APPEND);
-        /* A damaged last key must not stop all writing. */
-        if (code == MDB_KEYEXIST)
-            code = rl_database_put(database, transaction, TABLE_LOG, key, value, MDB_NOOVERWRITE);
+        struct segments segments = {.whole = {key, value}};
+        if (!database->max_map_bytes)
+            code = put_block(database, transaction, &segments.whole);
+        else
+            for (struct item item; code == 0 && rl_segments_next(&segments, &item);)
+                code = put_block(database, transaction, &item);
     }
     state->chain = batch->end;
     return code;
@@ -60,6 +74,8 @@ static int fill_transaction(void *context, MDB_txn *transaction)
     if (code == 0)
         code = rl_indexer_sweep(generation, transaction);
     state->next_run = generation->indexer.next_run;
+    if (code == 0)
+        state->used_bytes = rl_database_used_bytes(database, transaction);
     return code == 0 ? rl_state_put(database, transaction, state) : code;
 }
 
@@ -67,11 +83,13 @@ static void publish(const struct step *step)
 {
     struct generation *generation = step->generation;
     /* What came past the queue has yet to be folded. */
-    if (step->advance->direct || step->state.sealed_to != generation->sealed_to) {
+    if (step->advance->direct ||
+        (!step->advance->swap && step->state.sealed_to != generation->sealed_to)) {
         generation->head = step->state.chain;
         generation->indexer.behind = true;
     }
     generation->state = step->state;
+    rl_budget_measure(generation);
     if (step->agenda.lost_table)
         generation->agenda.health = AGENDA_LOST;
     rl_database_close_gate(&generation->database);
@@ -90,7 +108,9 @@ relive_status rl_generation_advance(struct generation *generation, const struct 
     struct step step = {.generation = generation,
                         .advance = advance,
                         .index_puts = rl_buffer(generation->host->allocator)};
-    relive_status status = rl_indexer_prepare(generation, advance->goal, &step.index_puts, error);
+    relive_status status =
+        advance->swap ? rl_indexer_prepare_swap(generation, advance->swap, &step.index_puts, error)
+                      : rl_indexer_prepare(generation, advance->goal, &step.index_puts, error);
     /* After the indexer, so that this transaction holds all that it has folded. */
     step.queue_end = atomic_load(&generation->queue.end);
     if (status == RELIVE_OK)

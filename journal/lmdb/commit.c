@@ -26,6 +26,7 @@ static relive_status commit_directly(struct store *store, const struct batch *ba
         status = rl_generation_advance(store->owned, &(struct advance){.direct = batch}, error);
         status = status == RELIVE_OK ? RELIVE_OK : RELIVE_UNKNOWN;
     }
+    rl_reclaimer_wake(store);
     pthread_mutex_unlock(&store->write_mutex);
     rl_task_wake(store->mover);
     return status == RELIVE_OK ? RELIVE_OK : rl_context(error, status, "the commit failed");
@@ -43,6 +44,7 @@ static relive_status make_room(struct store *store, const struct batch *batch, r
     relive_status status = has_room(store->owned, batch)
                                ? RELIVE_OK
                                : rl_generation_settle(store->owned, INDEX_BOUNDED, error);
+    rl_reclaimer_wake(store);
     pthread_mutex_unlock(&store->write_mutex);
     if (status != RELIVE_OK)
         return rl_context(error, RELIVE_NOT_STORED, "the commit ring is full");
@@ -87,18 +89,34 @@ static relive_status commit_batch(struct store *store, struct commit *commit, re
     return status;
 }
 
+/* With the commit mutex. Only a commit that is short of room has its records looked at. */
+static relive_status admit(struct store *store, struct commit *commit, relive_error *error)
+{
+    uint64_t bytes = commit->records.size;
+    if (rl_budget_has_room(store->owned, CLAIM_TURNS, bytes))
+        return RELIVE_OK;
+    relive_status status =
+        rl_budget_admit(store, rl_budget_claim_of(commit->records), bytes, error);
+    commit->found_no_room = status != RELIVE_OK;
+    if (status == RELIVE_OK && !rl_store_is_sound(store))
+        return rl_fail(error, RELIVE_NOT_STORED, "a write failed while room was being made");
+    return status;
+}
+
 relive_status rl_store_commit(struct backend *backend, struct commit *commit, relive_error *error)
 {
     struct store *store = rl_store_of(backend);
     pthread_mutex_lock(&store->commit_mutex);
-    if (!store->owned || atomic_load(&store->owned->broken)) {
+    if (!rl_store_is_sound(store)) {
         /* A write in the background failed. No turn was lost by that, so none need fail now. */
         pthread_mutex_unlock(&store->commit_mutex);
         if (rl_store_lock_all(store, error) != RELIVE_OK)
             return rl_context(error, RELIVE_NOT_STORED, "the store cannot take commits");
         pthread_mutex_unlock(&store->write_mutex);
     }
-    relive_status status = commit_batch(store, commit, error);
+    relive_status status = admit(store, commit, error);
+    if (status == RELIVE_OK)
+        status = commit_batch(store, commit, error);
     pthread_mutex_unlock(&store->commit_mutex);
     return status;
 }
@@ -134,6 +152,7 @@ int64_t rl_store_move(void *context)
     if (deadline == DEADLINE_NOW) {
         store->move_at = 0;
         status = rl_generation_advance(store->owned, &(struct advance){.goal = INDEX_TIDY}, &error);
+        rl_reclaimer_wake(store);
         /* The next write then takes the store up again, which derives it. */
         if (store->owned->agenda.health == AGENDA_LOST)
             atomic_store(&store->owned->broken, true);

@@ -18,7 +18,8 @@
 #define FULL_DISK_BYTES ((size_t)1 << 20)
 
 enum {
-    MAX_READERS = 1022 /* with LMDB's own header, a file of 64 KB */
+    MAX_READERS = 1022, /* with LMDB's own header, LOCK_FILE_BYTES */
+    TRIES_AT_LIMIT = 4,
 };
 
 static const char *const table_names[TABLE_COUNT] = {"meta",      "log",   "sealed",
@@ -167,6 +168,8 @@ static relive_status grow_map(struct database *database, relive_error *error)
     MDB_envinfo info;
     mdb_env_info(database->environment, &info);
     size_t growth = info.me_mapsize < MAX_GROWTH_BYTES ? info.me_mapsize : MAX_GROWTH_BYTES;
+    if (database->max_map_bytes && growth > database->max_map_bytes - info.me_mapsize)
+        growth = database->max_map_bytes - info.me_mapsize;
     while (!has_address_space(growth)) {
         growth = rl_whole_pages(growth / 2);
         if (growth <= info.me_mapsize / 64 + PAGE_BYTES)
@@ -178,6 +181,23 @@ static relive_status grow_map(struct database *database, relive_error *error)
     int code = mdb_env_set_mapsize(database->environment, info.me_mapsize + growth);
     database->unmapped = code != 0;
     return code == 0 ? RELIVE_OK : rl_database_fail(code, "grow the map of", error);
+}
+
+static size_t map_bytes_of(const struct database *database)
+{
+    MDB_envinfo info;
+    mdb_env_info(database->environment, &info);
+    return info.me_mapsize;
+}
+
+relive_status rl_database_limit(struct database *database, size_t max_bytes, relive_error *error)
+{
+    database->max_map_bytes = max_bytes;
+    if (map_bytes_of(database) <= max_bytes)
+        return RELIVE_OK;
+    int code = mdb_env_set_mapsize(database->environment, max_bytes);
+    database->unmapped = code != 0;
+    return code == 0 ? RELIVE_OK : rl_database_fail(code, "shrink the map of", error);
 }
 
 relive_status rl_database_begin_read(struct database *database, bool may_remap,
@@ -239,6 +259,17 @@ static int cause_of_failed_write(const struct database *database)
     return EIO;
 }
 
+/* Pages are used again only by the second transaction after the one that freed them. This one
+ * changes nothing, and is there to be the first. */
+static int pass_time(void *context, MDB_txn *transaction)
+{
+    const struct database *database = context;
+    struct slice key = rl_slice_of("spacer");
+    MDB_val removed = rl_value_of(key);
+    int code = rl_database_put(database, transaction, TABLE_META, key, key, 0);
+    return code == 0 ? mdb_del(transaction, database->tables[TABLE_META], &removed, NULL) : code;
+}
+
 relive_status rl_database_write(struct database *database, write_fn *fill, void *context,
                                 relive_error *error)
 {
@@ -246,7 +277,7 @@ relive_status rl_database_write(struct database *database, write_fn *fill, void 
         return rl_database_fail(ENOMEM, "map", error);
     /* A reader that died in a transaction would keep every freed page from being used again. */
     mdb_reader_check(database->environment, NULL);
-    for (;;) {
+    for (unsigned tries_at_limit = 0;;) {
         int code = try_write(database, fill, context);
         if (code == 0)
             return RELIVE_OK;
@@ -254,6 +285,15 @@ relive_status rl_database_write(struct database *database, write_fn *fill, void 
             code = cause_of_failed_write(database);
         if (code != MDB_MAP_FULL && code != MDB_MAP_RESIZED)
             return rl_database_fail(code, "write to", error);
+        if (database->max_map_bytes && map_bytes_of(database) >= database->max_map_bytes) {
+            if (++tries_at_limit == TRIES_AT_LIMIT || try_write(database, pass_time, database) != 0)
+                return rl_fail(error, RELIVE_IO,
+                               "cannot write to " DATA_FILE ", which has used up its %zu bytes of "
+                               "the budget, reserve and all; end any program that has long been "
+                               "reading it, or raise max_bytes",
+                               database->max_map_bytes);
+            continue;
+        }
         rl_database_close_gate(database);
         relive_status status = grow_map(database, error);
         rl_database_open_gate(database);

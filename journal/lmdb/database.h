@@ -34,6 +34,7 @@ struct database {
     bool has_index;
     bool has_agenda;
     bool unmapped;          /* growing failed, and left the handle unusable */
+    size_t max_map_bytes;   /* under a budget; else 0 */
     pthread_rwlock_t *gate; /* that readers hold; NULL while there can be none */
 };
 
@@ -46,6 +47,16 @@ relive_status rl_database_check_length(const struct database *database,
                                        const struct allocator *allocator, relive_error *error);
 /* Finds the tables, or creates those that are missing. */
 relive_status rl_database_open_tables(struct database *database, bool create, relive_error *error);
+
+/* Keeps the map, and so the file, from growing past a size. No transaction may be open. */
+relive_status rl_database_limit(struct database *database, size_t max_bytes, relive_error *error);
+
+/* room.c */
+uint64_t rl_database_file_bytes(const struct database *database);
+/* The pages that are in use, as a transaction has them so far. */
+uint64_t rl_database_used_bytes(const struct database *database, MDB_txn *transaction);
+/* The free pages that cannot be used again, since a reader lags behind. */
+uint64_t rl_database_held_bytes(const struct database *database);
 
 /* Shuts readers out, and lets them in again. */
 void rl_database_close_gate(const struct database *database);
@@ -106,7 +117,8 @@ struct item {
 };
 
 enum {
-    CHECKSUM_BYTES = 8
+    CHECKSUM_BYTES = 8,
+    LOCK_FILE_BYTES = 64 << 10,
 };
 
 /* Fills in a value's first CHECKSUM_BYTES. */

@@ -19,14 +19,17 @@ static relive_status adopt_transaction(struct view *view, relive_error *error)
                            "the log has lost positions up to %" PRIu64
                            ", which this handle has read from the commit ring; open it again",
                            generation->head.position);
-        /* A new owner may have made the ring anew. */
+        /* A new owner may have made the ring anew, and smaller. */
         rl_ring_close(&generation->ring);
+        if (generation->ring.bytes > state.ring_bytes)
+            generation->ring.bytes = (size_t)state.ring_bytes;
     }
     if (state.chain.position > generation->head.position) {
         generation->head = state.chain;
         generation->ring_head = (size_t)state.ring_offset;
         generation->ring_damaged = false;
     }
+    bool was_reclaimed = state.pass.stretches != generation->state.pass.stretches;
     generation->state = state;
     generation->sealed_to = state.sealed_to;
     atomic_store(&generation->snapshots, state.snapshots);
@@ -41,6 +44,8 @@ static relive_status adopt_transaction(struct view *view, relive_error *error)
         return status;
     generation->index_lost = status == RELIVE_DAMAGED;
     rl_index_adopt(&generation->index, &manifest);
+    if (generation->index_lost && was_reclaimed)
+        rl_index_forget_tail(&generation->index);
     generation->seen_transaction = mdb_txn_id(view->transaction);
     return RELIVE_OK;
 }

@@ -15,6 +15,7 @@ static struct generation *allocate(const struct site *site, uint64_t number,
     generation->number = number;
     memcpy(generation->store_id, store_id, STORE_ID_BYTES);
     generation->owner = owner;
+    generation->budget = rl_no_budget();
     generation->ring = (struct ring){.allocator = allocator, .descriptor = -1};
     generation->indexer.run_entries = site->settings.index_run_entries;
     generation->indexer.flush_entries = site->settings.index_run_entries;
@@ -124,7 +125,8 @@ relive_status rl_generation_open(const struct site *site, const struct current *
 static int empty_index(const void *context, const struct database *database, MDB_txn *transaction,
                        struct state *state)
 {
-    (void)state;
+    /* The new runs will not end where the pass is. */
+    state->pass = (struct pass){.stretches = state->pass.stretches};
     int code = mdb_drop(transaction, database->tables[TABLE_INDEX], 0);
     return code == 0 ? rl_puts_apply(context, database, transaction) : code;
 }
@@ -158,8 +160,10 @@ relive_status rl_generation_create(const struct site *site, uint64_t number,
                                    const struct state *model, struct generation **generation,
                                    relive_error *error)
 {
-    struct state state = {
-        .ring_bytes = model->ring_bytes, .next_run = 1, .hash_bits = model->hash_bits};
+    struct state state = {.ring_bytes = model->ring_bytes,
+                          .next_run = 1,
+                          .hash_bits = model->hash_bits,
+                          .max_bytes = model->max_bytes};
     memcpy(state.chain.store_id, model->chain.store_id, STORE_ID_BYTES);
     struct generation *made = allocate(site, number, state.chain.store_id, true);
     relive_status status = made ? start_from(made, &state, error) : rl_no_memory(error);
@@ -218,8 +222,8 @@ relive_status rl_generation_take_over(struct generation *generation, relive_erro
 {
     if (generation->ring_damaged)
         return rl_fail(error, RELIVE_DAMAGED, "%s", generation->ring_damage.message);
-    relive_status status = RELIVE_OK;
-    if (generation->state.clean) {
+    relive_status status = rl_budget_impose(generation, error);
+    if (status == RELIVE_OK && generation->state.clean) {
         struct path path = rl_folder_path(&generation->site->folder, generation->number, RING_FILE);
         status = rl_ring_open(&generation->ring, path.text, true, error);
         if (status == RELIVE_DAMAGED)

@@ -6,6 +6,7 @@
 #define RELIVE_JOURNAL_LMDB_GENERATION_H
 
 #include "journal/lmdb/agenda.h"
+#include "journal/lmdb/budget.h"
 #include "journal/lmdb/folder.h"
 #include "journal/lmdb/indexer.h"
 #include "journal/lmdb/open.h"
@@ -32,6 +33,7 @@ struct generation {
     uint8_t store_id[STORE_ID_BYTES];
     uint64_t key_mask;
     bool owner;
+    struct budget budget;
 
     /* For reads. These change with the gate closed, or as their types say. */
     struct database database;
@@ -66,7 +68,7 @@ struct generation {
 relive_status rl_generation_open(const struct site *site, const struct current *current, bool owner,
                                  struct generation **generation, relive_error *error);
 /* New and empty files, which CURRENT does not name yet. Of `model` it takes the store's id, the
- * ring's size and the bits of index keys. */
+ * ring's size, the bits of index keys, and a budget that is yet to be imposed. */
 relive_status rl_generation_create(const struct site *site, uint64_t number,
                                    const struct state *model, struct generation **generation,
                                    relive_error *error);
@@ -97,8 +99,9 @@ typedef int amend_fn(const void *context, const struct database *database, MDB_t
 struct advance {
     enum index_goal goal;
     const struct batch
-        *direct;     /* follows the queue, and bypasses the ring; by the committer only */
-    amend_fn *amend; /* or NULL */
+        *direct; /* follows the queue, and bypasses the ring; by the committer only */
+    const struct run_swap *swap; /* in the place of the indexer's slice; or NULL */
+    amend_fn *amend;             /* or NULL */
     const void *context;
 };
 

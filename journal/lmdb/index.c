@@ -32,17 +32,23 @@ void rl_index_adopt(struct index *index, struct manifest *manifest)
         size_t at = rl_manifest_find(old, manifest->runs[i]->shape.id);
         if (at < old->count) {
             struct run *loaded = old->runs[at];
+            loaded->shape.clipped_to = manifest->runs[i]->shape.clipped_to;
             old->runs[at] = manifest->runs[i];
             manifest->runs[i] = loaded;
         }
     }
-    if (memcmp(&old->covered, &manifest->covered, sizeof old->covered) != 0) {
-        rl_memtable_free(&index->tail.memtable);
-        index->tail.covered = manifest->covered;
-        index->tail.weight = 0;
-    }
+    bool has_moved = memcmp(&old->covered, &manifest->covered, sizeof old->covered) != 0;
     rl_manifest_free(index->frozen.allocator, old);
     *old = *manifest;
+    if (has_moved)
+        rl_index_forget_tail(index);
+}
+
+void rl_index_forget_tail(struct index *index)
+{
+    rl_memtable_free(&index->tail.memtable);
+    index->tail.covered = index->manifest.covered;
+    index->tail.weight = 0;
 }
 
 uint64_t rl_index_key(const struct generation *generation, const struct subject *subject)
@@ -105,8 +111,14 @@ relive_status rl_fold_chunk(struct view *view, uint64_t range_last, uint32_t chu
 {
     struct records records;
     relive_status status = rl_range_read_chunk(view, range_last, chunk, &records, error);
-    if (status != RELIVE_OK)
-        return status;
+    return status == RELIVE_OK
+               ? rl_fold_records(view->generation->key_mask, records, chunk, fold, error)
+               : status;
+}
+
+relive_status rl_fold_records(uint64_t key_mask, struct records records, uint32_t chunk,
+                              struct fold *fold, relive_error *error)
+{
     struct memtable *memtable = &fold->memtable;
     struct totals totals = fold->covered.totals;
     size_t start = memtable->count;
@@ -127,7 +139,7 @@ relive_status rl_fold_chunk(struct view *view, uint64_t range_last, uint32_t chu
                 history = memtable->count;
             }
             memtable->entries[memtable->count++] = (struct entry){
-                rl_index_key(view->generation, &subjects[i]), records.position, chunk + 1};
+                rl_subject_hash(&subjects[i]) & key_mask, records.position, chunk + 1};
         }
         rl_totals_add(&totals, &record, records.position);
     }
@@ -145,14 +157,16 @@ static relive_status fold_range(struct view *view, const struct piece *piece, st
     struct fold range = {rl_memtable(allocator), fold->covered, 0};
     relive_status status = RELIVE_OK;
     bool damaged = false;
-    uint32_t chunks = rl_range_parse(&piece->block).chunks;
-    for (uint32_t chunk = 0; chunk < chunks && status == RELIVE_OK; chunk++) {
+    struct range description = rl_range_parse(&piece->block);
+    rl_range_open_totals(&description, &range.covered.totals);
+    for (uint32_t chunk = 0; chunk < description.chunks && status == RELIVE_OK; chunk++) {
         status = rl_fold_chunk(view, piece->last, chunk, &range, error);
         if (status == RELIVE_DAMAGED) {
             damaged = true;
             status = RELIVE_OK;
         }
     }
+    rl_range_close_totals(&range.covered.totals);
     /* Sorted, because subjects that share a key must still be entered by rising position. */
     size_t count = range.memtable.count;
     struct entry *sorted =
@@ -223,6 +237,8 @@ static relive_status find_in_run(struct view *view, struct run *run, struct entr
 {
     if (run->shape.last_position < target.position || !rl_run_may_hold(view, run, target.key))
         return RELIVE_OK;
+    if (target.position <= run->shape.clipped_to)
+        target.position = run->shape.clipped_to + 1;
     struct run_cursor cursor;
     relive_status status = rl_run_seek(view, run, target, &cursor, error);
     while (status == RELIVE_OK && *count < limit) {
@@ -278,7 +294,7 @@ relive_status rl_index_find_before(struct view *view, uint64_t key, uint64_t bef
         if (run->shape.first_position >= before || !rl_run_may_hold(view, run, key))
             continue;
         status = rl_run_find_before(view, run, (struct entry){key, before, 0}, found, error);
-        if (found->key != key)
+        if (found->key != key || found->position <= run->shape.clipped_to)
             *found = (struct entry){0};
     }
     return status;

@@ -28,6 +28,9 @@ void rl_index_free(struct index *index);
 /* Takes over a manifest that was read. No other thread may have a view. */
 void rl_index_adopt(struct index *index, struct manifest *manifest);
 
+/* Forgets the tail, which is then folded again. The same goes. */
+void rl_index_forget_tail(struct index *index);
+
 uint64_t rl_index_key(const struct generation *generation, const struct subject *subject);
 
 /* Adds a block's entries and totals, or a chunk's; not its position. On failure it adds nothing. */
@@ -35,6 +38,9 @@ relive_status rl_fold_block(const struct generation *generation, const struct bl
                             struct fold *fold, relive_error *error);
 relive_status rl_fold_chunk(struct view *view, uint64_t range_last, uint32_t chunk,
                             struct fold *fold, relive_error *error);
+/* The same for the records of a chunk that is not stored yet. */
+relive_status rl_fold_records(uint64_t key_mask, struct records records, uint32_t chunk,
+                              struct fold *fold, relive_error *error);
 /* Folds on until the log ends or the tail weighs `limit`. The caller holds the mutex. */
 relive_status rl_index_fold(struct view *view, size_t limit, relive_error *error);
 

@@ -70,15 +70,15 @@ static relive_status change_manifest(struct generation *generation, const struct
         next->covered = now->covered;
         generation->indexer.changed = true;
     }
-    if (!shape)
-        return RELIVE_OK;
-    struct run *run = rl_run_create(allocator, shape);
-    if (!run)
+    struct run *run = shape ? rl_run_create(allocator, shape) : NULL;
+    if (shape && !run)
         return rl_no_memory(error);
-    memmove(next->runs + at + 1, next->runs + at + removed,
+    size_t added = run != NULL;
+    memmove(next->runs + at + added, next->runs + at + removed,
             (next->count - at - removed) * sizeof *next->runs);
-    next->runs[at] = run;
-    next->count = next->count + 1 - removed;
+    if (run)
+        next->runs[at] = run;
+    next->count = next->count + added - removed;
     return RELIVE_OK;
 }
 
@@ -95,6 +95,18 @@ static uint8_t level_of_flush(const struct generation *generation, size_t entrie
          entries /= MERGE_WIDTH)
         level++;
     return level;
+}
+
+static void start_run(struct run_writer *writer, struct run_shape plan, const struct entry *sorted,
+                      size_t count)
+{
+    uint32_t highest_chunk = 0;
+    for (size_t i = 0; i < count; i++) {
+        plan.keys += i == 0 || sorted[i].key != sorted[i - 1].key;
+        if (sorted[i].chunk > highest_chunk)
+            highest_chunk = sorted[i].chunk;
+    }
+    rl_run_writer_init(writer, &plan, highest_chunk);
 }
 
 static relive_status plan_flush(struct generation *generation, const struct coverage *covered,
@@ -115,13 +127,7 @@ static relive_status plan_flush(struct generation *generation, const struct cove
                              .first_position = generation->index.manifest.covered.position + 1,
                              .last_position = covered->position,
                              .level = level_of_flush(generation, flush->count)};
-    uint32_t highest_chunk = 0;
-    for (size_t i = 0; i < flush->count; i++) {
-        plan.keys += i == 0 || flush->sorted[i].key != flush->sorted[i - 1].key;
-        if (flush->sorted[i].chunk > highest_chunk)
-            highest_chunk = flush->sorted[i].chunk;
-    }
-    rl_run_writer_init(&flush->writer, &plan, highest_chunk);
+    start_run(&flush->writer, plan, flush->sorted, flush->count);
     return RELIVE_OK;
 }
 
@@ -168,6 +174,20 @@ static relive_status advance_flush(struct generation *generation, struct buffer 
 
 /* ---- Merging ---- */
 
+/* Whether reclaiming is about to replace some of the runs, or would find their merger in its way.
+ */
+static bool is_ahead_of_pass(const struct generation *generation, struct run *const *inputs)
+{
+    const struct pass *pass = &generation->state.pass;
+    return inputs[0]->shape.first_position <= pass->end &&
+           inputs[MERGE_WIDTH - 1]->shape.last_position > pass->at;
+}
+
+static bool may_merge(const struct run *run, uint8_t level)
+{
+    return run->shape.level == level && !run->stuck && !run->shape.clipped_to;
+}
+
 /* The inputs of the merge to work on: that of the lowest level, whether begun or only due. */
 static struct run *const *choose_merge(const struct generation *generation, enum index_goal goal)
 {
@@ -178,12 +198,13 @@ static struct run *const *choose_merge(const struct generation *generation, enum
         uint8_t level = inputs[0]->shape.level;
         size_t alike = 0;
         uint64_t entries = 0;
-        for (; alike < MERGE_WIDTH && inputs[alike]->shape.level == level && !inputs[alike]->stuck;
-             alike++)
+        for (; alike < MERGE_WIDTH && may_merge(inputs[alike], level); alike++)
             entries += inputs[alike]->shape.entries;
         const struct merge *begun = generation->indexer.merges[level];
         if (alike < MERGE_WIDTH || level + 1 == RUN_LEVELS ||
             (begun && begun->inputs[0] != inputs[0]))
+            continue;
+        if (entries > generation->budget.merge_entries || is_ahead_of_pass(generation, inputs))
             continue;
         if (goal == INDEX_CLOSABLE && entries > SHORT_MERGE_ENTRIES && manifest->count <= MANY_RUNS)
             continue;
@@ -272,6 +293,66 @@ static relive_status advance_merge(struct view *view, struct run *const *inputs,
     return status;
 }
 
+/* ---- Swapping ---- */
+
+static void give_up_merges_ahead(struct generation *generation)
+{
+    for (size_t level = 0; level < RUN_LEVELS; level++) {
+        struct merge **slot = &generation->indexer.merges[level];
+        if (*slot && is_ahead_of_pass(generation, (*slot)->inputs)) {
+            rl_release(generation->host->allocator, *slot);
+            *slot = NULL;
+        }
+    }
+}
+
+/* Reads go on with the run as it is, until the swap is published. */
+static void put_manifest_clipped(struct indexer *indexer, size_t at, uint64_t clipped_to,
+                                 struct buffer *puts)
+{
+    indexer->clipped = indexer->next.runs[at];
+    indexer->clipped_to = clipped_to;
+    struct run stand_in = {.shape = indexer->clipped->shape};
+    stand_in.shape.clipped_to = clipped_to;
+    indexer->next.runs[at] = &stand_in;
+    rl_manifest_put(&indexer->next, puts);
+    indexer->next.runs[at] = indexer->clipped;
+}
+
+relive_status rl_indexer_prepare_swap(struct generation *generation, const struct run_swap *swap,
+                                      struct buffer *puts, relive_error *error)
+{
+    struct indexer *indexer = &generation->indexer;
+    const struct manifest *now = &generation->index.manifest;
+    give_up_merges_ahead(generation);
+    size_t at = 0, removed = 0;
+    while (at < now->count && now->runs[at]->shape.last_position < swap->first)
+        at++;
+    while (at + removed < now->count && now->runs[at + removed]->shape.last_position <= swap->last)
+        removed++;
+
+    struct run_writer writer;
+    struct run_shape plan = {
+        .id = indexer->next_run++, .first_position = swap->first, .last_position = swap->last};
+    start_run(&writer, plan, swap->entries, swap->count);
+    for (size_t i = 0; i < swap->count; i++)
+        rl_run_writer_add(&writer, &swap->entries[i], puts);
+    if (swap->count)
+        rl_run_writer_finish(&writer, puts);
+    relive_status status =
+        change_manifest(generation, swap->count ? &writer.shape : NULL, at, removed, error);
+    if (status != RELIVE_OK)
+        return status;
+    indexer->swapped = true;
+    size_t after = at + (swap->count != 0);
+    const struct run *next = after < indexer->next.count ? indexer->next.runs[after] : NULL;
+    if (next && next->shape.first_position <= swap->last && next->shape.clipped_to < swap->last)
+        put_manifest_clipped(indexer, after, swap->last, puts);
+    else
+        rl_manifest_put(&indexer->next, puts);
+    return puts->failed ? rl_no_memory(error) : RELIVE_OK;
+}
+
 /* ---- A slice ---- */
 
 bool rl_indexer_reached(struct generation *generation, enum index_goal goal)
@@ -353,10 +434,13 @@ void rl_indexer_publish(struct generation *generation)
     }
     if (indexer->changed) {
         /* The inputs of a merge are swept only now that no view can want them. */
-        indexer->sweep_due |= indexer->next.count < index->manifest.count;
+        indexer->sweep_due |= indexer->swapped || indexer->next.count < index->manifest.count;
         free_unshared(generation->host->allocator, &index->manifest, &indexer->next);
         index->manifest = indexer->next;
         indexer->next = (struct manifest){0};
     }
-    indexer->swept = indexer->flushed = indexer->changed = false;
+    if (indexer->clipped)
+        indexer->clipped->shape.clipped_to = indexer->clipped_to;
+    indexer->clipped = NULL;
+    indexer->swept = indexer->flushed = indexer->swapped = indexer->changed = false;
 }

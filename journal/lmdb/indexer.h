@@ -33,13 +33,28 @@ struct indexer {
     /* What the prepared slice changes. */
     bool changed;
     bool flushed;
+    bool swapped;
     struct manifest next; /* shares the runs that stay with the index's manifest */
+    struct run *clipped;
+    uint64_t clipped_to;
+};
+
+/* Sorted entries, to take the place of all that the runs have for some positions. No run has live
+ * entries both before `first` and from there on. */
+struct run_swap {
+    uint64_t first;
+    uint64_t last;
+    const struct entry *entries;
+    size_t count;
 };
 
 void rl_indexer_free(struct generation *generation);
 bool rl_indexer_reached(struct generation *generation, enum index_goal goal);
 relive_status rl_indexer_prepare(struct generation *generation, enum index_goal goal,
                                  struct buffer *puts, relive_error *error);
+/* In the place of a slice. */
+relive_status rl_indexer_prepare_swap(struct generation *generation, const struct run_swap *swap,
+                                      struct buffer *puts, relive_error *error);
 /* Inside the transaction. Returns 0 or LMDB's code. */
 int rl_indexer_sweep(struct generation *generation, MDB_txn *transaction);
 /* With the gate closed. */

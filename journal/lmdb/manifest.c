@@ -25,9 +25,10 @@ void rl_manifest_put(const struct manifest *manifest, struct buffer *puts)
         rl_buffer_append_varint(&value, head[i]);
     for (size_t i = 0; i < manifest->count; i++) {
         const struct run_shape *run = &manifest->runs[i]->shape;
-        const uint64_t fields[] = {run->id,      run->first_position, run->last_position,
-                                   run->entries, run->keys,           run->filter_blocks,
-                                   run->level,   run->position_bytes, run->chunk_bytes};
+        const uint64_t fields[] = {run->id,        run->first_position, run->last_position,
+                                   run->entries,   run->keys,           run->filter_blocks,
+                                   run->level,     run->position_bytes, run->chunk_bytes,
+                                   run->clipped_to};
         for (size_t j = 0; j < COUNT_OF(fields); j++)
             rl_buffer_append_varint(&value, fields[j]);
     }
@@ -63,6 +64,7 @@ static bool read_shape(struct reader *reader, struct run_shape *shape)
     shape->level = (uint8_t)rl_read_varint(reader);
     shape->position_bytes = (uint8_t)rl_read_varint(reader);
     shape->chunk_bytes = (uint8_t)rl_read_varint(reader);
+    shape->clipped_to = rl_read_varint(reader);
     return !reader->failed && shape->filter_blocks > 0 && shape->level < RUN_LEVELS &&
            shape->position_bytes <= sizeof(uint64_t) && shape->chunk_bytes <= sizeof(uint32_t);
 }

@@ -20,7 +20,7 @@ struct coverage {
 
 struct manifest {
     struct coverage covered;
-    struct run **runs; /* oldest first; their positions do not overlap */
+    struct run **runs; /* oldest first; their live positions do not overlap */
     size_t count;
 };
 

@@ -41,6 +41,12 @@ static relive_status describe(struct backend *backend, relive_journal_info *info
     memcpy(info->store_id, view.generation->store_id, STORE_ID_BYTES);
     info->snapshots = atomic_load(&view.generation->snapshots);
     info->bytes = rl_folder_bytes(folder, view.generation->number);
+    struct state state;
+    if (rl_state_read(&view, &state, NULL) == RELIVE_OK) {
+        info->used_bytes = rl_budget_used_in_all(state.used_bytes, state.ring_bytes);
+        info->max_bytes = state.max_bytes;
+        info->health = state.health;
+    }
     rl_store_leave(store, &view);
 
     struct totals totals;
@@ -54,11 +60,14 @@ static relive_status describe(struct backend *backend, relive_journal_info *info
 static void free_store(struct store *store)
 {
     rl_task_stop(store->mover);
+    rl_task_stop(store->reclaimer.task);
     rl_generation_close(store->current);
     rl_folder_close(&store->site.folder);
     pthread_rwlock_destroy(&store->gate);
     pthread_mutex_destroy(&store->commit_mutex);
     pthread_mutex_destroy(&store->write_mutex);
+    pthread_mutex_destroy(&store->fence_mutex);
+    pthread_mutex_destroy(&store->reclaimer.mutex);
     rl_release(store->site.host.allocator, store);
 }
 
@@ -91,6 +100,7 @@ static relive_status leave_clean(struct store *store, relive_error *error)
 static relive_status close_store(struct backend *backend, relive_error *error)
 {
     struct store *store = rl_store_of(backend);
+    rl_reclaimer_halt(store);
     relive_status status = store->owning ? leave_clean(store, error) : RELIVE_OK;
     if (status != RELIVE_OK)
         rl_error_prefix(error, status, "store " QUOTED " was not closed cleanly%s",
@@ -115,11 +125,16 @@ static const struct backend_table table = {
     .verify = rl_store_verify,
     .rebuild = rl_store_rebuild,
     .compact = rl_store_compact,
+    .check_may_compact = rl_store_check_may_compact,
+    .attend = rl_reclaimer_start,
     .close = close_store,
 };
 
 static relive_status complete_settings(struct lmdb_settings *settings, relive_error *error)
 {
+    relive_status status = rl_budget_check_settings(settings, error);
+    if (status != RELIVE_OK)
+        return status;
     if (!settings->ring_bytes)
         settings->ring_bytes = DEFAULT_RING_BYTES;
     if (!settings->index_run_entries)
@@ -159,6 +174,8 @@ static struct store *allocate_store(const struct host *host, const struct lmdb_s
     pthread_rwlockattr_destroy(&writers_first);
     pthread_mutex_init(&store->commit_mutex, NULL);
     pthread_mutex_init(&store->write_mutex, NULL);
+    pthread_mutex_init(&store->fence_mutex, NULL);
+    pthread_mutex_init(&store->reclaimer.mutex, NULL);
     return store;
 }
 
@@ -261,6 +278,8 @@ relive_status rl_lmdb_open(const struct host *host, const char *path, relive_acc
                            relive_error *error)
 {
     struct lmdb_settings complete = settings ? *settings : (struct lmdb_settings){0};
+    if (access == RELIVE_READ)
+        complete.max_bytes = 0;
     relive_status status = complete_settings(&complete, error);
     if (status != RELIVE_OK)
         return status;

@@ -10,7 +10,8 @@ struct lmdb_settings {
     size_t index_run_entries;
     size_t first_map_bytes;
     unsigned index_hash_bits; /* of a new store's index keys; fewer than 64 forces collisions */
-    bool check_pages;         /* see relive_journal_options */
+    uint64_t max_bytes;
+    bool check_pages; /* see relive_journal_options */
 };
 
 relive_status rl_lmdb_open(const struct host *host, const char *path, relive_access access,

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "journal/lmdb/generation.h"
+#include "journal/lmdb/segments.h"
 
 #include <inttypes.h>
 #include <relive/limits.h>
@@ -32,8 +33,34 @@ struct range rl_range_parse(const struct block *description)
     struct range range;
     range.chunks = rl_read_u32(&reader);
     range.link = rl_read_u64(&reader);
+    range.serial = rl_read_u64(&reader);
+    range.bytes = rl_read_u64(&reader);
+    range.carried.events = rl_read_u64(&reader);
+    range.carried.actors = rl_read_u64(&reader);
+    range.carried.deletions = rl_read_u64(&reader);
+    range.carried.position = rl_read_u64(&reader);
     range.dictionary = rl_slice(reader.at, reader.left);
     return range;
+}
+
+void rl_totals_carry(struct totals *totals, const struct totals *carried)
+{
+    totals->events += carried->events;
+    totals->actors += carried->actors;
+    totals->deletions += carried->deletions;
+    if (totals->position < carried->position)
+        totals->position = carried->position;
+}
+
+void rl_range_open_totals(const struct range *range, struct totals *totals)
+{
+    totals->events += TOTALS_BIAS;
+    rl_totals_carry(totals, &range->carried);
+}
+
+void rl_range_close_totals(struct totals *totals)
+{
+    totals->events = totals->events > TOTALS_BIAS ? totals->events - TOTALS_BIAS : 0;
 }
 
 void rl_ranges_init(struct ranges *ranges, const struct allocator *allocator)
@@ -122,6 +149,14 @@ relive_status rl_range_find(struct view *view, uint64_t position, uint64_t *last
     return RELIVE_OK;
 }
 
+bool rl_range_is_there(struct view *view, uint64_t last, uint64_t serial)
+{
+    struct piece piece;
+    if (rl_view_piece(view, last - 1, &piece, NULL) != RELIVE_OK || piece.kind != PIECE_RANGE)
+        return true;
+    return piece.last == last && rl_range_parse(&piece.block).serial == serial;
+}
+
 relive_status rl_range_read_part(struct view *view, uint64_t last, uint32_t part,
                                  struct block *block, relive_error *error)
 {
@@ -129,6 +164,8 @@ relive_status rl_range_read_part(struct view *view, uint64_t last, uint32_t part
     struct item item;
     relive_status status =
         rl_view_get(view, TABLE_SEALED, rl_range_key(&key, last, part), &item, error);
+    if (status == RELIVE_OK)
+        status = rl_segments_join(view, TABLE_SEALED, &item, error);
     if (status != RELIVE_OK)
         return status;
     if (!rl_block_read(item.value, view->generation->store_id, block) || block->last != last ||
@@ -174,17 +211,22 @@ static relive_status load_dictionary(struct view *view, uint64_t last, const ZST
 }
 
 /* Empty if the pack does not say where it is. The chunk's checksum proves the rest. */
-static struct slice locate_chunk(struct slice pack, uint32_t chunk)
+static relive_status locate_chunk(struct view *view, const struct item *pack, uint32_t chunk,
+                                  struct slice *bytes, relive_error *error)
 {
+    *bytes = rl_slice(NULL, 0);
     size_t at = PACK_HEADER_BYTES + chunk % PACK_CHUNKS * sizeof(uint32_t);
-    if (pack.size < BLOCK_HEADER_BYTES + at + 2 * sizeof(uint32_t))
-        return rl_slice(NULL, 0);
-    struct slice payload = rl_block_parse(pack.data).payload;
+    size_t at_hand = pack->value.size;
+    if (at_hand < BLOCK_HEADER_BYTES + at + 2 * sizeof(uint32_t))
+        return RELIVE_OK;
+    struct slice payload = rl_block_parse(pack->value.data).payload;
     size_t start = rl_get_u32(payload.data + at);
     size_t end = rl_get_u32(payload.data + at + sizeof(uint32_t));
-    if (payload.size != pack.size - BLOCK_HEADER_BYTES || start > end || end > payload.size)
-        return rl_slice(NULL, 0);
-    return rl_slice(payload.data + start, end - start);
+    if ((at_hand != BLOCK_HEADER_BYTES + payload.size && at_hand != PAGE_VALUE_BYTES) ||
+        start > end || end > payload.size)
+        return RELIVE_OK;
+    return rl_segments_read(view, TABLE_SEALED, pack, BLOCK_HEADER_BYTES + start, end - start,
+                            bytes, error);
 }
 
 /* `plain` comes in with its size, and goes out with no data if the bytes do not come to that. */
@@ -211,9 +253,12 @@ relive_status rl_range_read_chunk(struct view *view, uint64_t last, uint32_t chu
     uint32_t part = RANGE_FIRST_PACK + chunk / PACK_CHUNKS;
     relive_status status =
         rl_view_get(view, TABLE_SEALED, rl_range_key(&key, last, part), &item, error);
+    struct slice stored;
+    if (status == RELIVE_OK)
+        status = locate_chunk(view, &item, chunk, &stored, error);
     if (status != RELIVE_OK)
         return status;
-    item = (struct item){rl_range_key(&key, last, chunk), locate_chunk(item.value, chunk)};
+    item = (struct item){rl_range_key(&key, last, chunk), stored};
     struct reader reader = rl_item_open(&item, SIZE_MAX);
     uint8_t codec = rl_read_u8(&reader);
     uint64_t size = rl_read_varint(&reader);

@@ -1,4 +1,4 @@
-/* Sealed ranges: stretches of the log that compaction has regrouped by actor and compressed.
+/* Sealed ranges: stretches of the log that were regrouped by actor and compressed.
  *
  * A range is a description, stored twice, and packs of small chunks. Each chunk has a checksum of
  * its own, so one can be read without the rest, and damage stays within it. */
@@ -36,9 +36,21 @@ static inline struct slice rl_range_key(struct range_key *key, uint64_t last, ui
 /* The payload of a description. */
 struct range {
     uint32_t chunks;
-    uint64_t link; /* what the next piece of the log names as its predecessor */
+    uint64_t link;   /* what the next piece of the log names as its predecessor */
+    uint64_t serial; /* 0 from compaction; else it differs from that of any range it replaced */
+    uint64_t bytes;  /* of its records */
+    struct totals carried; /* what records that are gone gave to the totals, modulo 2^64 */
     struct slice dictionary;
 };
+
+/* Added to the count of events while a range is folded. Until the range is through, its deletions
+ * may have taken off more than has been counted. */
+#define TOTALS_BIAS (UINT64_C(1) << 62)
+
+void rl_totals_carry(struct totals *totals, const struct totals *carried);
+/* Before and after a range's records are added to the totals. */
+void rl_range_open_totals(const struct range *range, struct totals *totals);
+void rl_range_close_totals(struct totals *totals);
 
 struct range rl_range_parse(const struct block *description);
 
@@ -56,6 +68,9 @@ void rl_ranges_take_back(struct ranges *ranges, struct unpacker *unpacker);
 /* The last position of the range that holds a position. */
 relive_status rl_range_find(struct view *view, uint64_t position, uint64_t *last,
                             relive_error *error);
+/* Whether the range with this last position and serial is still there, and not reclaimed. Damage
+ * that hides it does not count. */
+bool rl_range_is_there(struct view *view, uint64_t last, uint64_t serial);
 /* Checks a description or a pack whole. */
 relive_status rl_range_read_part(struct view *view, uint64_t last, uint32_t part,
                                  struct block *block, relive_error *error);
@@ -66,6 +81,22 @@ relive_status rl_range_read_chunk(struct view *view, uint64_t last, uint32_t chu
 /* Adds a range to a generation that has nothing but ranges yet. It covers the positions up to
  * `last`. The one that reaches the end of `log` links to whatever would have followed that. */
 relive_status rl_range_seal(struct generation *generation, const struct record_list *records,
-                            uint64_t last, const struct chain *log, relive_error *error);
+                            uint64_t last, const struct chain *log, const struct totals *carried,
+                            relive_error *error);
+
+/* A range that is to replace pieces of a log in use. */
+struct reseal {
+    uint8_t store_id[STORE_ID_BYTES];
+    uint64_t key_mask;
+    struct block header; /* what all its parts share */
+    struct range range;  /* its link, its serial and what it carries */
+};
+
+struct fold;
+
+/* Gives such a range as puts of a page at most, and adds its entries to the fold. It has no
+ * dictionary. False if memory runs out. */
+bool rl_range_reseal(const struct reseal *plan, const struct record_list *records,
+                     struct buffer *puts, struct fold *fold);
 
 #endif

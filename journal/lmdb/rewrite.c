@@ -17,37 +17,61 @@ struct compaction {
     void *context;
     struct record_list kept; /* for the next range */
     uint64_t kept_positions;
+    struct totals before; /* of the store */
+    struct totals after;  /* of all that has been kept */
     bool keeps_agenda;
 };
 
 static relive_status seal_kept(struct compaction *compaction, uint64_t last, relive_error *error)
 {
-    relive_status status = rl_range_seal(compaction->target, &compaction->kept, last,
-                                         &compaction->store->owned->head, error);
+    const struct chain *log = &compaction->store->owned->head;
+    /* Reclaiming drops deletions that nothing counts afterwards. These two totals never fall. */
+    struct totals carried = {0};
+    if (last == log->position) {
+        carried.position = compaction->before.position;
+        if (compaction->before.deletions > compaction->after.deletions)
+            carried.deletions = compaction->before.deletions - compaction->after.deletions;
+    }
+    relive_status status =
+        rl_range_seal(compaction->target, &compaction->kept, last, log, &carried, error);
     rl_record_list_clear(&compaction->kept);
     compaction->kept_positions = 0;
     return status;
 }
 
-static relive_status consider_record(struct compaction *compaction, const struct record *record,
-                                     const struct record_place *place, relive_error *error)
+relive_status rl_keep_record(keep_fn *keep, void *context, const struct record *record,
+                             const struct record_place *place, struct record_list *list,
+                             struct record *kept, relive_error *error)
 {
-    struct record_list *kept = &compaction->kept;
     struct slice bytes = record->bytes;
-    relive_status status =
-        compaction->keep(compaction->context, record, place->position, &bytes, error);
+    *kept = (struct record){0};
+    relive_status status = keep(context, record, place->position, &bytes, error);
     if (status != RELIVE_OK || !bytes.size)
         return status;
     struct reader reader = rl_reader(bytes);
-    struct record parsed;
-    if (!rl_record_read(&reader, &parsed) || reader.left)
+    if (!rl_record_read(&reader, kept) || reader.left)
         return rl_fail(error, RELIVE_INVALID, "compaction was given a malformed record to keep");
-    if (!rl_record_list_add(kept, bytes, place->position, place->recorded))
+    if (!rl_record_list_add(list, bytes, place->position, place->recorded))
         return rl_no_memory(error);
-    compaction->keeps_agenda |= (parsed.flags & RECORD_AGENDA) != 0;
-    compaction->kept_positions += rl_record_positions(&parsed);
+    return RELIVE_OK;
+}
+
+static relive_status consider_record(struct compaction *compaction, const struct record *record,
+                                     const struct record_place *place, relive_error *error)
+{
+    struct record kept;
+    relive_status status = rl_keep_record(compaction->keep, compaction->context, record, place,
+                                          &compaction->kept, &kept, error);
+    if (status != RELIVE_OK || !kept.bytes.size)
+        return status;
+    rl_totals_add(&compaction->after, &kept, place->position);
+    compaction->keeps_agenda |= (kept.flags & RECORD_AGENDA) != 0;
+    compaction->kept_positions += rl_record_positions(&kept);
+    /* A range is reclaimed whole, so under a budget it must fit the reserve. */
+    const struct budget *budget = &compaction->store->owned->budget;
+    size_t max_bytes = budget->max_bytes ? budget->stretch_bytes / 2 : RANGE_MAX_BYTES;
     if (compaction->kept_positions >= compaction->range_events ||
-        kept->bytes.size >= RANGE_MAX_BYTES)
+        compaction->kept.bytes.size >= max_bytes)
         return seal_kept(compaction, place->position, error);
     return RELIVE_OK;
 }
@@ -56,7 +80,10 @@ static relive_status copy_log(struct compaction *compaction, relive_error *error
 {
     struct store *store = compaction->store;
     struct record_list list = rl_record_list(store->site.host.allocator);
-    relive_status status = RELIVE_OK;
+    relive_status status = rl_store_totals(&store->backend, &compaction->before, error);
+    /* The read below says better what is damaged. */
+    if (status == RELIVE_DAMAGED)
+        status = RELIVE_OK;
     for (struct scan scan = {.more = true}; scan.more && status == RELIVE_OK;) {
         rl_record_list_clear(&list);
         status = rl_store_read_log(&store->backend, &scan, &list, error);
@@ -97,6 +124,20 @@ static relive_status copy_snapshots(struct generation *source, struct generation
     return status;
 }
 
+/* Compaction has done all that a pass would. */
+static relive_status start_budget(struct generation *target, relive_error *error)
+{
+    const struct coverage *covered = &target->index.manifest.covered;
+    struct state state = target->state;
+    struct buffer nothing = rl_buffer(target->host->allocator);
+    relive_status status = rl_budget_impose(target, error);
+    state.data_cap = target->state.data_cap;
+    state.pass = (struct pass){.waste = covered->position - covered->totals.events,
+                               .deletions = covered->totals.deletions,
+                               .used_bytes = state.used_bytes};
+    return status == RELIVE_OK ? rl_generation_store(target, &nothing, &state, error) : status;
+}
+
 static relive_status build_generation(struct compaction *compaction, relive_error *error)
 {
     struct generation *source = compaction->store->owned;
@@ -105,7 +146,9 @@ static relive_status build_generation(struct compaction *compaction, relive_erro
     if (status != RELIVE_OK)
         return status;
     struct generation *target = compaction->target;
-    target->indexer.flush_entries *= BULK_RUN_FACTOR;
+    target->budget.merge_entries = source->budget.merge_entries;
+    target->indexer.flush_entries =
+        source->indexer.run_entries * (source->budget.max_bytes ? 1 : BULK_RUN_FACTOR);
     status = copy_snapshots(source, target, error);
     if (status == RELIVE_OK)
         status = copy_log(compaction, error);
@@ -118,7 +161,7 @@ static relive_status build_generation(struct compaction *compaction, relive_erro
     if (status == RELIVE_OK &&
         (target->index.manifest.covered.hole.last || target->agenda.health != AGENDA_SOUND))
         return rl_fail(error, RELIVE_IO, "the new file does not read back as it was written");
-    return status;
+    return status == RELIVE_OK ? start_budget(target, error) : status;
 }
 
 static relive_status compact(struct compaction *compaction, relive_error *error)
@@ -173,6 +216,17 @@ relive_status rl_store_compact(struct backend *backend, uint64_t range_events, k
     if (status == RELIVE_OK)
         status = compact(&compaction, error);
     rl_record_list_free(&compaction.kept);
+    rl_store_unlock_all(store);
+    return status;
+}
+
+relive_status rl_store_check_may_compact(struct backend *backend, relive_error *error)
+{
+    struct store *store = rl_store_of(backend);
+    relive_status status = rl_store_lock_all(store, error);
+    if (status != RELIVE_OK)
+        return status;
+    status = rl_budget_check_copy(store->owned, error);
     rl_store_unlock_all(store);
     return status;
 }

@@ -1,7 +1,7 @@
 /* A run: the sorted index entries of a stretch of the log, in one-page values, with a Bloom filter.
  *
  * A page is keyed by its last entry and names the last entry of the page before, so a seek can tell
- * that it has the right page. The last page is keyed at the maximum. A run never changes. */
+ * that it has the right page. The last page is keyed at the maximum. Its pages never change. */
 #ifndef RELIVE_JOURNAL_LMDB_RUN_H
 #define RELIVE_JOURNAL_LMDB_RUN_H
 
@@ -13,6 +13,7 @@ struct run_shape {
     uint64_t id; /* from 1, and never used twice in a generation */
     uint64_t first_position;
     uint64_t last_position;
+    uint64_t clipped_to; /* its entries up to here are void: other runs have taken their place */
     uint64_t entries;
     uint64_t keys;
     uint32_t filter_blocks;

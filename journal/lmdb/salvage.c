@@ -3,6 +3,7 @@
 #include "journal/lmdb/store.h"
 
 #include "base/error.h"
+#include "journal/lmdb/segments.h"
 
 #include <inttypes.h>
 
@@ -10,7 +11,8 @@ struct salvage {
     struct generation *source;
     struct generation *target;
     struct buffer puts;
-    struct state state; /* of what has been copied */
+    struct buffer block; /* the segments of one, as far as they have come */
+    struct state state;  /* of what has been copied */
     uint64_t snapshot_chunks;
     bool lost_snapshots;
 };
@@ -36,9 +38,17 @@ static relive_status copy_item(void *context, enum table_id table, const struct 
 {
     struct salvage *salvage = context;
     struct block block;
-    if (table == TABLE_LOG && rl_block_read(item->value, salvage->source->store_id, &block))
-        copy_block(salvage, &block);
-    if (table == TABLE_SEALED && item->key.size == RANGE_KEY_BYTES)
+    if (table == TABLE_LOG) {
+        if (item->key.size != sizeof block.last + SEGMENT_NUMBER_BYTES)
+            salvage->block.size = 0;
+        rl_buffer_append(&salvage->block, item->value.data, item->value.size);
+        if (salvage->block.failed)
+            return rl_no_memory(error);
+        if (rl_block_read(rl_buffer_slice(&salvage->block), salvage->source->store_id, &block))
+            copy_block(salvage, &block);
+    }
+    if (table == TABLE_SEALED && (item->key.size == RANGE_KEY_BYTES ||
+                                  item->key.size == RANGE_KEY_BYTES + SEGMENT_NUMBER_BYTES))
         rl_puts_add(&salvage->puts, table, item->key, item->value);
     if (table == TABLE_SNAPSHOTS)
         salvage->snapshot_chunks +=
@@ -56,6 +66,7 @@ static relive_status copy_all(struct salvage *salvage, relive_error *error)
     struct page_report report;
     *state = salvage->target->state;
     state->chain.position = state->sealed_to = source->sealed_to;
+    state->pass.stretches = source->state.pass.stretches;
     relive_status status = rl_pages_walk(&view, copy_item, salvage, &report, error);
     rl_view_end(&view);
     if (status != RELIVE_OK)
@@ -136,9 +147,12 @@ relive_status rl_salvage_if_broken(struct generation **generation, relive_error 
     /* Taking over refuses a damaged ring. */
     if (status != RELIVE_OK || !rl_pages_broken(&source->pages) || source->ring_damaged)
         return status;
-    struct salvage salvage = {.source = source, .puts = rl_buffer(source->host->allocator)};
+    struct salvage salvage = {.source = source,
+                              .puts = rl_buffer(source->host->allocator),
+                              .block = rl_buffer(source->host->allocator)};
     status = replace(&salvage, error);
     rl_buffer_free(&salvage.puts);
+    rl_buffer_free(&salvage.block);
     if (status != RELIVE_OK) {
         rl_generation_close(salvage.target);
         return rl_context(error, status, "%s, and that was not mended",

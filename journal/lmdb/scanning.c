@@ -53,6 +53,7 @@ static relive_status read_blocks(struct view *view, struct scan *scan, struct re
 struct range_read {
     uint64_t generation;
     uint64_t last;
+    uint64_t serial;
     uint32_t chunks;
     uint32_t next;
     bool damaged;
@@ -73,8 +74,8 @@ static relive_status read_pack(struct view *view, struct range_read *range, uint
     return RELIVE_OK;
 }
 
-/* It enters the gate for each pack, so that a large range holds nobody up. If a rewrite takes the
- * range away meanwhile, the scan stays where it was. */
+/* It enters the gate for each pack, so that a large range holds nobody up. If a rewrite or a pass
+ * takes the range away meanwhile, the scan stays where it was. */
 static relive_status read_range(struct store *store, struct range_read *range, struct scan *scan,
                                 struct record_list *list, relive_error *error)
 {
@@ -84,7 +85,8 @@ static relive_status read_range(struct store *store, struct range_read *range, s
         relive_status status = rl_store_enter(store, &view, error);
         bool gone = false;
         if (status == RELIVE_OK) {
-            gone = view.generation->number != range->generation;
+            gone = view.generation->number != range->generation ||
+                   !rl_range_is_there(&view, range->last, range->serial);
             if (!gone)
                 status = read_pack(&view, range, scan->after, list, error);
             rl_store_leave(store, &view);
@@ -117,6 +119,7 @@ relive_status rl_store_read_log(struct backend *backend, struct scan *scan,
     if (status == RELIVE_OK && piece.kind == PIECE_RANGE) {
         range.last = piece.last;
         range.chunks = rl_range_parse(&piece.block).chunks;
+        range.serial = rl_range_parse(&piece.block).serial;
     }
     rl_store_leave(store, &view);
     return range.last ? read_range(store, &range, scan, list, error) : status;

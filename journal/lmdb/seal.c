@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "journal/lmdb/generation.h"
+#include "journal/lmdb/segments.h"
 
 #include <zdict.h>
 #include <zstd.h>
@@ -21,7 +22,11 @@ enum {
 };
 
 struct sealer {
-    struct generation *generation;
+    const struct allocator *allocator;
+    const uint8_t *store_id;
+    struct generation *generation; /* that is being built; NULL in place */
+    uint64_t key_mask;             /* these two only in place */
+    struct fold *fold;
     const struct record_list *records;
     struct entry *order; /* by the hash of the name; `position` is an index into `records` */
     struct block header; /* what all the range's parts share */
@@ -38,7 +43,7 @@ struct sealer {
 
 static bool group_by_actor(struct sealer *sealer)
 {
-    const struct allocator *allocator = sealer->generation->host->allocator;
+    const struct allocator *allocator = sealer->allocator;
     size_t count = sealer->records->count;
     struct entry *entries = rl_allocate(allocator, count * sizeof *entries);
     if (!entries)
@@ -149,9 +154,14 @@ static uint64_t put_part(struct sealer *sealer, uint32_t number)
     struct block block = sealer->header;
     block.codec = number < RANGE_FIRST_PACK ? BLOCK_RANGE : BLOCK_PACK;
     block.payload.size = part->size - BLOCK_HEADER_BYTES;
-    uint64_t checksum = rl_block_seal(part->data, sealer->generation->store_id, &block);
-    rl_puts_add(&sealer->puts, TABLE_SEALED, rl_range_key(&key, block.last, number),
-                rl_buffer_slice(part));
+    uint64_t checksum = rl_block_seal(part->data, sealer->store_id, &block);
+    struct segments segments = {
+        .whole = {rl_range_key(&key, block.last, number), rl_buffer_slice(part)}};
+    if (sealer->generation)
+        rl_puts_add(&sealer->puts, TABLE_SEALED, segments.whole.key, segments.whole.value);
+    else
+        for (struct item item; rl_segments_next(&segments, &item);)
+            rl_puts_add(&sealer->puts, TABLE_SEALED, item.key, item.value);
     return checksum;
 }
 
@@ -178,37 +188,63 @@ static relive_status put_packs(struct sealer *sealer, relive_error *error)
         next = cut_chunk(sealer, next);
         if (!pack_chunk(sealer))
             return rl_no_memory(error);
+        struct records records = {.reader = rl_reader(rl_buffer_slice(&sealer->plain)),
+                                  .has_deltas = true};
+        if (sealer->fold)
+            status =
+                rl_fold_records(sealer->key_mask, records, sealer->chunks - 1, sealer->fold, error);
         if (sealer->chunks % PACK_CHUNKS == 0 || next == count)
             put_pack(sealer);
-        if (sealer->puts.size >= BULK_BYTES)
+        if (sealer->generation && sealer->puts.size >= BULK_BYTES)
             status = rl_generation_store(sealer->generation, &sealer->puts, NULL, error);
     }
     return status;
 }
 
-static relive_status put_description(struct sealer *sealer, const struct chain *log,
-                                     relive_error *error)
+static void put_description(struct sealer *sealer, const struct range *range)
 {
-    struct state state = sealer->generation->state;
-    state.chain = *log;
-    state.chain.position = state.sealed_to = sealer->header.last;
-    if (state.chain.position < log->position)
-        state.chain.checksum = sealer->link;
+    const struct totals *carried = &range->carried;
+    const uint64_t numbers[] = {range->link,      range->serial,   sealer->records->bytes.size,
+                                carried->events,  carried->actors, carried->deletions,
+                                carried->position};
     begin_part(sealer);
     rl_buffer_append_u32(&sealer->part, sealer->chunks);
-    rl_buffer_append_u64(&sealer->part, state.chain.checksum);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        rl_buffer_append_u64(&sealer->part, numbers[i]);
     rl_buffer_append(&sealer->part, sealer->dictionary.data, sealer->dictionary.size);
     for (uint32_t copy = 0; copy < RANGE_FIRST_PACK; copy++)
         put_part(sealer, copy);
-    return rl_generation_store(sealer->generation, &sealer->puts, &state, error);
+}
+
+/* Free the sealer whatever this returns. */
+static relive_status seal_records(struct sealer *sealer, relive_error *error)
+{
+    sealer->dictionary = sealer->plain = sealer->packed = sealer->part = sealer->puts =
+        rl_buffer(sealer->allocator);
+    bool ready = group_by_actor(sealer) && (!sealer->generation || train_dictionary(sealer)) &&
+                 start_compressor(sealer);
+    return ready ? put_packs(sealer, error) : rl_no_memory(error);
+}
+
+/* All but its puts. */
+static void free_sealer(struct sealer *sealer)
+{
+    rl_buffer_free(&sealer->dictionary);
+    rl_buffer_free(&sealer->plain);
+    rl_buffer_free(&sealer->packed);
+    rl_buffer_free(&sealer->part);
+    ZSTD_freeCCtx(sealer->context);
+    rl_release(sealer->allocator, sealer->order);
 }
 
 relive_status rl_range_seal(struct generation *generation, const struct record_list *records,
-                            uint64_t last, const struct chain *log, relive_error *error)
+                            uint64_t last, const struct chain *log, const struct totals *carried,
+                            relive_error *error)
 {
     const struct chain *before = &generation->state.chain;
-    struct buffer empty = rl_buffer(generation->host->allocator);
-    struct sealer sealer = {.generation = generation,
+    struct sealer sealer = {.allocator = generation->host->allocator,
+                            .store_id = generation->store_id,
+                            .generation = generation,
                             .records = records,
                             .header = {.epoch = log->epoch,
                                        .first = before->position + 1,
@@ -216,17 +252,41 @@ relive_status rl_range_seal(struct generation *generation, const struct record_l
                                        .recorded = log->recorded,
                                        .previous = before->checksum},
                             .link = before->checksum};
-    struct buffer *buffers[] = {&sealer.dictionary, &sealer.plain, &sealer.packed, &sealer.part,
-                                &sealer.puts};
-    for (size_t i = 0; i < COUNT_OF(buffers); i++)
-        *buffers[i] = empty;
-    bool ready = group_by_actor(&sealer) && train_dictionary(&sealer) && start_compressor(&sealer);
-    relive_status status = ready ? put_packs(&sealer, error) : rl_no_memory(error);
-    if (status == RELIVE_OK)
-        status = put_description(&sealer, log, error);
-    for (size_t i = 0; i < COUNT_OF(buffers); i++)
-        rl_buffer_free(buffers[i]);
-    ZSTD_freeCCtx(sealer.context);
-    rl_release(empty.allocator, sealer.order);
+    relive_status status = seal_records(&sealer, error);
+    if (status == RELIVE_OK) {
+        struct state state = generation->state;
+        state.chain = *log;
+        state.chain.position = state.sealed_to = last;
+        if (last < log->position)
+            state.chain.checksum = sealer.link;
+        put_description(&sealer,
+                        &(struct range){.link = state.chain.checksum, .carried = *carried});
+        status = rl_generation_store(generation, &sealer.puts, &state, error);
+    }
+    rl_buffer_free(&sealer.puts);
+    free_sealer(&sealer);
     return status;
+}
+
+bool rl_range_reseal(const struct reseal *plan, const struct record_list *records,
+                     struct buffer *puts, struct fold *fold)
+{
+    struct sealer sealer = {.allocator = puts->allocator,
+                            .store_id = plan->store_id,
+                            .key_mask = plan->key_mask,
+                            .fold = fold,
+                            .records = records,
+                            .header = plan->header};
+    bool is_sealed = seal_records(&sealer, NULL) == RELIVE_OK;
+    /* The description goes first, so that the puts are in the order of their keys. */
+    struct buffer packs = sealer.puts;
+    sealer.puts = *puts;
+    if (is_sealed)
+        put_description(&sealer, &plan->range);
+    *puts = sealer.puts;
+    rl_buffer_append(puts, packs.data, packs.size);
+    is_sealed = is_sealed && !packs.failed && !puts->failed;
+    rl_buffer_free(&packs);
+    free_sealer(&sealer);
+    return is_sealed;
 }

@@ -308,9 +308,14 @@ relive_status rl_store_change_snapshots(struct backend *backend,
         if (changes[i].entry.name.size > RELIVE_MAX_NAME_BYTES)
             return rl_fail(error, RELIVE_INVALID, "a snapshot's actor has a name of over %zu bytes",
                            RELIVE_MAX_NAME_BYTES);
+    uint64_t added = 0;
+    for (size_t i = 0; i < count; i++)
+        added += changes[i].remove ? 0 : changes[i].content.size / 2 + PAGE_BYTES / 2;
+    if (added && store->owning && rl_budget_admit(store, CLAIM_UPKEEP, added, error) != RELIVE_OK)
+        return RELIVE_NOT_STORED;
     /* Commits go on meanwhile, unless the store has to be reopened first. */
     rl_store_lock_writes(store);
-    if (!store->owned || atomic_load(&store->owned->broken)) {
+    if (!rl_store_is_sound(store)) {
         pthread_mutex_unlock(&store->write_mutex);
         relive_status status = rl_store_lock_all(store, error);
         if (status != RELIVE_OK)
@@ -320,6 +325,7 @@ relive_status rl_store_change_snapshots(struct backend *backend,
     struct changes all = {changes, count};
     relive_status status = rl_generation_advance(
         store->owned, &(struct advance){.amend = apply_changes, .context = &all}, error);
+    rl_reclaimer_wake(store);
     pthread_mutex_unlock(&store->write_mutex);
     /* The transaction may have begun work on the index. */
     rl_task_wake(store->mover);

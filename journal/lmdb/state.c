@@ -6,7 +6,7 @@
 
 enum {
     KEY_BYTES = 6,
-    STATE_NUMBERS = 11,
+    STATE_NUMBERS = 23,
     STATE_BYTES = CHECKSUM_BYTES + STORE_ID_BYTES + STATE_NUMBERS * 8,
 };
 
@@ -15,10 +15,14 @@ static const char *const keys[STATE_COPIES] = {"state1", "state2"};
 int rl_state_put(const struct database *database, MDB_txn *transaction, const struct state *state)
 {
     const struct chain *chain = &state->chain;
+    const struct pass *pass = &state->pass;
     const uint64_t numbers[STATE_NUMBERS] = {
         chain->epoch,     chain->position,   chain->checksum,    (uint64_t)chain->recorded,
         state->sealed_to, state->ring_bytes, state->ring_offset, state->snapshots,
-        state->next_run,  state->hash_bits,  state->clean};
+        state->next_run,  state->hash_bits,  state->clean,       state->used_bytes,
+        state->max_bytes, state->data_cap,   state->health,      pass->at,
+        pass->end,        pass->waste,       pass->deletions,    pass->residue,
+        pass->used_bytes, pass->stretches,   pass->has_spared};
     uint8_t value[STATE_BYTES];
     uint8_t *at = rl_put_slice(value + CHECKSUM_BYTES, rl_slice(chain->store_id, STORE_ID_BYTES));
     for (size_t i = 0; i < STATE_NUMBERS; i++)
@@ -31,6 +35,18 @@ int rl_state_put(const struct database *database, MDB_txn *transaction, const st
                                rl_slice(value, sizeof value), 0);
     }
     return code;
+}
+
+static void parse_pass(struct reader *reader, struct pass *pass)
+{
+    pass->at = rl_read_u64(reader);
+    pass->end = rl_read_u64(reader);
+    pass->waste = rl_read_u64(reader);
+    pass->deletions = rl_read_u64(reader);
+    pass->residue = rl_read_u64(reader);
+    pass->used_bytes = rl_read_u64(reader);
+    pass->stretches = rl_read_u64(reader);
+    pass->has_spared = rl_read_u64(reader) != 0;
 }
 
 static bool parse(struct reader *reader, struct state *state)
@@ -47,6 +63,11 @@ static bool parse(struct reader *reader, struct state *state)
     state->next_run = rl_read_u64(reader);
     state->hash_bits = (uint8_t)rl_read_u64(reader);
     state->clean = rl_read_u64(reader) != 0;
+    state->used_bytes = rl_read_u64(reader);
+    state->max_bytes = rl_read_u64(reader);
+    state->data_cap = rl_read_u64(reader);
+    state->health = (relive_health)rl_read_u64(reader);
+    parse_pass(reader, &state->pass);
     return !reader->failed && state->ring_bytes >= RING_MIN_BYTES &&
            state->ring_bytes <= RING_MAX_BYTES && state->ring_offset <= state->ring_bytes &&
            (state->ring_bytes | state->ring_offset) % PAGE_BYTES == 0 && state->hash_bits >= 1 &&

@@ -9,6 +9,18 @@ enum {
     STATE_COPIES = 2
 };
 
+/* The pass of reclaiming that is under way, or else the last one; see reclaim.h. */
+struct pass {
+    uint64_t at;
+    uint64_t end;        /* 0 between passes */
+    uint64_t waste;      /* positions without a retained event, when it began */
+    uint64_t deletions;  /* the total then */
+    uint64_t residue;    /* records without events that it has kept */
+    uint64_t used_bytes; /* when it ended */
+    uint64_t stretches;  /* that all passes have replaced */
+    bool has_spared;     /* it has left dead changes to the agenda behind */
+};
+
 struct state {
     struct chain chain;
     uint64_t sealed_to; /* the log is sealed ranges up to this position, and blocks after it */
@@ -18,6 +30,12 @@ struct state {
     uint64_t next_run;
     uint8_t hash_bits;
     bool clean; /* the owner has closed, and the ring holds nothing of worth */
+
+    uint64_t used_bytes; /* of the data file, without its free pages */
+    uint64_t max_bytes;  /* the budget, or 0 */
+    uint64_t data_cap;   /* the data file's share of it, or 0 until that is worked out */
+    relive_health health;
+    struct pass pass;
 };
 
 relive_status rl_state_read_copy(struct view *view, uint8_t copy, struct state *state,

@@ -52,10 +52,31 @@ static bool is_up_to_date(struct view *view)
            mdb_txn_id(view->transaction) == generation->seen_transaction;
 }
 
-relive_status rl_store_enter(struct store *store, struct view *view, relive_error *error)
+/* If it cannot begin a transaction, it cannot tell. */
+static bool is_past_fence(const struct store *store, struct view *view)
 {
-    pthread_rwlock_rdlock(&store->gate);
-    *view = rl_view(store->current);
+    return store->fence && (rl_database_begin_read(&view->generation->database, false,
+                                                   &view->transaction, NULL) != RELIVE_OK ||
+                            mdb_txn_id(view->transaction) >= store->fence);
+}
+
+static void enter_shared(struct store *store, struct view *view)
+{
+    for (;;) {
+        pthread_rwlock_rdlock(&store->gate);
+        *view = rl_view(store->current);
+        if (!is_past_fence(store, view))
+            return;
+        rl_store_leave(store, view);
+        pthread_mutex_lock(&store->fence_mutex);
+        pthread_mutex_unlock(&store->fence_mutex);
+    }
+}
+
+/* RELIVE_END if it must be tried again. */
+static relive_status try_entering(struct store *store, struct view *view, relive_error *error)
+{
+    enter_shared(store, view);
     if (is_up_to_date(view))
         return RELIVE_OK;
     rl_store_leave(store, view);
@@ -63,10 +84,23 @@ relive_status rl_store_enter(struct store *store, struct view *view, relive_erro
     /* A follower keeps the gate to itself, since what it remembers must fit its transaction. */
     pthread_rwlock_wrlock(&store->gate);
     *view = rl_view(store->current);
-    relive_status status =
-        store->current && store->current->owner ? RELIVE_OK : catch_up(store, view, error);
+    if (store->current && store->current->owner) {
+        /* The store has reopened meanwhile. */
+        pthread_rwlock_unlock(&store->gate);
+        return RELIVE_END;
+    }
+    relive_status status = catch_up(store, view, error);
     if (status != RELIVE_OK)
         pthread_rwlock_unlock(&store->gate);
+    return status;
+}
+
+relive_status rl_store_enter(struct store *store, struct view *view, relive_error *error)
+{
+    relive_status status;
+    do
+        status = try_entering(store, view, error);
+    while (status == RELIVE_END);
     return status;
 }
 
@@ -90,7 +124,7 @@ relive_status rl_store_lock_all(struct store *store, relive_error *error)
     pthread_mutex_lock(&store->commit_mutex);
     rl_store_lock_writes(store);
     relive_status status = RELIVE_OK;
-    if (!store->owned || atomic_load(&store->owned->broken))
+    if (!rl_store_is_sound(store))
         status = rl_store_take_up(store, false, error);
     if (status != RELIVE_OK)
         rl_store_unlock_all(store);
@@ -108,7 +142,9 @@ static void install(struct store *store, struct generation *generation)
 {
     generation->database.gate = &store->gate;
     store->current = store->owned = generation;
+    store->installs++;
     rl_task_wake(store->mover);
+    rl_reclaimer_wake(store);
 }
 
 void rl_store_switch(struct store *store, struct generation *generation)

@@ -1,18 +1,20 @@
 /* The LMDB back end's handle, and the functions of its table.
  *
  * Invariants:
- * 1. Locks are taken in this order: commit mutex, write mutex, gate, then those inside a
- *    generation.
+ * 1. Locks are taken in this order: commit mutex, the reclaimer's, write mutex, fence mutex,
+ *    gate, then those inside a generation.
  * 2. Every read holds the gate, briefly, and runs no user's code inside it. Growing the map,
  *    publishing runs, releasing batches and changing generation close it.
  * 3. A batch is acknowledged only once it is synced, in the ring or in LMDB, and its room in the
  *    ring is used again only once LMDB has synced it.
  * 4. After a failed write the generation is broken. It still serves reads, and the next write
- *    throws it away and starts again from the files. */
+ *    throws it away and starts again from the files.
+ * 5. A transaction that reclaims is not read before the index that goes with it is published. */
 #ifndef RELIVE_JOURNAL_LMDB_STORE_H
 #define RELIVE_JOURNAL_LMDB_STORE_H
 
 #include "journal/lmdb/generation.h"
+#include "journal/lmdb/reclaim.h"
 
 struct store {
     struct backend backend;
@@ -29,6 +31,13 @@ struct store {
     atomic_uint waiting;          /* for the write mutex; the mover gives way to them */
     struct generation *owned;     /* the same as `current`, or NULL; changes under both mutexes */
 
+    uint64_t installs; /* of generations; changes with `owned` */
+
+    /* Reads that find this transaction, or a later one, wait for the mutex; 0 if there is none. */
+    uint64_t fence; /* under the gate */
+    pthread_mutex_t fence_mutex;
+    struct reclaimer reclaimer;
+
     struct task *mover;
     int64_t move_at; /* the mover's own: when the ring is due whatever it holds, or 0 */
 };
@@ -36,6 +45,12 @@ struct store {
 static inline struct store *rl_store_of(struct backend *backend)
 {
     return CONTAINER_OF(backend, struct store, backend);
+}
+
+/* With either mutex: whether `owned` is fit for writing. */
+static inline bool rl_store_is_sound(const struct store *store)
+{
+    return store->owned && !atomic_load(&store->owned->broken);
 }
 
 /* ---- store.c ---- */
@@ -102,5 +117,10 @@ relive_status rl_store_verify(struct backend *backend, relive_problem_fn *each, 
 relive_status rl_store_rebuild(struct backend *backend, relive_error *error);
 relive_status rl_store_compact(struct backend *backend, uint64_t range_events, keep_fn *keep,
                                void *context, relive_error *error);
+relive_status rl_store_check_may_compact(struct backend *backend, relive_error *error);
+/* Adds what `keep` keeps of a record to the list. `kept` gets that, or no bytes. */
+relive_status rl_keep_record(keep_fn *keep, void *context, const struct record *record,
+                             const struct record_place *place, struct record_list *list,
+                             struct record *kept, relive_error *error);
 
 #endif

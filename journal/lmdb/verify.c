@@ -49,10 +49,16 @@ struct check {
     uint64_t link;
     bool link_known;
     struct hole range; /* the positions of the range that is being checked, or zeros */
+    uint64_t range_serial;
     uint32_t range_chunks;
     uint32_t next_part;
     uint32_t next_chunk;
     bool pack_damaged;
+    struct coverage before_range; /* to go back to, if the range is reclaimed meanwhile */
+    uint64_t link_before_range;
+
+    uint64_t stretches; /* that had been reclaimed when the check began */
+    bool totals_unsure; /* reclaiming has joined positions that were to be folded with others */
 
     struct agenda_check agenda;
 };
@@ -122,6 +128,8 @@ static relive_status check_state(struct check *check, struct view *view)
     check->stage++;
     for (uint8_t copy = 0; copy < STATE_COPIES && status == RELIVE_OK; copy++)
         status = rl_state_read_copy(view, copy, &state, &check->text);
+    if (rl_state_read(view, &state, NULL) == RELIVE_OK)
+        check->stretches = state.pass.stretches;
     if (status == RELIVE_DAMAGED)
         rl_error_set(&check->text, status,
                      "one of the two records of where the log ends is damaged; nothing is lost: "
@@ -251,8 +259,10 @@ static relive_status check_range(struct check *check, struct view *view)
                      " is damaged, but no record is lost; `relive compact` mends it",
                      part, last);
     check->pack_damaged = false;
-    if (++check->next_part >= RANGE_FIRST_PACK && check->next_chunk == check->range_chunks)
+    if (++check->next_part >= RANGE_FIRST_PACK && check->next_chunk == check->range_chunks) {
         check->range = (struct hole){0};
+        rl_range_close_totals(&check->fold.covered.totals);
+    }
     return note_spare(check, status, range);
 }
 
@@ -270,6 +280,13 @@ static relive_status check_piece(struct check *check, struct view *view)
     struct hole place = {piece.first, piece.last};
     bool chained =
         piece.first == *position + 1 && (!check->link_known || piece.block.previous == check->link);
+    check->before_range = check->fold.covered;
+    check->link_before_range = check->link;
+    if (piece.kind == PIECE_RANGE && rl_range_parse(&piece.block).serial > check->stretches &&
+        (piece.first <= *position || piece.last > check->claimed.position)) {
+        check->totals_unsure = true;
+        chained = chained || piece.first <= *position;
+    }
     *position = piece.last;
     check->link_known = piece.kind != PIECE_DAMAGE;
     check->link = piece.block.checksum;
@@ -279,7 +296,9 @@ static relive_status check_piece(struct check *check, struct view *view)
         struct range range = rl_range_parse(&piece.block);
         check->link = range.link;
         check->range = place;
+        check->range_serial = range.serial;
         check->range_chunks = range.chunks;
+        rl_range_open_totals(&range, &check->fold.covered.totals);
         check->next_part = check->next_chunk = 0;
     } else {
         status = rl_fold_block(view->generation, &piece.block, &check->fold, &check->text);
@@ -295,6 +314,13 @@ static relive_status check_piece(struct check *check, struct view *view)
 static relive_status check_log(struct check *check, struct view *view)
 {
     relive_status status = RELIVE_OK;
+    if (check->range.last && !rl_range_is_there(view, check->range.last, check->range_serial)) {
+        check->fold.covered = check->before_range;
+        check->link = check->link_before_range;
+        check->link_known = !check->log_damaged;
+        check->range = (struct hole){0};
+        check->pack_damaged = false;
+    }
     for (size_t i = 0; i < PIECES_A_STEP && status == RELIVE_OK && check->stage == STAGE_LOG &&
                        check->problem.status == RELIVE_OK;
          i++)
@@ -306,7 +332,7 @@ static relive_status check_totals(struct check *check)
 {
     const struct totals *claimed = &check->claimed.totals;
     check->stage++;
-    if (check->log_damaged || check->index_damaged ||
+    if (check->log_damaged || check->index_damaged || check->totals_unsure ||
         (!check->claimed.hole.last &&
          memcmp(claimed, &check->fold.covered.totals, sizeof *claimed) == 0))
         return RELIVE_OK;

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "journal/lmdb/generation.h"
+#include "journal/lmdb/segments.h"
 
 #include <inttypes.h>
 
@@ -10,6 +11,8 @@ void rl_view_end(struct view *view)
 {
     if (view->unpacker)
         rl_ranges_take_back(&view->generation->ranges, view->unpacker);
+    if (view->joined.allocator)
+        rl_buffer_free(&view->joined);
     if (view->transaction) {
         for (size_t i = 0; i < TABLE_COUNT; i++)
             if (view->cursors[i])
@@ -77,17 +80,22 @@ void rl_explain_damage(uint64_t first, uint64_t last, relive_error *error)
                  first, last);
 }
 
-/* Whether the item is an intact block or range, stored under its own last position. */
-static bool is_intact(const struct view *view, const struct item *item, enum table_id table,
-                      struct block *block)
+/* RELIVE_DAMAGED, with no message, unless the item is an intact block or range, stored under its
+ * own last position. */
+static relive_status read_piece(struct view *view, struct item item, enum table_id table,
+                                struct block *block, relive_error *error)
 {
     bool sealed = table == TABLE_SEALED;
-    if (item->key.size != (sealed ? RANGE_KEY_BYTES : sizeof(uint64_t)) ||
-        (sealed && rl_get_u32(item->key.data + 8) >= RANGE_FIRST_PACK))
-        return false;
-    return rl_block_read(item->value, view->generation->store_id, block) &&
-           block->codec == (sealed ? BLOCK_RANGE : BLOCK_RECORDS) &&
-           block->last == rl_get_u64(item->key.data);
+    if (item.key.size != (sealed ? RANGE_KEY_BYTES : sizeof(uint64_t)) ||
+        (sealed && rl_get_u32(item.key.data + 8) >= RANGE_FIRST_PACK))
+        return RELIVE_DAMAGED;
+    relive_status status = rl_segments_join(view, table, &item, error);
+    if (status != RELIVE_OK)
+        return status;
+    bool is_intact = rl_block_read(item.value, view->generation->store_id, block) &&
+                     block->codec == (sealed ? BLOCK_RANGE : BLOCK_RECORDS) &&
+                     block->last == rl_get_u64(item.key.data);
+    return is_intact ? RELIVE_OK : RELIVE_DAMAGED;
 }
 
 /* Whatever lies before the next intact piece, or else before `end`, is damage. */
@@ -101,7 +109,10 @@ static relive_status find_stored(struct view *view, enum table_id table, uint64_
     *piece = (struct piece){.kind = PIECE_DAMAGE, .first = after + 1, .last = end};
     relive_status status = rl_view_seek(view, table, rl_slice(key, sizeof key), &item, error);
     for (; status == RELIVE_OK && item.key.size; status = rl_view_next(view, table, &item, error)) {
-        if (!is_intact(view, &item, table, &block) || block.last <= after)
+        relive_status read = read_piece(view, item, table, &block, error);
+        if (read == RELIVE_NO_MEMORY)
+            return read;
+        if (read != RELIVE_OK || block.last <= after)
             continue;
         if (block.first <= after + 1)
             *piece = (struct piece){table == TABLE_SEALED ? PIECE_RANGE : PIECE_BLOCK, block.first,
@@ -140,7 +151,7 @@ uint64_t rl_view_block_start(struct view *view, uint64_t last)
     if (rl_view_seek(view, TABLE_LOG, rl_slice(key, sizeof key), &item, NULL) == RELIVE_OK)
         (void)move_cursor(view, TABLE_LOG, rl_slice(NULL, 0), item.key.size ? MDB_PREV : MDB_LAST,
                           &item, NULL);
-    if (item.key.size == sizeof key && rl_get_u64(item.key.data) < last)
+    if (item.key.size >= sizeof key && rl_get_u64(item.key.data) < last)
         return rl_get_u64(item.key.data) + 1;
     return view->generation->sealed_to + 1;
 }

@@ -12,6 +12,7 @@ struct view {
     MDB_txn *transaction;
     MDB_cursor *cursors[TABLE_COUNT];
     struct unpacker *unpacker; /* borrowed for sealed ranges */
+    struct buffer joined;      /* for blocks that are stored in segments */
     bool spoiled;              /* LMDB met a bad page, and has given the transaction up */
 };
 
@@ -48,7 +49,8 @@ struct piece {
     struct block block; /* the records, or the range's description */
 };
 
-/* The piece that holds the position after `after`. Damage is a piece, and no failure. */
+/* The piece that holds the position after `after`. Damage is a piece, and no failure. Its block
+ * lasts until the view ends or reads another. */
 relive_status rl_view_piece(struct view *view, uint64_t after, struct piece *piece,
                             relive_error *error);
 /* The first position of the block that ends at `last`, as far as its neighbour tells. */

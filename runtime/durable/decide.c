@@ -331,12 +331,24 @@ static void call_decide(relive_turn *first)
         items[i].turn->wishes.is_deciding = false;
 }
 
+/* Before the state is touched, so that a full store costs no reload. */
+static void check_budget(relive_turn *turn)
+{
+    bool is_ok = turn->verdict == RELIVE_OK;
+    bool adds = (is_ok && (turn->draft.event_count || turn->draft.put_count)) ||
+                ((is_ok || turn->verdict == RELIVE_REJECTED) && has_id(turn));
+    if (adds && rl_writer_check_budget(rl_kind_of_cell(turn->cell)->durables->writer,
+                                       &turn->error) != RELIVE_OK)
+        rl_turn_refuse(turn, RELIVE_NOT_STORED);
+}
+
 /* Applies the turn's events and writes its answer down. True if it has touched the state. */
 static bool carry_out(relive_turn *turn)
 {
     const struct durable *durable = turn->cell->durable;
     if (durable->is_finished)
         rl_finish_overrule(turn);
+    check_budget(turn);
     if (turn->verdict != RELIVE_OK)
         rl_durable_discard_draft(turn);
     bool changes_state = turn->draft.event_count != 0;

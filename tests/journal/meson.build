@@ -23,3 +23,4 @@ unit_tests += [
 
 subdir('lmdb')
 subdir('agenda')
+subdir('budget')
