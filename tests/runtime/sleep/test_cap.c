@@ -58,6 +58,21 @@ static void one_that_is_kept_awake_is_passed_over(void **state)
     assert_string_equal(dormouse.slept, "2 3 ");
 }
 
+static void one_that_is_slow_to_fall_asleep_holds_nobody_up_for_long(void **state)
+{
+    struct rig *rig = *state;
+    dormouse_open(rig, 0, 2);
+    rig->manual.paused = RIG_WRITER;
+    send_to(rig, "tally/1", "add 1");
+    rig_expect_silence(rig);
+    call(rig, "tally/2", "reply");
+    send_to(rig, "tally/3", "reply");
+    rig_expect_silence(rig);
+    rl_manual_host_advance(&rig->manual, 200);
+    assert_int_equal(tally_take(rig, RELIVE_OK), 0);
+    assert_string_equal(dormouse.slept, "2 ");
+}
+
 static void when_none_can_sleep_a_sender_waits_and_is_then_refused(void **state)
 {
     struct rig *rig = *state;
@@ -195,6 +210,7 @@ int main(void)
         DORMOUSE_TEST(the_least_recently_used_sleeps_first),
         DORMOUSE_TEST(the_order_runs_across_kinds),
         DORMOUSE_TEST(one_that_is_kept_awake_is_passed_over),
+        DORMOUSE_TEST(one_that_is_slow_to_fall_asleep_holds_nobody_up_for_long),
         DORMOUSE_TEST(when_none_can_sleep_a_sender_waits_and_is_then_refused),
         DORMOUSE_TEST(a_stop_frees_a_seat_and_a_place_in_the_queue),
         DORMOUSE_TEST(those_that_wait_to_be_woken_are_bounded),

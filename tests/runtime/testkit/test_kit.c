@@ -37,7 +37,7 @@ static size_t thread_count(void)
     size_t count = 0;
     DIR *tasks = opendir("/proc/self/task");
     assert_non_null(tasks);
-    for (const struct dirent *entry; (entry = readdir(tasks));)
+    while (readdir(tasks))
         count++;
     closedir(tasks);
     return count;
