@@ -211,6 +211,9 @@ relive_status rl_intake_run(struct effects *effects, relive_error *error)
                             .draft = rl_draft(allocator)};
     relive_status status =
         rl_writer_check_ready(effects->durables->writer, &intake.failures, error);
+    /* Its actor could not take the result, which would lie in the reserve that trims need. */
+    if (status == RELIVE_OK)
+        status = rl_writer_check_budget(effects->durables->writer, error);
     int64_t now = rl_effects_now(effects);
 
     if (status == RELIVE_OK)

@@ -205,7 +205,7 @@ static void use_store(struct effects *effects, bool has_taker)
     if (status == RELIVE_OK)
         return;
     back_off(effects);
-    /* The writer speaks for a store that is reopening. */
+    /* The writer speaks for a store that is reopening or full. */
     if (status != RELIVE_NOT_STORED)
         rl_log(effects->host, RELIVE_LOG_WARNING, status, NULL, "effects wait for %u ms: %s",
                effects->backoff_ms, error.message);

@@ -298,6 +298,10 @@ static relive_status hand_over(struct follower *follower, relive_error *error)
 {
     const struct event_batch *batch = &follower->batch;
     bool feeds_actors = rl_plan_feeds_actors(&follower->plan);
+    /* Nobody could consume its messages, which would lie in the reserve that trims need. The text
+     * has no figures, since each new one is saved. */
+    if (batch->count && feeds_actors && rl_writer_check_budget(follower->durables->writer, NULL) != RELIVE_OK)
+        return rl_fail(error, RELIVE_NOT_STORED, "the store is full: free space, or raise max_bytes");
     relive_status status = batch->count && !feeds_actors ? call_handler(follower, error) : RELIVE_OK;
     if (status != RELIVE_OK)
         return status;

@@ -64,6 +64,22 @@ class Projections(StoreTest):
         self.assertNotIn("\x1b", shown)
         self.assertEqual(shown.count("\n"), 2)
 
+    def test_a_damaged_block_stalls_it_after_the_events_before(self) -> None:
+        self.send([deposit(1, 1)])
+        self.send([deposit(2, 1, "in the damaged block")])
+        self.send([deposit(3, 1)])
+        before = self.deposited()[:1]
+        (path,) = self.store.glob("*/data.mdb")
+        path.write_bytes(path.read_bytes().replace(b"damaged block", b"damaged blocK"))
+        printed = []
+        for _ in range(2):
+            printed += self.finish(self.start("run"), 1)
+            self.assertIn("'sender' is stalled", self.errors)
+        self.assertIn(printed, ([], before))
+        self.assertEqual(column(self.rows("events", "ledger/1", code=(0, 3)), "data"), before)
+        row = self.rows("projections")[1]
+        self.assertEqual((row["state"], row["position"]), ("stalled", before[0]))
+
     def test_kills_lose_no_event_and_repeat_none_into_an_actor(self) -> None:
         self.send(deposit(number % 7, number) for number in range(1500))
         chance, printed, kills = random.Random(5), [], 0

@@ -7,6 +7,7 @@ unit_tests += [
   {'name': 'effects_attempts', 'sources': files('test_attempts.c'), 'dependencies': [till]},
   {'name': 'effects_faults', 'sources': files('test_faults.c'), 'dependencies': [till]},
   {'name': 'effects_inbox', 'sources': files('test_inbox.c'), 'dependencies': [till]},
+  {'name': 'effects_receivers', 'sources': files('test_receivers.c'), 'dependencies': [till]},
   {
     'name': 'effects_threads',
     'sources': files('test_threads.c'),

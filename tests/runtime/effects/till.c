@@ -41,6 +41,8 @@ static relive_status decide(relive_turn *turn, const void *state, const relive_m
     if (strcmp(text, "then") == 0)
         return relive_then(turn, request);
     relive_status status = request(turn, state, command);
+    if (strcmp(text, "finish") == 0)
+        return relive_finish(turn);
     if (strcmp(text, "reject") == 0)
         return relive_reject(turn, "no");
     return strcmp(text, "fail") == 0 ? relive_fail(turn, 1, "no") : status;

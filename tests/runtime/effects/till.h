@@ -1,6 +1,6 @@
 /* A durable actor that requests effects, and a host that notes what it is offered.
  *
- * A command's text is the request. "reject" and "fail" then do so, and "then"
+ * A command's text is the request. "reject", "fail" and "finish" then do so, and "then"
  * requests from relive_then. The reply is the key. Each result becomes an event, whose text is
  * "request|attempts|type|data|failure|correlation|key". */
 #ifndef RELIVE_TESTS_RUNTIME_TILL_H

@@ -1,4 +1,5 @@
 /* Projections into durable actors: exactly once, whatever fails, and never far ahead. */
+#include "tests/runtime/crowded.h"
 #include "tests/runtime/projections/view.h"
 
 #include <inttypes.h>
@@ -211,6 +212,43 @@ static void no_failed_allocation_loses_or_repeats_an_event(void **state)
     }
 }
 
+static void open_crowded(struct rig *rig, struct scratch *scratch)
+{
+    static const char *const sensors[] = {"sensor", NULL};
+    relive_error error;
+    view.filter.kinds = sensors;
+    crowded_open(rig, view.kinds, scratch);
+    put_run("sensor/1", 1, 20);
+    crowded_fill(rig);
+    assert_ok(relive_start_projection(rig->system, &view.projection, &error));
+    rl_manual_host_advance(&rig->manual, 10000);
+}
+
+static void a_full_store_gets_no_messages_into_its_reserve(void **state)
+{
+    struct scratch scratch;
+    view_into_one();
+    open_crowded(*state, &scratch);
+    assert_int_equal(pending(), 0);
+    assert_int_equal(view_stored().state, RELIVE_PROJECTION_RETRYING);
+    assert_contains(view_stored().last_error, "max_bytes");
+    crowded_empty(*state);
+    view_await();
+    assert_string_equal(sunk("sink/all"), run_of(1, 20));
+    rig_close(*state);
+    scratch_remove(&scratch);
+}
+
+static void a_full_store_still_saves_a_callbacks_offset_so_that_trims_go_on(void **state)
+{
+    struct scratch scratch;
+    open_crowded(*state, &scratch);
+    assert_string_equal(view.seen, run_of(1, 20));
+    assert_int_equal(view_stored().lag, 0);
+    rig_close(*state);
+    scratch_remove(&scratch);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +257,8 @@ VIEW_TEST(a_route_picks_the_actor_or_skips_the_event),
 VIEW_TEST(it_does_not_run_far_ahead_even_when_it_starts_again),
 VIEW_TEST(one_stopped_receiver_does_not_hold_the_others_up),
 VIEW_TEST(an_event_that_is_poison_is_parked_and_the_rest_go_on),
+VIEW_TEST(a_full_store_gets_no_messages_into_its_reserve),
+VIEW_TEST(a_full_store_still_saves_a_callbacks_offset_so_that_trims_go_on),
 VIEW_TEST(a_rebuild_reaches_the_actor_as_a_new_generation),
 cmocka_unit_test(failed_commits_neither_lose_nor_repeat_an_event),
 cmocka_unit_test(no_failed_allocation_loses_or_repeats_an_event),
