@@ -204,6 +204,33 @@ struct receipt rl_writer_submit(struct writer *writer, const struct turn_request
     return rl_writer_submit_together(writer, &alone);
 }
 
+struct awaited {
+    struct submission submission;
+    struct latch done;
+    relive_error *error;
+};
+
+static void end_waits(struct submission *first, const char *cause)
+{
+    for (struct submission *next; first; first = next) {
+        next = first->next;
+        struct awaited *awaited = CONTAINER_OF(first, struct awaited, submission);
+        if (first->status != RELIVE_OK)
+            rl_error_set(awaited->error, first->status, "%s", cause ? cause : "the commit failed");
+        rl_latch_open(&awaited->done);
+    }
+}
+
+relive_status rl_writer_commit(struct writer *writer, const struct turn_request *request,
+                               relive_error *error)
+{
+    struct awaited awaited = {.submission.complete = end_waits, .error = error};
+    rl_writer_submit(writer, request, &awaited.submission);
+    while (!rl_wait(writer->host, &awaited.done, DEADLINE_NEVER)) /* the writer holds it */
+        continue;
+    return awaited.submission.status;
+}
+
 uint64_t rl_writer_failures(const struct writer *writer)
 {
     return atomic_load(&writer->failures);

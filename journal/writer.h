@@ -86,8 +86,13 @@ struct receipt {
 struct receipt rl_writer_submit(struct writer *writer, const struct turn_request *request,
                                 struct submission *submission);
 
-/* The same for a chain of requests on one stream, which are committed together or not at all. A
- * barrier among turns gets the last one's status and position. The receipt is the last request's.
+/* Submits it, and waits for its status. Not for the writer's own step. */
+relive_status rl_writer_commit(struct writer *writer, const struct turn_request *request,
+                               relive_error *error);
+
+/* As rl_writer_submit, for a chain of requests on one stream, which are committed together or not
+ * at all. A barrier among turns gets the last one's status and position. The receipt is the last
+ * request's.
  */
 struct receipt rl_writer_submit_together(struct writer *writer, const struct turn_request *first);
 

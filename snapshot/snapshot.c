@@ -40,27 +40,10 @@ static relive_status commit_unless_pinned(struct snapshot_batch *batch, bool ask
 
 /* ---- Saving ---- */
 
-struct barrier {
-    struct submission submission;
-    struct latch passed;
-    relive_error cause;
-};
-
-static void open_barriers(struct submission *first, const char *cause)
-{
-    for (struct submission *next; first; first = next) {
-        next = first->next;
-        struct barrier *barrier = CONTAINER_OF(first, struct barrier, submission);
-        rl_error_set(&barrier->cause, first->status, "%s", cause ? cause : "the commit failed");
-        rl_latch_open(&barrier->passed);
-    }
-}
-
 relive_status rl_snapshot_store_schema(relive_journal *journal,
                                        const ProtobufCMessageDescriptor *descriptor,
                                        relive_error *error)
 {
-    const struct host *host = rl_journal_host(journal);
     if (!descriptor)
         return RELIVE_OK;
     struct writer *writer = rl_journal_writer(journal);
@@ -68,12 +51,9 @@ relive_status rl_snapshot_store_schema(relive_journal *journal,
     relive_status status = rl_writer_note_type(writer, descriptor, request.failures, error);
     if (status != RELIVE_OK)
         return status;
-    struct barrier barrier = {.submission = {.complete = open_barriers}};
-    rl_writer_submit(writer, &request, &barrier.submission);
-    while (!rl_wait(host, &barrier.passed, DEADLINE_NEVER)) /* the writer holds the barrier */
-        continue;
-    if (barrier.submission.status != RELIVE_OK)
-        return rl_fail(error, RELIVE_NOT_STORED, "%s", barrier.cause.message);
+    relive_error cause;
+    if (rl_writer_commit(writer, &request, &cause) != RELIVE_OK)
+        return rl_fail(error, RELIVE_NOT_STORED, "%s", cause.message);
     return RELIVE_OK;
 }
 

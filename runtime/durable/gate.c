@@ -119,26 +119,10 @@ void rl_durable_wait_for_writer(struct cell *cell)
     rl_writer_submit(writer, &request, &durable->barrier);
 }
 
-struct awaited {
-    struct submission submission;
-    struct latch done;
-};
-
-static void open_latches(struct submission *first, const char *cause)
-{
-    (void)cause;
-    for (struct submission *next; first; first = next) {
-        next = first->next;
-        rl_latch_open(&CONTAINER_OF(first, struct awaited, submission)->done);
-    }
-}
-
 void rl_durables_flush(const struct durables *durables)
 {
     if (!durables)
         return;
-    struct awaited flush = {.submission.complete = open_latches};
     const struct turn_request barrier = {.failures = rl_writer_failures(durables->writer)};
-    rl_writer_submit(durables->writer, &barrier, &flush.submission);
-    rl_wait(&durables->system->host, &flush.done, DEADLINE_NEVER);
+    (void)rl_writer_commit(durables->writer, &barrier, NULL);
 }

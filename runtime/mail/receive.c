@@ -2,8 +2,11 @@
 #include "runtime/mail/post_state.h"
 
 #include "base/error.h"
+#include "runtime/durable/actor.h"
 #include "runtime/durable/wishes.h"
 #include "runtime/mail/news.h"
+
+#include <relive/effect.h>
 
 const struct delivery *rl_turn_delivery(const relive_turn *turn)
 {
@@ -56,9 +59,21 @@ static void trace(relive_turn *turn, const struct delivery *delivery)
     rl_turn_set_trace(turn, letter->correlation, cause);
 }
 
+/* It has nobody to be returned to, and may be the only word of money that has or has not moved. */
+static bool is_untold_result(const relive_turn *turn, const struct letter *letter)
+{
+    const struct durable *durable = turn->cell->durable;
+    return letter->sort == LETTER_EFFECT_RESULT && durable->is_finished &&
+           !rl_slice_equal(letter->payload.type, rl_slice_of(RELIVE_EFFECT_DONE));
+}
+
 static void begin(relive_turn *turn)
 {
-    const struct delivery *delivery = turn->envelope->pointer;
+    struct delivery *delivery = turn->envelope->pointer;
+    if (is_untold_result(turn, &delivery->letter)) {
+        delivery->is_poison = true;
+        rl_delivery_blame(delivery, "it is an effect's result, and its actor is finished");
+    }
     if (delivery->letter.correlation)
         trace(turn, delivery);
     if (turn->verdict != RELIVE_OK)

@@ -18,8 +18,6 @@ relive_status rl_store_position(relive_journal *journal, uint64_t *position, rel
 
 /* One look at an offset, and at most one commit that builds on it. */
 struct amendment {
-    struct submission submission;
-    struct latch done;
     relive_error *error;
     relive_journal *journal;
     uint64_t failures;
@@ -45,27 +43,13 @@ static relive_status look(struct amendment *amendment, const char *name)
                          amendment->error);
 }
 
-static void committed(struct submission *first, const char *cause)
-{
-    for (struct submission *next; first; first = next) {
-        next = first->next;
-        struct amendment *amendment = CONTAINER_OF(first, struct amendment, submission);
-        if (first->status != RELIVE_OK)
-            rl_error_set(amendment->error, first->status, "%s", cause);
-        rl_latch_open(&amendment->done);
-    }
-}
-
 /* Commits what the draft has, unless something has failed, and frees the amendment. */
 static relive_status end(struct amendment *amendment, const char *name, relive_status status)
 {
     if (status == RELIVE_OK && !rl_draft_is_empty(&amendment->draft)) {
         const struct turn_request request = {.draft = &amendment->draft,
                                              .failures = amendment->failures};
-        amendment->submission.complete = committed;
-        rl_writer_submit(amendment->journal->writer, &request, &amendment->submission);
-        rl_wait(&amendment->journal->host, &amendment->done, DEADLINE_NEVER);
-        status = amendment->submission.status;
+        status = rl_writer_commit(amendment->journal->writer, &request, amendment->error);
     }
     rl_draft_free(&amendment->draft);
     rl_agenda_page_free(&amendment->page);
