@@ -15,6 +15,11 @@ struct relive_journal {
     uint8_t store_id[16];
     struct schema_cache schemas;
     struct projections *projections; /* of the system whose journal it is, or NULL */
+    /* The kinds of that system, for trims. `model_of` gives NULL for an actor of none of them. */
+    struct {
+        const struct model *(*model_of)(const void *context, const char *actor);
+        const void *context;
+    } running;
     struct pins pins;
     uint64_t ids_kept_ms;
     struct health health;

@@ -71,6 +71,34 @@ void rl_pins_unwatch(relive_journal *journal)
     pthread_mutex_unlock(&journal->pins.lock);
 }
 
+void rl_trims_hold(relive_journal *journal)
+{
+    pthread_mutex_lock(&journal->pins.lock);
+    journal->pins.holds++;
+    pthread_mutex_unlock(&journal->pins.lock);
+}
+
+void rl_trims_release(relive_journal *journal)
+{
+    pthread_mutex_lock(&journal->pins.lock);
+    journal->pins.holds--;
+    pthread_mutex_unlock(&journal->pins.lock);
+}
+
+bool rl_trims_enter(relive_journal *journal)
+{
+    pthread_mutex_lock(&journal->pins.lock);
+    if (!journal->pins.holds)
+        return true;
+    pthread_mutex_unlock(&journal->pins.lock);
+    return false;
+}
+
+void rl_trims_leave(relive_journal *journal)
+{
+    pthread_mutex_unlock(&journal->pins.lock);
+}
+
 static bool is_pinned_locked(const struct pins *pins, const struct snapshot_entry *entry)
 {
     for (const struct pin_set *set = pins->sets; set; set = set->next) {

@@ -18,6 +18,7 @@ struct pins {
     pthread_mutex_t lock; /* also held while snapshots are changed, so that no pin comes between */
     struct pin_set *sets;
     unsigned watchers;
+    unsigned holds;
 };
 
 /* `set` starts as NULL. False if memory runs out. */
@@ -27,6 +28,14 @@ void rl_unpin(relive_journal *journal, struct pin_set **set);
 
 void rl_pins_watch(relive_journal *journal);
 void rl_pins_unwatch(relive_journal *journal);
+
+/* No trim submits a deletion while there is a hold. Whoever stores an offset that needs more events
+ * than before has one until that is on disk, where trims can see it. */
+void rl_trims_hold(relive_journal *journal);
+void rl_trims_release(relive_journal *journal);
+/* False if there is a hold. Else none begins until rl_trims_leave. */
+bool rl_trims_enter(relive_journal *journal);
+void rl_trims_leave(relive_journal *journal);
 
 /* The back end's `change_snapshots`, without the changes to pinned ones. Those are moved to the end
  * of the array, and `made` gets the count of the others. */

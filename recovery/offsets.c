@@ -2,7 +2,9 @@
 #include "recovery/offsets.h"
 
 #include "base/error.h"
-#include "journal/journal.h"
+#include "journal/handle.h"
+#include "journal/lookup.h"
+#include "journal/walk.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -60,8 +62,9 @@ relive_status rl_offset_parse(struct offset *offset, const struct agenda_entry *
                  rl_read_bytes(&reader, sizeof offset->bookmark.store_id));
     offset->bookmark.position = rl_read_u64(&reader);
     offset->generation = rl_read_u64(&reader);
-    if (!offset->generation) offset->generation = entry->place.position;
-offset->version = rl_read_u32(&reader);
+    if (!offset->generation)
+        offset->generation = entry->place.position;
+    offset->version = rl_read_u32(&reader);
     offset->fingerprint = rl_read_u64(&reader);
     offset->error_at = (int64_t)rl_read_u64(&reader);
     struct slice name = rl_read_sized(&reader);
@@ -139,8 +142,10 @@ void rl_offsets_free(struct offsets *offsets)
     *offsets = (struct offsets){.arena = offsets->arena};
 }
 
-static bool follows_kind(const struct offset *offset, struct slice kind)
+static bool follows(const struct offset *offset, struct slice actor)
 {
+    const uint8_t *slash = actor.size ? memchr(actor.data, '/', actor.size) : NULL;
+    struct slice kind = slash ? rl_slice(actor.data, (size_t)(slash - actor.data)) : actor;
     for (size_t at = 0; at < offset->kinds.size;) {
         struct slice each = rl_slice_of((const char *)offset->kinds.data + at);
         if (rl_slice_equal(each, kind))
@@ -152,13 +157,37 @@ static bool follows_kind(const struct offset *offset, struct slice kind)
 
 struct need rl_offsets_needed(const struct offsets *offsets, struct slice actor)
 {
-    const uint8_t *slash = actor.size ? memchr(actor.data, '/', actor.size) : NULL;
-    struct slice kind = slash ? rl_slice(actor.data, (size_t)(slash - actor.data)) : actor;
     struct need need = {UINT64_MAX, NULL};
     for (size_t i = 0; i < offsets->count; i++) {
         const struct offset *offset = &offsets->all[i];
-        if (offset->bookmark.position + 1 < need.position && follows_kind(offset, kind))
+        if (offset->bookmark.position + 1 < need.position && follows(offset, actor))
             need = (struct need){offset->bookmark.position + 1, offset->name};
     }
     return need;
+}
+
+static relive_status stop_at_deletion(void *offset, const struct record *record, uint64_t position,
+                                      relive_error *error)
+{
+    (void)position;
+    if (!(record->flags & RECORD_DELETION) || !follows(offset, record->name))
+        return RELIVE_OK;
+    return rl_fail(error, RELIVE_HISTORY_GONE,
+                   "it gets only the events that are retained: some were deleted before it was "
+                   "started or reset, such as those of " QUOTED,
+                   (const char *)record->name.data);
+}
+
+relive_status rl_offset_check_history(relive_journal *journal, struct offset offset,
+                                      relive_error *error)
+{
+    struct totals totals = {0};
+    bool whole;
+    relive_status status = rl_lookup_totals(journal->backend, &totals, &whole, error);
+    if (status != RELIVE_OK || !totals.deletions)
+        return status;
+    const struct walk walk = {
+        .after = offset.bookmark.position, .record = stop_at_deletion, .context = &offset};
+    status = rl_walk(journal->backend, journal->host.allocator, &walk, error);
+    return status == RELIVE_DAMAGED ? RELIVE_OK : status; /* the projection will stall there */
 }

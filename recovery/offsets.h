@@ -15,7 +15,7 @@
 struct offset {
     const char *name;
     relive_bookmark bookmark; /* all up to its position is handled */
-    uint64_t generation; /* 0 stands for the position of the turn that stores it */
+    uint64_t generation;      /* 0 stands for the position of the turn that stores it */
     uint32_t version;
     uint64_t fingerprint; /* of its filter and its receiver; 0 accepts any */
     struct slice kinds;   /* whose events it needs; empty for all */
@@ -56,5 +56,10 @@ struct need {
 
 /* `actor` is an actor's name, or only its kind. It does no I/O. */
 struct need rl_offsets_needed(const struct offsets *offsets, struct slice actor);
+
+/* RELIVE_HISTORY_GONE if an actor that it follows had events deleted after its position. In a store
+ * that has had any deletion, it reads the log from there to the first such. */
+relive_status rl_offset_check_history(relive_journal *journal, struct offset offset,
+                                      relive_error *error);
 
 #endif

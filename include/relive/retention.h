@@ -33,7 +33,8 @@ typedef struct relive_trim_options {
     size_t size;
     const char *actor; /* NULL for all */
     /* Optional, and ending in NULL. Their actors first get a snapshot, and are trimmed only if the
-     * kind loads it. Without its kind, a snapshot of any state version is taken on trust. */
+     * kind loads it. The latter also holds for the kinds of a system that runs on the journal. Of
+     * any other actor, a snapshot of any state version is taken on trust. */
     const relive_kind *const *kinds;
 
     bool has_seq; /* no event after `seq` goes */

@@ -53,10 +53,8 @@ relive_status rl_round_delete(struct trim_round *round, struct slice name, uint6
     return RELIVE_OK;
 }
 
-relive_status rl_round_confirm(struct trim_round *round, relive_error *error)
+static relive_status confirm(struct trim_round *round, relive_error *error)
 {
-    if (!round->first)
-        return RELIVE_OK;
     struct offsets present;
     relive_status status = rl_offsets_load(round->journal, &present, error);
     for (struct round_deletion *each = round->first; each && status == RELIVE_OK;
@@ -88,11 +86,13 @@ static void complete(struct submission *first, const char *cause)
     }
 }
 
-void rl_round_submit(struct trim_round *round, void (*landed)(struct trim_round *round))
+static relive_status submit_deletions(struct trim_round *round, relive_error *error)
 {
-    round->landed = landed;
-    atomic_store(&round->outstanding, 1);
-    for (struct round_deletion *deletion = round->first; deletion; deletion = deletion->next) {
+    if (!rl_trims_enter(round->journal))
+        return rl_fail(error, RELIVE_CONFLICT, "a projection is being started or reset; try again");
+    relive_status status = confirm(round, error);
+    for (struct round_deletion *deletion = round->first; deletion && status == RELIVE_OK;
+         deletion = deletion->next) {
         struct draft draft = rl_draft(round->arena.allocator);
         if (deletion->to_seq == TRIM_ALL)
             rl_draft_set_gone(&draft);
@@ -106,7 +106,19 @@ void rl_round_submit(struct trim_round *round, void (*landed)(struct trim_round 
         atomic_fetch_add(&round->outstanding, 1);
         rl_writer_submit(rl_journal_writer(round->journal), &request, &deletion->submission);
     }
-    count_down(round);
+    rl_trims_leave(round->journal);
+    return status;
+}
+
+relive_status rl_round_submit(struct trim_round *round, void (*landed)(struct trim_round *round),
+                              relive_error *error)
+{
+    round->landed = landed;
+    atomic_store(&round->outstanding, 1);
+    relive_status status = round->first ? submit_deletions(round, error) : RELIVE_OK;
+    if (status == RELIVE_OK)
+        count_down(round);
+    return status;
 }
 
 static relive_status add_removals(struct trim_round *round, struct snapshot_batch *batch,

@@ -37,11 +37,11 @@ relive_status rl_round_begin(struct trim_round *round, relive_journal *journal, 
 /* Borrows the name, which a NUL follows. */
 relive_status rl_round_delete(struct trim_round *round, struct slice name, uint64_t to_seq,
                               relive_error *error);
-/* Just before submitting, since judging may have taken long: RELIVE_CONFLICT if a projection that
- * was started or reset meanwhile needs more of one of the actors. */
-relive_status rl_round_confirm(struct trim_round *round, relive_error *error);
-/* `landed` is called once all have completed: here, or as one of the writer's completions. */
-void rl_round_submit(struct trim_round *round, void (*landed)(struct trim_round *round));
+/* With RELIVE_OK, `landed` is called once all have completed: here, or as one of the writer's
+ * completions. RELIVE_CONFLICT if a projection is being started or reset, or was since the round
+ * began and needs more of one of the actors. */
+relive_status rl_round_submit(struct trim_round *round, void (*landed)(struct trim_round *round),
+                              relive_error *error);
 /* Tells how the deletions went, and removes the snapshots of the actors that are gone.
  * RELIVE_CONFLICT if the deletions are on disk, but another round has one of those pinned. */
 relive_status rl_round_conclude(struct trim_round *round, relive_error *error);

@@ -160,11 +160,15 @@ static relive_status judge(struct trim *trim, struct candidate *candidate)
                                  .before = options->has_time ? options->before : INT64_MAX,
                                  .least_age_ms = options->least_age_ms,
                                  .assumed_seq = candidate->assumed_seq};
-    if (candidate->model && candidate->model->kind.least_age_ms > bounds.least_age_ms)
-        bounds.least_age_ms = candidate->model->kind.least_age_ms;
+    const struct model *model = candidate->model;
+    const relive_journal *journal = trim->journal;
+    if (!model && journal->running.model_of)
+        model = journal->running.model_of(journal->running.context, candidate->outcome.actor);
+    if (model && model->kind.least_age_ms > bounds.least_age_ms)
+        bounds.least_age_ms = model->kind.least_age_ms;
     struct trim_verdict verdict;
-    relive_status status = rl_trim_judge(&trim->round, candidate->model, candidate->name, &bounds,
-                                         &verdict, &trim->cause);
+    relive_status status =
+        rl_trim_judge(&trim->round, model, candidate->name, &bounds, &verdict, &trim->cause);
     bool is_real = status == RELIVE_OK && !options->dry_run;
     if (is_real && options->archive && verdict.to_seq > verdict.head.deleted_to)
         status = archive(trim, candidate->name, &verdict);
@@ -195,11 +199,10 @@ static relive_status delete_judged(struct trim *trim)
     trim->has_unsynced = false;
     if (status != RELIVE_OK)
         return rl_fail(&trim->cause, status, "`sync` failed, so the events before it stay");
-    status = rl_round_confirm(&trim->round, &trim->cause);
+    atomic_store(&trim->landed.state, 0);
+    status = rl_round_submit(&trim->round, open_latch, &trim->cause);
     if (status != RELIVE_OK)
         return status;
-    atomic_store(&trim->landed.state, 0);
-    rl_round_submit(&trim->round, open_latch);
     /* There is no giving up: the writer holds the round's memory. */
     while (!rl_wait(rl_journal_host(trim->journal), &trim->landed, DEADLINE_NEVER))
         continue;

@@ -2,6 +2,7 @@
 #include "runtime/durable/durables.h"
 
 #include "base/error.h"
+#include "journal/handle.h"
 #include "runtime/core/family.h"
 #include "runtime/core/mailbox.h"
 #include "runtime/durable/actor.h"
@@ -172,10 +173,20 @@ relive_status rl_durables_create(relive_system *system, relive_error *error)
     return status;
 }
 
+static const struct model *model_of(const void *durables, const char *actor)
+{
+    struct slice checked;
+    const struct durable_kind *kind;
+    return rl_durables_find_kind(durables, actor, &checked, &kind, NULL) == RELIVE_OK ? &kind->model
+                                                                                      : NULL;
+}
+
 relive_status rl_durables_attach(struct durables *durables, relive_journal *journal,
                                  relive_error *error)
 {
     durables->journal = journal;
+    journal->running.model_of = model_of;
+    journal->running.context = durables;
     durables->writer = rl_journal_writer(journal);
     return rl_snapshotter_open(journal, &durables->snapshotter, error);
 }

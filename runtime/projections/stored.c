@@ -21,6 +21,7 @@ struct amendment {
     relive_error *error;
     relive_journal *journal;
     uint64_t failures;
+    bool holds_trims;
     struct agenda_page page;
     struct draft draft;
     struct offset offset;
@@ -43,6 +44,7 @@ static relive_status look(struct amendment *amendment, const char *name)
                          amendment->error);
 }
 
+<<<<<<< Updated upstream
 /* Commits what the draft has, unless something has failed, and frees the amendment. */
 static relive_status end(struct amendment *amendment, const char *name, relive_status status)
 {
@@ -51,6 +53,45 @@ static relive_status end(struct amendment *amendment, const char *name, relive_s
                                              .failures = amendment->failures};
         status = rl_writer_commit(amendment->journal->writer, &request, amendment->error);
     }
+=======
+static void committed(struct submission *first, const char *cause)
+{
+    for (struct submission *next; first; first = next) {
+        next = first->next;
+        struct amendment *amendment = CONTAINER_OF(first, struct amendment, submission);
+        if (first->status != RELIVE_OK)
+            rl_error_set(amendment->error, first->status, "%s", cause);
+        rl_latch_open(&amendment->done);
+    }
+}
+
+/* A barrier if `draft` is NULL. */
+static relive_status commit(struct amendment *amendment, const struct draft *draft)
+{
+    const struct turn_request request = {.draft = draft, .failures = amendment->failures};
+    amendment->submission = (struct submission){.complete = committed};
+    atomic_store(&amendment->done.state, 0);
+    rl_writer_submit(amendment->journal->writer, &request, &amendment->submission);
+    rl_wait(&amendment->journal->host, &amendment->done, DEADLINE_NEVER);
+    return amendment->submission.status;
+}
+
+/* From its return to the amendment's end, no trim deletes anything. */
+static relive_status hold_trims(struct amendment *amendment)
+{
+    rl_trims_hold(amendment->journal);
+    amendment->holds_trims = true;
+    return commit(amendment, NULL);
+}
+
+/* Commits what the draft has, unless something has failed, and frees the amendment. */
+static relive_status end(struct amendment *amendment, const char *name, relive_status status)
+{
+    if (status == RELIVE_OK && !rl_draft_is_empty(&amendment->draft))
+        status = commit(amendment, &amendment->draft);
+    if (amendment->holds_trims)
+        rl_trims_release(amendment->journal);
+>>>>>>> Stashed changes
     rl_draft_free(&amendment->draft);
     rl_agenda_page_free(&amendment->page);
     if (status == RELIVE_OK || status == RELIVE_NOT_FOUND)
@@ -63,7 +104,9 @@ static relive_status put_afresh(struct amendment *amendment, struct offset offse
                                 const struct plan *plan, uint64_t position)
 {
     uint64_t newest;
-    relive_status status = rl_store_position(amendment->journal, &newest, amendment->error);
+    relive_status status = hold_trims(amendment);
+    if (status == RELIVE_OK)
+        status = rl_store_position(amendment->journal, &newest, amendment->error);
     if (status != RELIVE_OK)
         return status;
     if (position != RELIVE_NOW && position > newest)
@@ -79,6 +122,17 @@ static relive_status put_afresh(struct amendment *amendment, struct offset offse
         offset.fingerprint = plan->fingerprint;
         offset.kinds = plan->kinds;
     }
+    relive_error loss;
+    status = rl_offset_check_history(amendment->journal, offset, &loss);
+    if (status == RELIVE_HISTORY_GONE) {
+        const struct host *host = &amendment->journal->host;
+        rl_log(host, RELIVE_LOG_WARNING, status, NULL, "projection " QUOTED ": %s", offset.name,
+               loss.message);
+        offset.error = loss.message;
+        offset.error_at = rl_wall_us(host);
+    } else if (status != RELIVE_OK) {
+        return rl_fail(amendment->error, status, "%s", loss.message);
+    }
     return rl_offset_put(&amendment->draft, &offset, amendment->error);
 }
 
@@ -93,7 +147,9 @@ static relive_status update_kinds(struct amendment *amendment, const struct plan
     if (offset.fingerprint == amendment->offset.fingerprint &&
         rl_slice_equal(offset.kinds, amendment->offset.kinds))
         return RELIVE_OK;
-    return rl_offset_put(&amendment->draft, &offset, amendment->error);
+    relive_status status = hold_trims(amendment);
+    return status == RELIVE_OK ? rl_offset_put(&amendment->draft, &offset, amendment->error)
+                               : status;
 }
 
 static relive_status enrol(struct amendment *amendment, const struct plan *plan)

@@ -214,7 +214,7 @@ relive_status rl_sweep_judge(struct sweep *sweep, relive_error *error)
     for (size_t i = 0; status == RELIVE_OK && i < sweep->count; i++)
         if (i == 0 || by_work(&sweep->jobs[i - 1], &sweep->jobs[i]) != 0)
             status = judge(sweep, &sweep->jobs[i], error);
-    return status == RELIVE_OK ? rl_round_confirm(&sweep->round, error) : status;
+    return status;
 }
 
 void rl_sweep_end(struct sweep *sweep)

@@ -127,8 +127,7 @@ static relive_status advance(struct sweeper *sweeper, relive_error *error)
         if (status != RELIVE_OK)
             return status;
         sweeper->stage = STAGE_DELETIONS;
-        rl_round_submit(&sweep->round, round_landed);
-        return RELIVE_OK;
+        return rl_round_submit(&sweep->round, round_landed, error);
     case STAGE_DELETIONS:
         status = rl_round_conclude(&sweep->round, error);
         if (status == RELIVE_OK)

@@ -108,8 +108,8 @@ static const relive_kind note = {NOTE_KIND, .name = "note", .upcasters = upcaste
                                  .load = load};
 /* It cannot be saved, and its mailbox is tiny. */
 static const relive_kind scrap = {NOTE_KIND, .name = "scrap", .mailbox_capacity = 2};
-static const relive_kind fleeting = {NOTE_KIND, .name = "note", .save = save, .load = load,
-                                     .finished_kept_ms = 1};
+static const relive_kind fleeting = {NOTE_KIND,    .name = "note", .save = save,
+                                     .load = load, .trims = true,  .finished_kept_ms = 1};
 static const relive_kind undecided = {RELIVE_KIND_INIT, .name = "undecided", .apply = apply};
 
 static const relive_kind *kinds[] = {&note, &scrap, NULL};

@@ -5,9 +5,11 @@ import random
 import re
 import shutil
 import signal
+from unittest import mock
 
 import ledger
-from command import BANK, Result, StoreTest, Word, column, deposit, json_lines, relive
+from command import (BANK, NOTES, Result, StoreTest, Word, column, command, deposit, json_lines,
+                     relive)
 
 # Many steps only zero the new ring. The last ones swap the files, so all of those are tried.
 SEEDED_STEPS = 6
@@ -50,6 +52,30 @@ class KilledBetweenSteps(StoreTest):
                 self.assertTrue(all(column(self.send(books.commands[::50]), "duplicate")))
                 self.assertEqual(self.balances(), books.balances)
         self.assertEqual(has_swapped, {False, True}, "kills must fall on both sides of the swap")
+
+    def test_a_sweep_loses_no_state_and_is_finished_by_the_next_start(self) -> None:
+        self.make_steady_bank(0)
+        self.enterContext(mock.patch.dict(os.environ, NOTES_FAULT="forget finished notes"))
+        work = [command(f"note/{number}", name, command_id=str(index)) for number in (1, 2)
+                for index, name in enumerate(["text", "snapshot"] * 3 + ["text"])]
+        data = json_lines([*work, command("note/2", "finish", command_id="end")])
+        original = shutil.copytree(self.store, self.folder / "original")
+        words: list[Word] = ["send", "--plugin", NOTES]
+
+        left = set()
+        for step in self.choose_steps(*words, stdin=data):
+            with self.subTest(step=step):
+                self.restore(original)
+                if self.run_until(step, *words, stdin=data).code:
+                    left.add(sum(row["events"] for row in self.rows("actors")))
+                self.assertTrue(self.row("verify", "--plugin", NOTES)["ok"])
+                self.assertEqual(set(column(self.send(data, plugin=NOTES), "status")), {"ok"})
+                self.send([], plugin=NOTES)
+                self.assertEqual([(row["actor"], row["state"])
+                                  for row in self.rows("state", "--plugin", NOTES)],
+                                 [("note/1", 4)])
+                self.assertEqual(self.rows("snapshots", "note/2"), [])
+        self.assertLessEqual({8, 2}, left, "kills must fall on both sides of the deletions")
 
     def test_a_store_that_was_killed_while_it_was_being_made_can_be_sent_to(self) -> None:
         data = json_lines([deposit(1, 5, "only")])

@@ -2,6 +2,8 @@
 #include "runtime/system.h"
 #include "tests/runtime/retention/mortal.h"
 
+#include <relive/retention.h>
+
 #define SWEEPER "relive-sweeper"
 
 static struct rig *open_trimming(void **state, uint64_t least_age_ms)
@@ -179,6 +181,95 @@ static void a_sweep_that_is_cut_short_or_fails_is_done_again(void **state)
     disturb_at_each_step(state, doubt_a_commit);
 }
 
+static relive_status note_loss(void *is_told, const relive_projection_info *projection)
+{
+    *(bool *)is_told = projection->last_error && strstr(projection->last_error, "deleted");
+    return RELIVE_OK;
+}
+
+static bool is_told_of_loss(struct rig *rig)
+{
+    relive_error error;
+    bool is_told = false;
+    assert_ok(
+        relive_list_projections(relive_system_journal(rig->system), note_loss, &is_told, &error));
+    return is_told;
+}
+
+static relive_status count_events(void *count, const relive_event_batch *batch, relive_error *error)
+{
+    (void)error;
+    *(size_t *)count += batch->count;
+    return RELIVE_OK;
+}
+
+static void a_projection_that_starts_at_any_step_of_a_sweep_gets_all_or_is_told(void **state)
+{
+    struct rig *rig = *state;
+    int told = 0, runs = 40;
+    tally.kind.finished_kept_ms = 1;
+    for (int run = 0; run < runs; run++) {
+        open_trimming(state, 0);
+        leave_work(rig);
+        for (int i = 0; i < run % 8; i++)
+            rl_manual_host_step(&rig->manual);
+        relive_error error;
+        size_t count = 0;
+        const relive_projection late = {RELIVE_PROJECTION_INIT, .name = "late",
+                                        .handle = count_events, .context = &count};
+        assert_ok(relive_start_projection(rig->system, &late, &error));
+        mortal_pass(rig, 10000);
+        assert_int_equal(count, is_told_of_loss(rig) ? 10 : 31);
+        assert_int_equal(mortal_head(rig).deleted_to, 20);
+        told += is_told_of_loss(rig);
+        rig_free(rig);
+        rig_init(rig, (uint64_t)run);
+    }
+    assert_in_range(told, 1, runs - 1);
+}
+
+static void only_a_projection_that_goes_back_over_deleted_history_is_told(void **state)
+{
+    struct rig *rig = open_trimming(state, 0);
+    add_events(rig, 30);
+    mortal_pass(rig, 1000);
+    static size_t count;
+    relive_error error;
+    const relive_filter others = {RELIVE_FILTER_INIT, .kinds = (const char *const[]){"cart", NULL}};
+    relive_projection projection = {RELIVE_PROJECTION_INIT, .name = "a", .handle = count_events,
+                                    .context = &count, .filter = &others};
+    assert_ok(relive_start_projection(rig->system, &projection, &error));
+    projection.name = "b";
+    projection.filter = NULL;
+    projection.start_after = RELIVE_NOW;
+    assert_ok(relive_start_projection(rig->system, &projection, &error));
+    assert_string_equal(rig->log, "");
+    assert_ok(relive_reset_projection(relive_system_journal(rig->system), "b", 0, &error));
+    mortal_pass(rig, 1000);
+    assert_true(is_told_of_loss(rig));
+    assert_contains(rig->log, "'tally/1'");
+}
+
+static void a_trim_of_a_running_system_heeds_its_kinds_unasked(void **state)
+{
+    struct rig *rig = *state;
+    tally.kind.snapshot_every = 10;
+    tally.kind.least_age_ms = HOUR_MS;
+    tally_open(rig);
+    add_events(rig, 25);
+    mortal_pass(rig, 1000);
+    relive_error error;
+    assert_ok(relive_trim(relive_system_journal(rig->system), NULL, NULL, &error));
+    assert_int_equal(mortal_head(rig).deleted_to, 0);
+
+    /* The new code cannot load the snapshots, so the events are all that it has. */
+    mortal_pass(rig, HOUR_MS);
+    tally.kind.state_version++;
+    tally_open(rig);
+    assert_ok(relive_trim(relive_system_journal(rig->system), NULL, NULL, &error));
+    assert_int_equal(tally_sum(rig), 25);
+}
+
 static void closing_sweeps_once_more(void **state)
 {
     struct rig *rig = open_trimming(state, 0);
@@ -273,6 +364,9 @@ int main(void)
         MORTAL_TEST(what_a_projection_held_back_goes_as_it_catches_up),
         MORTAL_TEST(a_sweep_that_is_cut_short_or_fails_is_done_again),
         MORTAL_TEST(a_running_projection_holds_trims_only_while_it_is_behind),
+        MORTAL_TEST(a_projection_that_starts_at_any_step_of_a_sweep_gets_all_or_is_told),
+        MORTAL_TEST(only_a_projection_that_goes_back_over_deleted_history_is_told),
+        MORTAL_TEST(a_trim_of_a_running_system_heeds_its_kinds_unasked),
         MORTAL_TEST(closing_sweeps_once_more),
         MORTAL_TEST(a_sweep_that_runs_out_of_memory_is_done_again),
         MORTAL_TEST(damage_holds_one_actor_back_with_a_warning),
