@@ -5,7 +5,8 @@
 #include "runtime/mail/post_state.h"
 
 enum {
-    WINDOW = 256,      /* copies for one receiver */
+    WINDOW = 256, /* copies for one receiver */
+    WINDOW_BYTES = 4 << 20,
     MAX_COPIES = 8192, /* past it a channel gets one at a time, so that none can starve the rest */
     MAX_COPY_BYTES = 32 << 20,
     MAX_CHANNELS = 65536,
@@ -24,6 +25,7 @@ struct channel {
     struct digest receiver;
     struct place last; /* of its newest copy */
     uint32_t copies;
+    uint32_t copy_bytes;
     atomic_bool is_broken;
     bool is_behind;  /* the agenda may have more after `last` */
     bool has_missed; /* one was offered since its read began */
@@ -171,7 +173,7 @@ static void review(struct channels *channels, struct channel *channel)
     }
     if (!channel->is_behind && !channel->copies)
         forget(channels, channel);
-    else if (channel->is_behind &&
+    else if (channel->is_behind && channel->copy_bytes <= WINDOW_BYTES / 2 &&
              channel->copies <= (channels->copies < MAX_COPIES ? WINDOW / 2 : 0))
         make_ready(channels, channel);
 }
@@ -189,6 +191,12 @@ static void note_drop(struct channels *channels, struct channel *channel, const 
 }
 
 /* ---- As a source ---- */
+
+/* No more than a window, or one huge message for a receiver that is stuck would stop the rest. */
+static uint32_t weight_of(const struct delivery *delivery)
+{
+    return delivery->stored.size < WINDOW_BYTES ? (uint32_t)delivery->stored.size : WINDOW_BYTES;
+}
 
 static bool is_wanted(const struct delivery *delivery)
 {
@@ -215,7 +223,8 @@ static void done(const struct delivery *delivery, enum delivery_outcome outcome,
     channel->copies--;
     channels->copies--;
     bool was_full = channels->copy_bytes >= MAX_COPY_BYTES;
-    channels->copy_bytes -= delivery->stored.size;
+    channel->copy_bytes -= weight_of(delivery);
+    channels->copy_bytes -= weight_of(delivery);
     channels->is_stirred |= was_full && channels->copy_bytes < MAX_COPY_BYTES;
     if (outcome == DELIVERY_CONSUMED) {
         channel->setbacks = 0;
@@ -240,7 +249,8 @@ static void count_in(struct channels *channels, struct channel *channel, struct 
     channel->last = delivery->place;
     channel->copies++;
     channels->copies++;
-    channels->copy_bytes += delivery->stored.size;
+    channel->copy_bytes += weight_of(delivery);
+    channels->copy_bytes += weight_of(delivery);
 }
 
 /* ---- From memory ---- */
@@ -253,6 +263,7 @@ static bool is_after(struct place a, struct place b)
 static bool has_room(const struct channels *channels, const struct channel *channel)
 {
     return channels->copy_bytes < MAX_COPY_BYTES && channel->copies < WINDOW &&
+           channel->copy_bytes < WINDOW_BYTES &&
            (channels->copies < MAX_COPIES || !channel->copies);
 }
 

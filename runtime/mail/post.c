@@ -53,6 +53,7 @@ void rl_delivery_free(struct delivery *delivery)
     const struct allocator *allocator = host_of(delivery->post)->allocator;
     rl_envelope_free(delivery->envelope);
     rl_release(allocator, delivery->why);
+    rl_release(allocator, delivery->refusal);
     rl_release(allocator, delivery);
 }
 
@@ -213,6 +214,9 @@ static void revoke_and_unlock(struct post *post, struct delivery *delivery)
         attempts.why = why.message;
     }
     delivery->stage = STAGE_REVOKED;
+    /* Or each suspect behind it for the same actor would hold all mail up in its turn. */
+    if (delivery->source->falter)
+        delivery->source->falter(delivery);
     post->alone = NULL;
     pthread_mutex_unlock(&post->lock);
     rl_attempts_note(post, &attempts, false);

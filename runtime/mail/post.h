@@ -37,7 +37,8 @@ struct delivery_source {
     /* Adds to the turn's draft what ends the entry. It runs before the handler, whose own changes
      * so count last, and again if the draft is cleared. Errors go in the turn's. */
     relive_status (*consume)(relive_turn *turn, const struct delivery *delivery);
-    /* From any thread, as soon as it will not be consumed: before its actor takes other mail. */
+    /* From any thread, as soon as it will not be consumed: before its actor takes other mail. It
+     * may come twice, and under the post's lock. */
     void (*falter)(const struct delivery *delivery);
     /* Last, exactly once, with no lock held, perhaps in the writer's step or in rl_post_issue.
      * `why` is for the last two outcomes. After a drop only the agenda tells if the entry is still
@@ -65,7 +66,8 @@ struct delivery {
     bool is_marked;
     bool has_faltered;
     uint32_t attempts;
-    char *why;
+    char *why;     /* of its last failure */
+    char *refusal; /* why its turn was not stored, if that was no failure */
     struct post *post;
     struct envelope *envelope;
     struct slice stored;

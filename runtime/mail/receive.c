@@ -127,11 +127,23 @@ static enum delivery_outcome outcome_of(const relive_turn *turn, const struct de
     return sort == LETTER_MESSAGE || sort == LETTER_NEWS ? DELIVERY_CONSUMED : DELIVERY_FAILED;
 }
 
+/* Such news may have been about money, and no handler has seen it. */
+static void report_missed_news(const relive_turn *turn, const struct delivery *delivery)
+{
+    const struct durable *durable = turn->cell->durable;
+    const struct letter *letter = &delivery->letter;
+    if (letter->sort == LETTER_NEWS && durable->is_finished)
+        rl_log(&turn->system->host, RELIVE_LOG_WARNING, RELIVE_REJECTED, letter->to,
+               QUOTED " is finished, so it cannot act on %s, about its message to " QUOTED,
+               letter->to, (const char *)letter->payload.type.data, letter->from);
+}
+
 static relive_status consume_without_effect(relive_turn *turn, const struct delivery *delivery)
 {
     relive_status status = consume(turn, delivery);
     if (status == RELIVE_OK && delivery->is_poison)
         return park(turn, delivery);
+    report_missed_news(turn, delivery);
     if (status == RELIVE_OK && delivery->letter.sort == LETTER_MESSAGE)
         return tell_sender(
             turn, delivery,
@@ -154,6 +166,9 @@ static void conclude(relive_turn *turn)
     }
     if (outcome == DELIVERY_FAILED)
         rl_delivery_blame(delivery, turn->verdict_text.message);
+    if (outcome == DELIVERY_DROPPED)
+        delivery->refusal = rl_copy_text(turn->system->host.allocator, turn->verdict_text.message,
+                                         strlen(turn->verdict_text.message));
     if (outcome != DELIVERY_CONSUMED)
         rl_delivery_falter(delivery);
     delivery->outcome = (uint8_t)outcome;
@@ -167,7 +182,9 @@ void rl_release_delivery(struct courier *courier, struct envelope *envelope)
     if (outcome != DELIVERY_FAILED &&
         (outcome == DELIVERY_DROPPED || courier->status != RELIVE_OK)) {
         outcome = DELIVERY_DROPPED;
-        why = courier->status != RELIVE_OK ? courier->cause : "its turn could not be stored";
+        why = courier->status != RELIVE_OK ? courier->cause
+              : delivery->refusal          ? delivery->refusal
+                                           : "its turn could not be stored";
     }
     if (envelope->kind == ENVELOPE_TAKEN_DELIVERY) {
         delivery->envelope = NULL;

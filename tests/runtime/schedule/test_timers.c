@@ -144,6 +144,43 @@ static void a_timer_wakes_a_sleeping_actor(void **state)
     assert_int_equal(alarm_rings(rig->system, "alarm/1"), 2);
 }
 
+static void a_timer_carries_the_correlation_on_through_its_periods(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    const char *words = "every 100 in a 100 > ring";
+    relive_raw command = relive_bytes("words", words, strlen(words));
+    const relive_send_options options = {RELIVE_SEND_OPTIONS_INIT, .correlation = "order-9"};
+    assert_ok(
+        relive_ask(rig->system, relive_to_name("alarm/1"), &command.base, &options, NULL, &error));
+    alarm_reopen_after(rig, 0);
+    assert_fired(rig, 250, "a a ");
+    relive_cursor *cursor;
+    const relive_event *event;
+    assert_ok(
+        relive_journal_read(relive_system_journal(rig->system), "alarm/1", NULL, &cursor, &error));
+    for (int i = 0; i < 2; i++) {
+        assert_ok(relive_cursor_next(cursor, &event, &error));
+        assert_string_equal(event->correlation, "order-9");
+    }
+    relive_cursor_close(cursor);
+}
+
+static void a_timer_waits_until_its_actor_is_spawned_again(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    alarm_do(rig, "in a 100 in b 200");
+    rig_close(rig);
+    alarms.kind.spawned = true;
+    rig_open(rig, alarms.kinds);
+    assert_fired(rig, MINUTE_MS, "");
+    const relive_props props = {RELIVE_PROPS_INIT, .kind = &alarms.kind};
+    const relive_spawn_options options = {RELIVE_SPAWN_OPTIONS_INIT, .name = "alarm/1"};
+    assert_ok(relive_spawn(rig->system, &props, &options, NULL, &error));
+    assert_fired(rig, 10000, "a b ");
+}
+
 static void a_finished_actors_timers_end_unseen(void **state)
 {
     struct rig *rig = *state;
@@ -244,6 +281,8 @@ int main(void)
         ALARM_TEST(a_periodic_timers_handler_has_the_last_word),
         ALARM_TEST(a_rejection_consumes_a_timer_but_does_not_end_a_period),
         ALARM_TEST(a_timer_wakes_a_sleeping_actor),
+        ALARM_TEST(a_timer_carries_the_correlation_on_through_its_periods),
+        ALARM_TEST(a_timer_waits_until_its_actor_is_spawned_again),
         ALARM_TEST(a_finished_actors_timers_end_unseen),
         ALARM_TEST(a_timer_that_cannot_be_recorded_fails_the_turn),
         ALARM_TEST(a_plain_actor_cannot_set_one),
