@@ -44,36 +44,11 @@ static relive_status look(struct amendment *amendment, const char *name)
                          amendment->error);
 }
 
-<<<<<<< Updated upstream
-/* Commits what the draft has, unless something has failed, and frees the amendment. */
-static relive_status end(struct amendment *amendment, const char *name, relive_status status)
-{
-    if (status == RELIVE_OK && !rl_draft_is_empty(&amendment->draft)) {
-        const struct turn_request request = {.draft = &amendment->draft,
-                                             .failures = amendment->failures};
-        status = rl_writer_commit(amendment->journal->writer, &request, amendment->error);
-    }
-=======
-static void committed(struct submission *first, const char *cause)
-{
-    for (struct submission *next; first; first = next) {
-        next = first->next;
-        struct amendment *amendment = CONTAINER_OF(first, struct amendment, submission);
-        if (first->status != RELIVE_OK)
-            rl_error_set(amendment->error, first->status, "%s", cause);
-        rl_latch_open(&amendment->done);
-    }
-}
-
 /* A barrier if `draft` is NULL. */
 static relive_status commit(struct amendment *amendment, const struct draft *draft)
 {
     const struct turn_request request = {.draft = draft, .failures = amendment->failures};
-    amendment->submission = (struct submission){.complete = committed};
-    atomic_store(&amendment->done.state, 0);
-    rl_writer_submit(amendment->journal->writer, &request, &amendment->submission);
-    rl_wait(&amendment->journal->host, &amendment->done, DEADLINE_NEVER);
-    return amendment->submission.status;
+    return rl_writer_commit(amendment->journal->writer, &request, amendment->error);
 }
 
 /* From its return to the amendment's end, no trim deletes anything. */
@@ -91,7 +66,6 @@ static relive_status end(struct amendment *amendment, const char *name, relive_s
         status = commit(amendment, &amendment->draft);
     if (amendment->holds_trims)
         rl_trims_release(amendment->journal);
->>>>>>> Stashed changes
     rl_draft_free(&amendment->draft);
     rl_agenda_page_free(&amendment->page);
     if (status == RELIVE_OK || status == RELIVE_NOT_FOUND)
