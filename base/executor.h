@@ -7,6 +7,7 @@
 
 #include "base/allocator.h"
 
+#include <pthread.h>
 #include <relive/status.h>
 #include <stdatomic.h>
 
@@ -64,6 +65,17 @@ static inline void rl_task_stop(struct task *task)
 {
     if (task)
         task->executor->stop(task);
+}
+
+/* Stops a task that others wake under this lock while `*task` is not NULL. False if it was NULL. */
+static inline bool rl_task_halt(struct task **task, pthread_mutex_t *lock)
+{
+    pthread_mutex_lock(lock);
+    struct task *taken = *task;
+    *task = NULL;
+    pthread_mutex_unlock(lock);
+    rl_task_stop(taken);
+    return taken != NULL;
 }
 
 #endif

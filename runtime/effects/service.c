@@ -339,11 +339,9 @@ static void halt_effects(struct durables *durables)
     if (!effects)
         return;
     pthread_mutex_lock(&effects->lock);
-    struct task *task = effects->task;
-    effects->task = NULL;
     effects->is_halted = true;
     pthread_mutex_unlock(&effects->lock);
-    rl_task_stop(task);
+    rl_task_halt(&effects->task, &effects->lock);
 }
 
 static void close_effects(struct durables *durables)

@@ -358,13 +358,8 @@ static void halt_post(struct durables *durables)
     struct post *post = durables->post;
     if (!post)
         return;
-    pthread_mutex_lock(&post->lock);
-    struct task *task = post->task;
-    post->task = NULL;
-    pthread_mutex_unlock(&post->lock);
-    if (!task)
+    if (!rl_task_halt(&post->task, &post->lock))
         return;
-    rl_task_stop(task);
 
     struct envelope_queue unsent = {0};
     pthread_mutex_lock(&post->lock);

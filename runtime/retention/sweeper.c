@@ -257,11 +257,7 @@ static void halt(struct durables *durables)
     struct sweeper *sweeper = durables->sweeper;
     if (!sweeper)
         return;
-    pthread_mutex_lock(&sweeper->lock);
-    struct task *task = sweeper->task;
-    sweeper->task = NULL;
-    pthread_mutex_unlock(&sweeper->lock);
-    rl_task_stop(task);
+    rl_task_halt(&sweeper->task, &sweeper->lock);
 }
 
 /* On the closing thread. Without it, a process that runs only briefly would never sweep. */

@@ -104,11 +104,7 @@ static void halt(struct durables *durables)
     struct schedule *schedule = durables->schedule;
     if (!schedule)
         return;
-    pthread_mutex_lock(&schedule->lock);
-    struct task *task = schedule->task;
-    schedule->task = NULL;
-    pthread_mutex_unlock(&schedule->lock);
-    rl_task_stop(task);
+    rl_task_halt(&schedule->task, &schedule->lock);
     /* The time until the next open is measured from the wall clock as it is now. */
     rl_lanes_follow_wall_clock(schedule);
 }
