@@ -13,6 +13,7 @@ READING: list[list[Word]] = [
     ["projections"],
     ["effects"],
     ["timers"],
+    ["dead-letters"], ["dead-letters", "--pending"],
     ["status"], ["actors"], ["actors", "--refusing"], ["events"], ["state", "--plugin", BANK],
     ["snapshots"], ["snapshots", "--drop", "--dry-run"], ["verify", "--plugin", BANK]]
 WRITING: list[list[Word]] = [["compact"], ["recover"], ["snapshots", "--drop", "--yes"]]
@@ -25,7 +26,8 @@ CONTROL_CODE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e\u2028]")
 
 class Usage(StoreTest):
     def test_the_help_lists_every_verb_and_each_has_an_example(self) -> None:
-        self.assertEqual(sorted(re.findall(r"^  (\w+) +[A-Z]", relive("--help").out, re.M)), VERBS)
+        listed = re.findall(r"^  (\w[\w-]*) +[A-Z]", relive("--help").out, re.M)
+        self.assertEqual(sorted(listed), VERBS)
         for verb in VERBS:
             page = relive(verb, "--help").out
             self.assertRegex(page, rf"(?s)Example:\n.*relive {verb} ")
