@@ -72,7 +72,7 @@ static relive_status keep_last_deletion(struct retention *retention, struct reco
         return status;
     uint8_t section[DELETION_MAX_BYTES];
     struct deletion deletion = {.deleted_to = last->deleted_to,
-                                .stands_in = true,
+                                .stands_in = last->deleted_to != 0, /* else it never had an event */
                                 .is_gone = last->is_gone,
                                 .replaces = count - 1};
     record.sections = rl_deletion_put(section, &deletion);

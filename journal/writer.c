@@ -106,7 +106,7 @@ static bool add_deletion(struct batch *batch, struct stream *stream, const struc
 {
     uint64_t to_seq = draft->delete_to < stream->seq ? draft->delete_to : stream->seq;
     bool goes = draft->flags & RECORD_FINISHED;
-    if (goes ? !stream->is_finished || stream->is_gone || !to_seq : to_seq <= stream->deleted_to)
+    if (goes ? !stream->is_finished || stream->is_gone : to_seq <= stream->deleted_to)
         return true;
     uint8_t section[DELETION_MAX_BYTES];
     struct deletion deletion = {

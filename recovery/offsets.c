@@ -170,7 +170,7 @@ static relive_status stop_at_deletion(void *offset, const struct record *record,
                                       relive_error *error)
 {
     (void)position;
-    if (!(record->flags & RECORD_DELETION) || !follows(offset, record->name))
+    if (!(record->flags & RECORD_DELETION) || !record->seq_before || !follows(offset, record->name))
         return RELIVE_OK;
     return rl_fail(error, RELIVE_HISTORY_GONE,
                    "it gets only the events that are retained: some were deleted before it was "

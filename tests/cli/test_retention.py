@@ -17,6 +17,16 @@ class Finished(StoreTest):
         self.assertEqual([row.get("finished") for row in self.rows("actors")], [True, None])
         self.assertEqual(self.row("state", "note/1", "--plugin", NOTES)["state"], 1)
 
+    def test_an_actor_that_goes_without_any_event_is_not_listed_and_stays_finished(self) -> None:
+        self.send([command("note/3", "finish", command_id="end")], plugin=NOTES)
+        self.send([], plugin=NOTES, env=FORGETFUL)
+        for verb in ("compact", "recover"):
+            self.row(verb)
+            self.assertTrue(self.row("verify", "--plugin", NOTES)["ok"])
+            self.assertEqual(column(self.rows("actors"), "actor"), ["note/1", "note/2"])
+        replies = self.send([command("note/3", "text")], plugin=NOTES)
+        self.assertEqual(column(replies, "status"), ["rejected"])
+
     def test_a_gone_actor_is_no_damage_before_or_after_compacting(self) -> None:
         self.send([], plugin=NOTES, env=FORGETFUL)
         for _ in range(2):

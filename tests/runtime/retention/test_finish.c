@@ -95,6 +95,22 @@ static size_t log_bytes(struct rig *rig)
     return bytes;
 }
 
+static void an_actor_without_events_goes_with_its_ids(void **state)
+{
+    struct rig *rig = open_keeping(state, 1);
+    mortal_ask(rig, "reject", "first", RELIVE_REJECTED);
+    mortal_ask(rig, "finish", "last", RELIVE_OK);
+    mortal_pass(rig, 1000);
+    mortal_compact(rig);
+    mortal_ask(rig, "finish", "last", RELIVE_OK);
+    mortal_pass(rig, HOUR_MS * 24 * 7);
+    mortal_compact(rig);
+    assert_in_range(log_bytes(rig), 1, 20);
+    assert_true(mortal_head(rig).gone);
+    assert_int_equal(mortal_info(rig).actors, 0);
+    expect_finished(rig);
+}
+
 static void after_its_time_only_a_tiny_healthy_mark_is_left(void **state)
 {
     struct rig *rig = open_keeping(state, HOUR_MS);
@@ -250,6 +266,7 @@ int main(void)
         MORTAL_TEST(a_finished_actor_rejects_all_but_repeats_even_after_reopening),
         MORTAL_TEST(a_turn_that_is_not_stored_finishes_nothing),
         MORTAL_TEST(an_actor_without_events_can_finish),
+        MORTAL_TEST(an_actor_without_events_goes_with_its_ids),
         MORTAL_TEST(after_its_time_only_a_tiny_healthy_mark_is_left),
         MORTAL_TEST(a_finish_outlasts_a_trim_of_its_turn),
         MORTAL_TEST(a_finished_actor_waits_for_projections),
