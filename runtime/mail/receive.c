@@ -59,20 +59,28 @@ static void trace(relive_turn *turn, const struct delivery *delivery)
     rl_turn_set_trace(turn, letter->correlation, cause);
 }
 
-/* It has nobody to be returned to, and may be the only word of money that has or has not moved. */
-static bool is_untold_result(const relive_turn *turn, const struct letter *letter)
+/* These have nobody to be returned to, and may be the only word of money that has or has not moved.
+ * NULL for a letter that a finished actor can reject. */
+static const char *why_it_must_be_kept(const struct letter *letter)
 {
-    const struct durable *durable = turn->cell->durable;
-    return letter->sort == LETTER_EFFECT_RESULT && durable->is_finished &&
-           !rl_slice_equal(letter->payload.type, rl_slice_of(RELIVE_EFFECT_DONE));
+    struct slice type = letter->payload.type;
+    if (letter->sort == LETTER_EFFECT_RESULT &&
+        !rl_slice_equal(type, rl_slice_of(RELIVE_EFFECT_DONE)))
+        return "it is an effect's result, and its actor is finished";
+    if (letter->sort == LETTER_NEWS && !letter->label &&
+        rl_slice_equal(type, rl_slice_of(RELIVE_RETURNED)))
+        return "it is a message that was returned, and its sender is finished";
+    return NULL;
 }
 
 static void begin(relive_turn *turn)
 {
     struct delivery *delivery = turn->envelope->pointer;
-    if (is_untold_result(turn, &delivery->letter)) {
+    const struct durable *durable = turn->cell->durable;
+    const char *why = durable->is_finished ? why_it_must_be_kept(&delivery->letter) : NULL;
+    if (why) {
         delivery->is_poison = true;
-        rl_delivery_blame(delivery, "it is an effect's result, and its actor is finished");
+        rl_delivery_blame(delivery, why);
     }
     if (delivery->letter.correlation)
         trace(turn, delivery);
@@ -127,23 +135,11 @@ static enum delivery_outcome outcome_of(const relive_turn *turn, const struct de
     return sort == LETTER_MESSAGE || sort == LETTER_NEWS ? DELIVERY_CONSUMED : DELIVERY_FAILED;
 }
 
-/* Such news may have been about money, and no handler has seen it. */
-static void report_missed_news(const relive_turn *turn, const struct delivery *delivery)
-{
-    const struct durable *durable = turn->cell->durable;
-    const struct letter *letter = &delivery->letter;
-    if (letter->sort == LETTER_NEWS && durable->is_finished)
-        rl_log(&turn->system->host, RELIVE_LOG_WARNING, RELIVE_REJECTED, letter->to,
-               QUOTED " is finished, so it cannot act on %s, about its message to " QUOTED,
-               letter->to, (const char *)letter->payload.type.data, letter->from);
-}
-
 static relive_status consume_without_effect(relive_turn *turn, const struct delivery *delivery)
 {
     relive_status status = consume(turn, delivery);
     if (status == RELIVE_OK && delivery->is_poison)
         return park(turn, delivery);
-    report_missed_news(turn, delivery);
     if (status == RELIVE_OK && delivery->letter.sort == LETTER_MESSAGE)
         return tell_sender(
             turn, delivery,

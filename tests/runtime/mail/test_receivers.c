@@ -191,7 +191,13 @@ static void a_finished_receiver_returns_messages(void **state)
                     "relive.Returned:relay/b:rejected:late:");
 }
 
-static void news_that_a_finished_sender_misses_is_logged(void **state)
+static relive_status keep_cause(void *text, const relive_letter *letter)
+{
+    snprintf(text, 200, "%s: %s", letter->to, letter->cause);
+    return RELIVE_OK;
+}
+
+static void a_message_that_returns_to_a_finished_sender_is_parked(void **state)
 {
     struct rig *rig = *state;
     relay.failures = 1;
@@ -200,7 +206,10 @@ static void news_that_a_finished_sender_misses_is_logged(void **state)
     relay_ask(rig, "relay/a", "finish", RELIVE_OK);
     await_mail(rig);
     assert_history(rig, "relay/a", "post post");
-    assert_contains(rig->log, "'relay/a' is finished, so it cannot act on relive.Returned");
+    char parked[200] = "";
+    relive_error error;
+    assert_ok(relive_list_parked(relive_system_journal(rig->system), keep_cause, parked, &error));
+    assert_contains(parked, "relay/a: it is a message that was returned");
 }
 
 static void messages_wait_until_their_receiver_is_spawned(void **state)
@@ -259,7 +268,7 @@ int main(void)
         RECEIVER_TEST(one_huge_message_for_a_busy_receiver_holds_up_no_other),
         RECEIVER_TEST(a_message_wakes_its_receiver_and_news_its_sender),
         RECEIVER_TEST(a_finished_receiver_returns_messages),
-        RECEIVER_TEST(news_that_a_finished_sender_misses_is_logged),
+        RECEIVER_TEST(a_message_that_returns_to_a_finished_sender_is_parked),
         RECEIVER_TEST(messages_wait_until_their_receiver_is_spawned),
         RECEIVER_TEST(a_bulk_receiver_takes_each_message_in_a_batch_of_its_own),
     };
