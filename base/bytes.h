@@ -23,6 +23,12 @@ static inline struct slice rl_slice_of(const char *text)
     return rl_slice(text, strlen(text));
 }
 
+/* Empty for NULL. */
+static inline struct slice rl_slice_with_nul(const char *text)
+{
+    return rl_slice(text, text ? strlen(text) + 1 : 0);
+}
+
 static inline bool rl_slice_equal(struct slice a, struct slice b)
 {
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
@@ -160,6 +166,15 @@ static inline uint64_t rl_read_varint(struct reader *reader)
 static inline struct slice rl_read_sized(struct reader *reader)
 {
     return rl_read_bytes(reader, rl_read_varint(reader));
+}
+
+/* What rl_slice_with_nul gave, behind its size. */
+static inline const char *rl_read_text(struct reader *reader)
+{
+    struct slice text = rl_read_sized(reader);
+    if (text.size && text.data[text.size - 1] != 0)
+        reader->failed = true;
+    return text.size ? (const char *)text.data : NULL;
 }
 
 #endif

@@ -18,14 +18,10 @@ struct agenda_key rl_offset_key(const char *name)
     return (struct agenda_key){.list = LIST_OFFSETS, .owner = rl_digest(rl_slice_of(name))};
 }
 
-static struct slice with_nul(const char *text)
-{
-    return rl_slice(text, strlen(text) + 1);
-}
-
 relive_status rl_offset_put(struct draft *draft, const struct offset *offset, relive_error *error)
 {
-    const struct slice parts[] = {with_nul(offset->name), with_nul(offset->error), offset->kinds};
+    const struct slice parts[] = {rl_slice_with_nul(offset->name), rl_slice_with_nul(offset->error),
+                                  offset->kinds};
     struct agenda_put put = {.key = rl_offset_key(offset->name), .size = FIXED_BYTES};
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
         put.size += rl_varint_size(parts[i].size) + parts[i].size;

@@ -14,15 +14,7 @@ static uint8_t *put_sized(uint8_t *to, struct slice bytes)
 
 static uint8_t *put_text(uint8_t *to, const char *text)
 {
-    return put_sized(to, rl_slice(text, text ? strlen(text) + 1 : 0));
-}
-
-static const char *read_text(struct reader *reader)
-{
-    struct slice text = rl_read_sized(reader);
-    if (text.size && text.data[text.size - 1] != 0)
-        reader->failed = true;
-    return text.size ? (const char *)text.data : NULL;
+    return put_sized(to, rl_slice_with_nul(text));
 }
 
 size_t rl_letter_size(const struct letter *letter)
@@ -44,10 +36,10 @@ bool rl_letter_parse(struct letter *letter, struct slice stored)
 {
     struct reader reader = rl_reader(stored);
     letter->sort = (enum letter_sort)rl_read_u8(&reader);
-    letter->to = read_text(&reader);
-    letter->from = read_text(&reader);
-    letter->correlation = read_text(&reader);
-    letter->label = read_text(&reader);
+    letter->to = rl_read_text(&reader);
+    letter->from = rl_read_text(&reader);
+    letter->correlation = rl_read_text(&reader);
+    letter->label = rl_read_text(&reader);
     letter->extra = rl_read_sized(&reader);
     relive_message message;
     if (reader.failed || !letter->to ||

@@ -7,11 +7,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static struct slice with_nul(const char *text)
-{
-    return rl_slice(text, strlen(text) + 1);
-}
-
 static const char *read_text(struct reader *reader)
 {
     struct slice text = rl_read_sized(reader);
@@ -36,7 +31,7 @@ relive_status rl_news_add(struct durables *durables, struct draft *draft,
         return RELIVE_OK;
     struct buffer extra = rl_buffer(durables->system->host.allocator);
     rl_buffer_append_u8(&extra, (uint8_t)news.reason);
-    rl_buffer_append_sized(&extra, with_nul(news.text));
+    rl_buffer_append_sized(&extra, rl_slice_with_nul(news.text));
     uint8_t *room = rl_buffer_extend(&extra, rl_payload_stored_size(&about->payload));
     if (room)
         rl_payload_store(&about->payload, room);
@@ -82,7 +77,7 @@ const relive_returned *relive_turn_returned(relive_turn *turn)
 
 relive_status rl_parked_add(struct draft *draft, const struct parked *parked, relive_error *error)
 {
-    struct slice cause = with_nul(parked->cause);
+    struct slice cause = rl_slice_with_nul(parked->cause);
     const struct agenda_put put = {.key = rl_parked_key(parked->place),
                                    .size = sizeof parked->time + rl_varint_size(parked->attempts) +
                                            rl_varint_size(cause.size) + cause.size +

@@ -8,16 +8,12 @@
 
 #include <relive/projection.h>
 
-static struct slice with_nul(const char *text)
-{
-    return rl_slice(text, text ? strlen(text) + 1 : 0);
-}
-
 struct slice rl_provenance_make(const relive_event *event, uint64_t generation, struct arena *arena)
 {
     const uint64_t numbers[] = {generation, event->position, event->seq, (uint64_t)event->time,
                                 (uint64_t)event->recorded};
-    const struct slice texts[] = {with_nul(event->actor), with_nul(event->command_id)};
+    const struct slice texts[] = {rl_slice_with_nul(event->actor),
+                                  rl_slice_with_nul(event->command_id)};
     const struct metadata metadata = {event->correlation, event->cause, event->tags, event->pairs};
     size_t size = sizeof numbers + rl_metadata_size(&metadata);
     for (size_t i = 0; i < COUNT_OF(texts); i++)
@@ -33,14 +29,6 @@ struct slice rl_provenance_make(const relive_event *event, uint64_t generation, 
     return rl_slice(start, size);
 }
 
-static const char *read_text(struct reader *reader)
-{
-    struct slice text = rl_read_sized(reader);
-    if (text.size && text.data[text.size - 1] != 0)
-        reader->failed = true;
-    return text.size ? (const char *)text.data : NULL;
-}
-
 relive_status rl_provenance_lend(struct slice stored, uint64_t *generation, relive_event *event,
                                  struct arena *arena, relive_error *error)
 {
@@ -50,8 +38,8 @@ relive_status rl_provenance_lend(struct slice stored, uint64_t *generation, reli
     event->seq = rl_read_u64(&reader);
     event->time = (int64_t)rl_read_u64(&reader);
     event->recorded = (int64_t)rl_read_u64(&reader);
-    event->actor = read_text(&reader);
-    event->command_id = read_text(&reader);
+    event->actor = rl_read_text(&reader);
+    event->command_id = rl_read_text(&reader);
     struct slice metadata = rl_slice(reader.at, reader.left);
     if (reader.failed || !event->actor || !rl_metadata_is_well_formed(metadata))
         return rl_fail(error, RELIVE_DAMAGED, "a projected message is malformed");
