@@ -85,7 +85,7 @@ static bool forget(struct agenda_tree *tree, const struct rank *rank)
     if (!node)
         return tree->is_whole;
     struct held_change *held = holder_of(node);
-    bool is_new = tree->is_whole || held->change.is_placed;
+    bool is_new = tree->is_whole || (held->change.is_placed && !tree->marks_all);
     if (held->change.entry.has_due)
         unlink_node(tree, &held->by_due.rank);
     rl_release(tree->allocator, held);

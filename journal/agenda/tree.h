@@ -15,7 +15,8 @@ struct agenda_node {
 struct agenda_tree {
     const struct allocator *allocator;
     struct agenda_node *root;
-    bool is_whole; /* the stretch begins with the log, so no mark is needed */
+    bool is_whole;  /* the stretch begins with the log, so no mark is needed */
+    bool marks_all; /* what lies under it may have some of the stretch's own puts */
 };
 
 static inline struct agenda_tree rl_agenda_tree(const struct allocator *allocator, bool is_whole)

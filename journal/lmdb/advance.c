@@ -47,6 +47,12 @@ static int put_batch(const struct database *database, MDB_txn *transaction,
     return code;
 }
 
+static int put_state(const struct database *database, MDB_txn *transaction, struct state *state)
+{
+    state->used_bytes = rl_database_used_bytes(database, transaction);
+    return rl_state_put(database, transaction, state);
+}
+
 static int fill_transaction(void *context, MDB_txn *transaction)
 {
     struct step *step = context;
@@ -74,9 +80,15 @@ static int fill_transaction(void *context, MDB_txn *transaction)
     if (code == 0)
         code = rl_indexer_sweep(generation, transaction);
     state->next_run = generation->indexer.next_run;
-    if (code == 0)
-        state->used_bytes = rl_database_used_bytes(database, transaction);
-    return code == 0 ? rl_state_put(database, transaction, state) : code;
+    return code == 0 ? put_state(database, transaction, state) : code;
+}
+
+static int fill_with_agenda(void *context, MDB_txn *transaction)
+{
+    struct step *step = context;
+    const struct database *database = &step->generation->database;
+    int code = rl_agenda_apply(&step->agenda, database, transaction);
+    return code == 0 ? put_state(database, transaction, &step->state) : code;
 }
 
 static void publish(const struct step *step)
@@ -120,6 +132,13 @@ relive_status rl_generation_advance(struct generation *generation, const struct 
                   generation->indexer.sweep_due || advance->direct || advance->amend;
     if (status == RELIVE_OK && needed)
         status = rl_database_write(&generation->database, fill_transaction, &step, error);
+    /* With batches in the queue this would free them too soon; but those come with a direct one
+     * only while the store is being taken over, when nobody reads. */
+    if (status == RELIVE_OK && step.agenda.is_announcing &&
+        step.queue_end == generation->queue.start)
+        publish(&step);
+    while (status == RELIVE_OK && rl_agenda_move_on(&step.agenda))
+        status = rl_database_write(&generation->database, fill_with_agenda, &step, error);
     if (status == RELIVE_OK && needed)
         publish(&step);
     if (status != RELIVE_OK)

@@ -3,6 +3,8 @@
  *
  * Invariants:
  * 1. While the table has its head, it is the fold of the log as far as the same transaction has it.
+ *    Under a budget a move may take several transactions, and until the last the head says from
+ *    where on the table may have only some of the changes.
  * 2. A write that finds the table in doubt takes the head away. Until the table is derived again,
  *    reads fold the whole log.
  * 3. If the log is damaged as well, every read is refused: the damage may hide any remove. */
@@ -15,6 +17,7 @@
 
 enum agenda_health {
     AGENDA_SOUND,
+    AGENDA_BEHIND,  /* in the middle of a move */
     AGENDA_LOST,    /* missing, in doubt, or of another version */
     AGENDA_DROPPED, /* on purpose */
     AGENDA_REFUSED, /* deriving it met damage to the log */
@@ -23,7 +26,13 @@ enum agenda_health {
 struct agenda_head {
     enum agenda_health health;
     uint64_t damaged_at; /* with AGENDA_REFUSED, a position */
+    uint64_t whole_to;   /* with AGENDA_BEHIND, the position that the move began after */
 };
+
+static inline bool rl_agenda_has_table(const struct agenda_head *head)
+{
+    return head->health == AGENDA_SOUND || head->health == AGENDA_BEHIND;
+}
 
 struct agenda {
     enum agenda_health health; /* an owner's, for the holder of the write mutex */
@@ -88,6 +97,12 @@ struct agenda_move {
     struct table changes;
     struct net_change *spare;
     struct net_change **sorted;
+    uint64_t after; /* the position */
+    size_t done;    /* of the sorted changes */
+    size_t share;   /* as many as one transaction has room for */
+    /* The first transaction only says that the table is behind, since the owner's reads cannot fold
+     * a batch that bypasses the ring until it is published. */
+    bool is_announcing;
     bool is_malformed;
     bool lost_table; /* by the last run of its transaction */
 };
@@ -100,7 +115,12 @@ relive_status rl_agenda_prepare(struct generation *generation, size_t queue_end,
 /* Inside the transaction. Returns 0 or LMDB's code, and may be run again. */
 int rl_agenda_apply(struct agenda_move *move, const struct database *database,
                     MDB_txn *transaction);
+/* After that transaction. True if another must apply more. */
+bool rl_agenda_move_on(struct agenda_move *move);
 void rl_agenda_move_free(struct agenda_move *move);
+
+/* How much the table may grow by these records, at most. */
+size_t rl_agenda_growth(struct slice records);
 
 /* Drops the table and derives it from the log, while nothing is committed or read. */
 relive_status rl_agenda_derive(struct generation *generation, relive_error *error);

@@ -100,8 +100,11 @@ static relive_status adopt_transaction(struct view *view, relive_error *error)
         return status;
     /* A fold of the whole log cannot go on: a rewrite may have taken removes that it still needs.
      */
-    if (state.chain.position != agenda->base || !agenda->base)
-        start_tail(agenda, state.chain.position);
+    bool is_behind = agenda->head.health == AGENDA_BEHIND;
+    uint64_t base = is_behind ? agenda->head.whole_to : state.chain.position;
+    if (base != agenda->base || !base || is_behind != agenda->tail.marks_all)
+        start_tail(agenda, base);
+    agenda->tail.marks_all = is_behind;
     agenda->transaction = mdb_txn_id(view->transaction);
     return RELIVE_OK;
 }
@@ -234,7 +237,7 @@ static relive_status read_span(struct view *view, struct agenda_span *span,
     struct merge merge = {
         .tail = &agenda->tail, .span = span, .rest = *span, .page = page, .next.is_sure = true};
     int code = 0;
-    if (agenda->head.health == AGENDA_SOUND)
+    if (rl_agenda_has_table(&agenda->head))
         code = mdb_cursor_open(view->transaction, table, &merge.cursor);
     if (merge.cursor && span->from.bytes[0] == RANK_BY_DUE)
         code = mdb_cursor_open(view->transaction, table, &merge.by_key);

@@ -11,7 +11,7 @@
 enum {
     AGENDA_VERSION = 1,
     FRAME_BYTES = CHECKSUM_BYTES + 4,
-    HEAD_BYTES = FRAME_BYTES + 3 * 8,
+    HEAD_BYTES = FRAME_BYTES + 4 * 8,
     PLACE_BYTES = 8 + 4,
     DUE_BYTES = 4 + 8,
 };
@@ -167,6 +167,7 @@ int rl_agenda_put_head(MDB_cursor *cursor, const struct agenda_head *head)
     rl_put_u64(value + FRAME_BYTES, AGENDA_VERSION);
     rl_put_u64(value + FRAME_BYTES + 8, items);
     rl_put_u64(value + FRAME_BYTES + 16, head->damaged_at);
+    rl_put_u64(value + FRAME_BYTES + 24, head->whole_to);
     rl_item_seal(key, value, HEAD_BYTES);
     return 0;
 }
@@ -182,8 +183,11 @@ static void parse_head(MDB_cursor *cursor, struct agenda_head *head)
     if (rl_read_u64(&reader) != AGENDA_VERSION || rl_read_u64(&reader) != items)
         return;
     head->damaged_at = rl_read_u64(&reader);
+    head->whole_to = rl_read_u64(&reader);
     if (!reader.failed)
-        head->health = head->damaged_at ? AGENDA_REFUSED : AGENDA_SOUND;
+        head->health = head->damaged_at ? AGENDA_REFUSED
+                       : head->whole_to ? AGENDA_BEHIND
+                                        : AGENDA_SOUND;
 }
 
 relive_status rl_agenda_read_head(struct view *view, struct agenda_head *head, relive_error *error)

@@ -69,7 +69,8 @@ relive_status rl_agenda_check(struct view *view, struct agenda_check *check, rel
     struct agenda_head head;
     relive_status status = rl_agenda_read_head(view, &head, error);
     check->is_done = true;
-    if (status != RELIVE_OK)
+    /* A move's owner is about to finish it, or else the next owner derives the table anew. */
+    if (status != RELIVE_OK || head.health == AGENDA_BEHIND)
         return status;
     if (head.health != AGENDA_SOUND)
         return rl_fail(error, RELIVE_DAMAGED, "the agenda of pending work %s",

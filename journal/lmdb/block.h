@@ -64,8 +64,9 @@ struct batch {
     struct chain end;
     size_t records;
     bool may_change_agenda;
-    size_t ring_end;  /* where the next batch goes, if it fits */
-    size_t ring_span; /* the room that it holds in the ring, with what it skipped at the end */
+    size_t agenda_bytes; /* by which its table may grow; reckoned only under a budget */
+    size_t ring_end;     /* where the next batch goes, if it fits */
+    size_t ring_span;    /* the room that it holds in the ring, with what it skipped at the end */
 };
 
 static inline size_t rl_whole_pages(size_t bytes)

@@ -148,7 +148,8 @@ bool rl_budget_has_room(const struct generation *generation, enum claim claim, u
 {
     const struct budget *budget = &generation->budget;
     /* In this order: a transaction raises `used_bytes` before it frees the ring. */
-    uint64_t coming = on_disk(atomic_load(&generation->queue.ring_used) + bytes);
+    uint64_t coming = on_disk(atomic_load(&generation->queue.ring_used) +
+                              atomic_load(&generation->queue.agenda_bytes) + bytes);
     return atomic_load(&budget->used_bytes) + coming <= budget->lines[claim] &&
            (claim != CLAIM_TURNS || !atomic_load(&budget->is_full));
 }

@@ -71,12 +71,14 @@ static relive_status commit_to_ring(struct store *store, struct batch *batch, re
 }
 
 /* With the commit mutex. */
-static relive_status commit_batch(struct store *store, struct commit *commit, relive_error *error)
+static relive_status commit_batch(struct store *store, struct commit *commit, size_t agenda_bytes,
+                                  relive_error *error)
 {
     const struct allocator *allocator = store->site.host.allocator;
     struct batch *batch;
     if (rl_batch_pack(allocator, &store->owned->head, commit, &batch, error) != RELIVE_OK)
         return rl_context(error, RELIVE_NOT_STORED, "the commit failed");
+    batch->agenda_bytes = agenda_bytes;
     relive_status status = RELIVE_OK;
     if (!rl_ring_takes(&store->owned->ring, batch)) {
         status = commit_directly(store, batch, error);
@@ -90,9 +92,10 @@ static relive_status commit_batch(struct store *store, struct commit *commit, re
 }
 
 /* With the commit mutex. Only a commit that is short of room has its records looked at. */
-static relive_status admit(struct store *store, struct commit *commit, relive_error *error)
+static relive_status admit(struct store *store, struct commit *commit, size_t agenda_bytes,
+                           relive_error *error)
 {
-    uint64_t bytes = commit->records.size;
+    uint64_t bytes = commit->records.size + agenda_bytes;
     if (rl_budget_has_room(store->owned, CLAIM_TURNS, bytes))
         return RELIVE_OK;
     relive_status status =
@@ -114,9 +117,10 @@ relive_status rl_store_commit(struct backend *backend, struct commit *commit, re
             return rl_context(error, RELIVE_NOT_STORED, "the store cannot take commits");
         pthread_mutex_unlock(&store->write_mutex);
     }
-    relive_status status = admit(store, commit, error);
+    size_t agenda_bytes = store->owned->budget.max_bytes ? rl_agenda_growth(commit->records) : 0;
+    relive_status status = admit(store, commit, agenda_bytes, error);
     if (status == RELIVE_OK)
-        status = commit_batch(store, commit, error);
+        status = commit_batch(store, commit, agenda_bytes, error);
     pthread_mutex_unlock(&store->commit_mutex);
     return status;
 }

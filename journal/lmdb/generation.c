@@ -100,7 +100,7 @@ static relive_status load(struct generation *generation, relive_error *error)
     struct agenda_head head = {0};
     if (status == RELIVE_OK && generation->owner)
         status = rl_agenda_read_head(&view, &head, error);
-    generation->agenda.health = head.health;
+    generation->agenda.health = head.health == AGENDA_BEHIND ? AGENDA_DROPPED : head.health;
     rl_view_end(&view);
     return status;
 }

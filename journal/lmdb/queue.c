@@ -26,6 +26,7 @@ size_t rl_queue_add(struct queue *queue, struct batch *batch)
     size_t end = atomic_load(&queue->end);
     size_t used = atomic_fetch_add(&queue->ring_used, batch->ring_span);
     atomic_fetch_add(&queue->records, batch->records);
+    atomic_fetch_add(&queue->agenda_bytes, batch->agenda_bytes);
     rl_queue_stage(queue, end, batch);
     atomic_store(&queue->end, end + 1);
     atomic_store(&queue->committed, position);
@@ -34,13 +35,14 @@ size_t rl_queue_add(struct queue *queue, struct batch *batch)
 
 void rl_queue_release(struct queue *queue, uint64_t position)
 {
-    size_t span = 0, records = 0;
+    size_t span = 0, records = 0, agenda_bytes = 0;
     for (size_t end = atomic_load(&queue->end); queue->start < end; queue->start++) {
         struct batch *batch = rl_queue_at(queue, queue->start);
         if (batch->end.position > position)
             break;
         span += batch->ring_span;
         records += batch->records;
+        agenda_bytes += batch->agenda_bytes;
         rl_release(queue->allocator, batch);
     }
     queue->released_to = position;
@@ -49,6 +51,7 @@ void rl_queue_release(struct queue *queue, uint64_t position)
            !atomic_compare_exchange_weak(&queue->committed, &committed, position))
         continue;
     atomic_fetch_sub(&queue->records, records);
+    atomic_fetch_sub(&queue->agenda_bytes, agenda_bytes);
     atomic_fetch_sub(&queue->ring_used, span);
 }
 

@@ -17,6 +17,7 @@ struct queue {
     _Atomic uint64_t committed; /* the last position of the log; stored after `end` */
     atomic_size_t ring_used;    /* lowered only once the batches' slots are free */
     atomic_size_t records;
+    atomic_size_t agenda_bytes;
 };
 
 /* With a slot for every batch that a ring of this size can hold, and one more. */

@@ -4,6 +4,7 @@ agenda_model = declare_dependency(
 )
 
 unit_tests += [
+  {'name': 'agenda_budget', 'sources': files('test_budget.c'), 'dependencies': [agenda_model]},
   {'name': 'agenda_cases', 'sources': files('test_cases.c'), 'dependencies': [agenda_model]},
   {'name': 'agenda_damage', 'sources': files('test_damage.c'), 'dependencies': [agenda_model]},
   {

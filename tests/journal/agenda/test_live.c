@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/wait.h>
 
 enum {
     TOKENS = 20,
@@ -111,7 +112,7 @@ static void so_does_another_process_also_after_the_owner_is_killed(void **state)
             assert_true(is_whole_and_recent(model, &model->page));
             if (reads % 64 == 0)
                 assert_string_equal(find_problems(model).text, "");
-            sched_yield();
+            assert_int_equal(waitpid(child, NULL, WNOHANG), 0);
         }
         assert_int_equal(kill(child, SIGKILL), 0);
         await_child(child);
@@ -122,11 +123,98 @@ static void so_does_another_process_also_after_the_owner_is_killed(void **state)
     }
 }
 
+enum {
+    CROWD = 600
+};
+
+static bool has_one_crowd(struct model *model, struct agenda_page *page)
+{
+    const enum agenda_order orders[] = {AGENDA_BY_KEY, AGENDA_BY_DUE};
+    for (size_t which = 0; which < COUNT_OF(orders); which++) {
+        struct agenda_scan scan = {orders[which], .key.list = 1, .limit = (size_t)2 * CROWD};
+        if (rl_agenda_read(model->journal, &scan, page, NULL) != RELIVE_OK || page->count != CROWD)
+            return false;
+        for (size_t i = 1; i < CROWD; i++)
+            if (page->entries[i].key.major != page->entries[0].key.major)
+                return false;
+    }
+    return true;
+}
+
+static void *watch_crowds(void *context)
+{
+    struct model *model = context;
+    struct agenda_page page = rl_agenda_page(rl_system_allocator());
+    while (!model->rig->acknowledged->rounds || has_one_crowd(model, &page))
+        sched_yield();
+    abort();
+}
+
+/* Each turn replaces a crowd of placed entries, more than a budget lets one transaction take.
+ * Every third is too large for the ring. */
+static void replace_crowds(struct rig *rig)
+{
+    relive_error error;
+    static struct model model;
+    model = (struct model){.rig = rig,
+                           .page = rl_agenda_page(rl_system_allocator()),
+                           .draft = rl_draft(rl_system_allocator())};
+    use_real_threads(rig);
+    open_journal(&model, RELIVE_CREATE);
+    pthread_t watcher;
+    assert_int_equal(pthread_create(&watcher, NULL, watch_crowds, &model), 0);
+    for (;;) {
+        uint8_t *value;
+        struct agenda_scan scan = {AGENDA_BY_KEY, .key.list = 1, .limit = (size_t)2 * CROWD};
+        assert_ok(rl_agenda_read(model.journal, &scan, &model.page, &error));
+        assert_int_equal(model.page.count, rig->acknowledged->rounds ? CROWD : 0);
+        for (size_t i = 0; i < model.page.count; i++)
+            assert_ok(rl_draft_remove(&model.draft, &model.page.entries[i].key, &error));
+        for (uint64_t i = 0; i < CROWD; i++) {
+            struct agenda_put put = {key_of(1, i, 0), .is_placed = true, .has_due = true};
+            put.size = rig->acknowledged->rounds % 3 ? 0 : 60;
+            assert_ok(rl_draft_put(&model.draft, &put, &value, NULL, &error));
+            memset(value, 1, put.size);
+        }
+        commit_turn(&model, NULL);
+        rig->acknowledged->rounds++;
+    }
+}
+
+static void a_move_of_several_transactions_is_never_seen_half_done(void **state)
+{
+    struct model *model = *state;
+    atomic_uint *rounds = &model->rig->acknowledged->rounds;
+    close_journal(model);
+    start_over(model->rig);
+    model->rig->settings = (struct lmdb_settings){.ring_bytes = 96 << 10, .max_bytes = 4 << 20};
+    for (size_t kills = 0; kills < 4; kills++) {
+        unsigned first = *rounds;
+        close_journal(model);
+        pid_t child = start_child(model->rig, replace_crowds);
+        while (*rounds == first)
+            assert_int_equal(waitpid(child, NULL, WNOHANG) | sched_yield(), 0);
+        open_journal(model, RELIVE_READ);
+        while (*rounds < first + 5) {
+            assert_true(has_one_crowd(model, &model->page));
+            assert_int_equal(waitpid(child, NULL, WNOHANG), 0);
+        }
+        assert_int_equal(kill(child, SIGKILL), 0);
+        await_child(child);
+        assert_true(has_one_crowd(model, &model->page));
+        assert_string_equal(find_problems(model).text, "");
+        open_journal(model, RELIVE_WRITE);
+        assert_true(has_one_crowd(model, &model->page));
+        assert_string_equal(find_problems(model).text, "");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         test_on_both(threads_see_whole_turns_and_all_that_have_returned),
         lmdb_test(so_does_another_process_also_after_the_owner_is_killed),
+        lmdb_test(a_move_of_several_transactions_is_never_seen_half_done),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
