@@ -14,7 +14,6 @@ enum {
     SMALL_FILES_BYTES = 80 << 10, /* LMDB's table of readers, CURRENT, and the folders */
     RESERVE_BASE_BYTES = 384 << 10,
     MAX_STRETCH_BYTES = 1 << 20,
-    ENTRY_BYTES = 16, /* of the index, at most, with its share of the filter */
 
     /* Each is the budget, or its data file, divided by this. */
     RING_SHARE = 16,
@@ -70,10 +69,10 @@ relive_status rl_budget_check_settings(struct lmdb_settings *settings, relive_er
     return RELIVE_OK;
 }
 
-/* A block of just over half a page takes a whole one. */
-static uint64_t on_disk(uint64_t bytes)
+static uint64_t coming_from_ring(const struct generation *generation)
 {
-    return 2 * bytes;
+    const struct queue *queue = &generation->queue;
+    return rl_budget_on_disk(atomic_load(&queue->ring_used) + atomic_load(&queue->agenda_bytes));
 }
 
 /* A store that has no room for the reserve gets it on top, or it could never be trimmed. Its index
@@ -81,8 +80,8 @@ static uint64_t on_disk(uint64_t bytes)
 static uint64_t choose_cap(const struct generation *generation, uint64_t data, uint64_t reserve)
 {
     uint64_t file = rl_database_file_bytes(&generation->database);
-    uint64_t used =
-        generation->state.used_bytes + on_disk(atomic_load(&generation->queue.ring_used));
+    uint64_t used = generation->state.used_bytes + coming_from_ring(generation) +
+                    rl_database_scattered_bytes(&generation->database);
     if (file <= data && used <= data - reserve / 2)
         return data;
     return greatest(file, rl_whole_pages(used + used / 4 + reserve));
@@ -128,9 +127,11 @@ relive_status rl_budget_impose(struct generation *generation, relive_error *erro
 
 void rl_budget_measure(struct generation *generation)
 {
-    uint64_t held =
-        generation->budget.max_bytes ? rl_database_held_bytes(&generation->database) : 0;
-    atomic_store(&generation->budget.used_bytes, generation->state.used_bytes + held);
+    const struct database *database = &generation->database;
+    uint64_t used = generation->state.used_bytes;
+    if (generation->budget.max_bytes)
+        used += rl_database_held_bytes(database) + rl_database_scattered_bytes(database);
+    atomic_store(&generation->budget.used_bytes, used);
 }
 
 uint64_t rl_budget_used_in_all(uint64_t data_bytes, uint64_t ring_bytes)
@@ -140,16 +141,14 @@ uint64_t rl_budget_used_in_all(uint64_t data_bytes, uint64_t ring_bytes)
 
 static uint64_t used_in_all(const struct generation *generation)
 {
-    return rl_budget_used_in_all(atomic_load(&generation->budget.used_bytes),
-                                 generation->state.ring_bytes);
+    return rl_budget_used_in_all(generation->state.used_bytes, generation->state.ring_bytes);
 }
 
 bool rl_budget_has_room(const struct generation *generation, enum claim claim, uint64_t bytes)
 {
     const struct budget *budget = &generation->budget;
     /* In this order: a transaction raises `used_bytes` before it frees the ring. */
-    uint64_t coming = on_disk(atomic_load(&generation->queue.ring_used) +
-                              atomic_load(&generation->queue.agenda_bytes) + bytes);
+    uint64_t coming = coming_from_ring(generation) + bytes;
     return atomic_load(&budget->used_bytes) + coming <= budget->lines[claim] &&
            (claim != CLAIM_TURNS || !atomic_load(&budget->is_full));
 }
@@ -174,7 +173,7 @@ static relive_health judge(const struct generation *generation)
     const struct budget *budget = &generation->budget;
     uint64_t used = atomic_load(&budget->used_bytes), line = budget->lines[CLAIM_TURNS];
     /* Filling up costs every actor a reload, so it is not left for room that is gone at once. */
-    uint64_t wanted = greatest(least(on_disk(budget->wanted_bytes), line / 8), line / 32);
+    uint64_t wanted = least(budget->wanted_bytes, line / 8) + line / 32;
     if (atomic_load(&budget->is_full) ? used + wanted > line : budget->is_too_large && used > line)
         return RELIVE_HEALTH_FULL;
     bool was_ok = generation->state.health == RELIVE_HEALTH_OK;
@@ -228,7 +227,7 @@ static enum verdict weigh(struct store *store, enum claim claim, uint64_t bytes)
     if (!rl_store_is_sound(store) || rl_budget_has_room(generation, claim, bytes))
         return VERDICT_ADMITTED;
     if ((claim == CLAIM_TURNS && atomic_load(&generation->budget.is_full)) ||
-        on_disk(bytes) > generation->budget.lines[claim])
+        bytes > generation->budget.lines[claim])
         return VERDICT_REFUSED;
     if (rl_generation_settle(generation, INDEX_TIDY, NULL) != RELIVE_OK)
         return VERDICT_ADMITTED;
@@ -250,7 +249,7 @@ static relive_status refuse(struct store *store, enum claim claim, uint64_t byte
         rl_reclaimer_wake(store);
     }
     rl_explain_full(used_in_all(generation), budget->max_bytes, error);
-    return rl_context(error, RELIVE_NOT_STORED, "cannot write %" PRIu64 " bytes", bytes);
+    return rl_context(error, RELIVE_NOT_STORED, "a write may need %" PRIu64 " bytes", bytes);
 }
 
 relive_status rl_budget_admit(struct store *store, enum claim claim, uint64_t bytes,
@@ -280,7 +279,7 @@ relive_status rl_budget_check_copy(const struct generation *generation, relive_e
 {
     uint64_t max_bytes = generation->budget.max_bytes;
     uint64_t files = rl_folder_bytes(&generation->site->folder, generation->number);
-    uint64_t copy = used_in_all(generation) + on_disk(atomic_load(&generation->queue.ring_used));
+    uint64_t copy = used_in_all(generation) + coming_from_ring(generation);
     uint64_t needed = files + copy + copy / 4 + RESERVE_BASE_BYTES;
     /* Only compaction can bring files that are too large already within the budget. */
     if (!max_bytes || needed <= max_bytes || files > max_bytes)

@@ -13,6 +13,10 @@
 struct generation;
 struct store;
 
+enum {
+    ENTRY_BYTES = 16 /* of the index, at most, with its share of the filter */
+};
+
 enum claim {
     CLAIM_TURNS,
     CLAIM_UPKEEP, /* snapshots, and turns with neither events nor a command id */
@@ -30,10 +34,16 @@ struct budget {
     bool is_too_large;           /* the store was, when it got the budget */
 
     /* Written with the write mutex. */
-    _Atomic uint64_t used_bytes; /* of the data file, with free pages that a reader holds on to */
+    _Atomic uint64_t used_bytes; /* of the data file, with those that are held or scattered */
     atomic_bool is_full;
     uint64_t wanted_bytes; /* by the commit that found it full */
 };
+
+/* What records may take of the data file: a block of just over half a page takes a whole one. */
+static inline uint64_t rl_budget_on_disk(uint64_t bytes)
+{
+    return 2 * bytes;
+}
 
 struct budget rl_no_budget(void);
 

@@ -95,7 +95,7 @@ static relive_status commit_batch(struct store *store, struct commit *commit, si
 static relive_status admit(struct store *store, struct commit *commit, size_t agenda_bytes,
                            relive_error *error)
 {
-    uint64_t bytes = commit->records.size + agenda_bytes;
+    uint64_t bytes = rl_budget_on_disk(commit->records.size + agenda_bytes);
     if (rl_budget_has_room(store->owned, CLAIM_TURNS, bytes))
         return RELIVE_OK;
     relive_status status =

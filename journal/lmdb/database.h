@@ -55,6 +55,8 @@ relive_status rl_database_limit(struct database *database, size_t max_bytes, rel
 uint64_t rl_database_file_bytes(const struct database *database);
 /* The pages that are in use, as a transaction has them so far. */
 uint64_t rl_database_used_bytes(const struct database *database, MDB_txn *transaction);
+/* The pages of snapshots that one transaction may have to copy, since their keys are hashes. */
+uint64_t rl_database_scattered_bytes(const struct database *database);
 /* The free pages that cannot be used again, since a reader lags behind. */
 uint64_t rl_database_held_bytes(const struct database *database);
 

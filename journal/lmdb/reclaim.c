@@ -10,10 +10,11 @@ enum {
     WORTH_A_PASS_BYTES = 1 << 20,
     /* Beside its puts, a transaction copies the pages on the way to them, and lists free ones. */
     TRANSACTION_BYTES = 16 * PAGE_BYTES,
-    ENTRY_BYTES = 8, /* half of what one may take: the budget doubles what it is asked for */
+
     GIVE_WAY_MS = 1,
     RETRY_MS = 1000,
     LOOK_AGAIN_MS = 60000,
+    MAX_DOUBLINGS = 6,
 };
 
 /* ---- Beginning and ending a pass, with the write mutex ---- */
@@ -32,7 +33,7 @@ static bool is_due(const struct store *store, const struct coverage *covered, bo
     const struct generation *generation = store->owned;
     const struct budget *budget = &generation->budget;
     const struct pass *last = &generation->state.pass;
-    uint64_t used = generation->state.used_bytes, line = budget->lines[CLAIM_TURNS];
+    uint64_t used = atomic_load(&budget->used_bytes), line = budget->lines[CLAIM_TURNS];
     uint64_t dead = waste_of(covered) > last->waste ? waste_of(covered) - last->waste : 0;
     uint64_t live = covered->totals.events + last->residue;
     if (dead && dead >= live / 2 &&
@@ -94,8 +95,15 @@ static relive_status end_pass(struct store *store, relive_error *error)
     struct generation *generation = store->owned;
     struct pass pass = generation->state.pass;
     pass.at = pass.end = 0;
-    pass.used_bytes = generation->state.used_bytes;
-    store->reclaimer.look_again_at = rl_deadline_in(generation->host, LOOK_AGAIN_MS);
+    pass.used_bytes = atomic_load(&generation->budget.used_bytes);
+    /* A store that stays full is read through ever more seldom. */
+    struct reclaimer *reclaimer = &store->reclaimer;
+    if (!atomic_load(&generation->budget.is_full))
+        reclaimer->doublings = 0;
+    else if (reclaimer->doublings < MAX_DOUBLINGS)
+        reclaimer->doublings++;
+    reclaimer->look_again_at =
+        rl_deadline_in(generation->host, (uint64_t)LOOK_AGAIN_MS << reclaimer->doublings);
     return store_pass(generation, &pass, error);
 }
 
@@ -148,18 +156,20 @@ static relive_status replace(struct store *store, const struct stretch *stretch,
                              enum progress *progress, relive_error *error)
 {
     struct generation *generation = store->owned;
-    uint64_t bytes = (stretch->puts.size + TRANSACTION_BYTES) / 2;
+    uint64_t bytes = stretch->puts.size + stretch->entry_count * ENTRY_BYTES + TRANSACTION_BYTES;
     rl_budget_measure(generation);
-    if (!rl_budget_has_room(generation, CLAIM_RECLAIMING,
-                            bytes + stretch->entry_count * ENTRY_BYTES)) {
+    relive_status status = rl_budget_has_room(generation, CLAIM_RECLAIMING, bytes)
+                               ? RELIVE_OK
+                               : rl_generation_settle(generation, INDEX_TIDY, error);
+    if (status != RELIVE_OK || !rl_budget_has_room(generation, CLAIM_RECLAIMING, bytes)) {
         *progress = PROGRESS_STALLED;
-        return RELIVE_OK;
+        return status;
     }
     struct run_swap swap = {stretch->pass.at + 1, stretch->last, stretch->entries,
                             stretch->entry_count};
     pthread_mutex_lock(&store->fence_mutex);
     set_fence(store, rl_database_last_transaction(&generation->database) + 1);
-    relive_status status = rl_generation_advance(
+    status = rl_generation_advance(
         generation, &(struct advance){.swap = &swap, .amend = put_stretch, .context = stretch},
         error);
     set_fence(store, 0);
@@ -282,11 +292,17 @@ relive_status rl_reclaimer_start(struct backend *backend, const struct keeper *k
     reclaimer->keeper = keeper;
     reclaimer->health = health;
     reclaimer->task = task;
+    reclaimer->look_again_at = rl_deadline_in(&store->site.host, LOOK_AGAIN_MS);
     if (rl_store_is_sound(store))
         rl_budget_review(store);
     rl_reclaimer_wake(store);
     pthread_mutex_unlock(&store->write_mutex);
     pthread_mutex_unlock(&reclaimer->mutex);
+    /* The last owner may have trimmed a full store and closed it. Turns should find that room. */
+    for (enum progress progress = PROGRESS_MADE;
+         (progress == PROGRESS_MADE || progress == PROGRESS_PASS_ENDED) &&
+         rl_health_check_room(health, NULL) != RELIVE_OK;)
+        progress = rl_reclaimer_help(store);
     return RELIVE_OK;
 }
 

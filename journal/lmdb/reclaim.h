@@ -26,6 +26,7 @@ struct reclaimer {
     bool has_stopped;      /* the store is closing */
     uint64_t damaged_in;   /* the store's count of installs when a pass met damage, or 0 */
     int64_t look_again_at; /* when time alone may have made a pass worth it */
+    unsigned doublings;    /* of the wait for that */
 };
 
 enum progress {
@@ -35,7 +36,7 @@ enum progress {
     PROGRESS_STALLED, /* for lack of room or memory */
 };
 
-/* The table's `attend`. */
+/* The table's `attend`. A store that is full reclaims what it can before this returns. */
 relive_status rl_reclaimer_start(struct backend *backend, const struct keeper *keeper,
                                  struct health *health, relive_error *error);
 /* Waits for a step that is running, and allows no more. The task is still to be stopped. */

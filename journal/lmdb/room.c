@@ -12,6 +12,8 @@ enum {
     TABLE_OF_TABLES = 1,
     /* A reader that is no further behind than this is just reading. */
     USUAL_LAG = 2,
+    /* Snapshots are changed some thousand at a time. */
+    SNAPSHOT_PAGES_AT_ONCE = 4096,
 };
 
 uint64_t rl_database_file_bytes(const struct database *database)
@@ -38,6 +40,20 @@ uint64_t rl_database_used_bytes(const struct database *database, MDB_txn *transa
     for (size_t i = 0; i < TABLE_COUNT; i++)
         bytes += bytes_of_tree(transaction, database->tables[i]);
     return bytes;
+}
+
+uint64_t rl_database_scattered_bytes(const struct database *database)
+{
+    MDB_txn *transaction;
+    if (mdb_txn_begin(database->environment, NULL, MDB_RDONLY, &transaction) != 0)
+        return 0;
+    MDB_stat snapshots = {0};
+    mdb_stat(transaction, database->tables[TABLE_SNAPSHOTS], &snapshots);
+    mdb_txn_abort(transaction);
+    uint64_t pages = snapshots.ms_branch_pages + snapshots.ms_leaf_pages;
+    if (pages > SNAPSHOT_PAGES_AT_ONCE)
+        pages = SNAPSHOT_PAGES_AT_ONCE;
+    return pages * snapshots.ms_psize;
 }
 
 /* LMDB gives its readers only as text: a line ends with the reader's transaction, or a dash. */

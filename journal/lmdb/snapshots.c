@@ -11,6 +11,7 @@
 #define MAGIC UINT32_C(0x524c5653) /* "RLVS" */
 
 enum {
+    CHUNK_OVERHEAD_BYTES = 100, /* its key and its header, but for the name */
     NAME_HASH_BYTES = 16,
     SNAPSHOT_KEY_BYTES = NAME_HASH_BYTES + 8, /* what all of a snapshot's chunks share */
     CHUNK_KEY_BYTES = SNAPSHOT_KEY_BYTES + 4,
@@ -299,6 +300,14 @@ static int apply_changes(const void *context, const struct database *database, M
     return code;
 }
 
+/* A small one shares a page that may be half empty, and a large one wastes part of its last. */
+static uint64_t bytes_on_disk(const struct snapshot_change *change)
+{
+    uint64_t size = change->content.size, header = CHUNK_OVERHEAD_BYTES + change->entry.name.size;
+    uint64_t stored = size + header * (size / MIN_CONTENT_BYTES + 1);
+    return stored + (stored < PAGE_BYTES ? stored : PAGE_BYTES);
+}
+
 relive_status rl_store_change_snapshots(struct backend *backend,
                                         const struct snapshot_change *changes, size_t count,
                                         relive_error *error)
@@ -310,7 +319,7 @@ relive_status rl_store_change_snapshots(struct backend *backend,
                            RELIVE_MAX_NAME_BYTES);
     uint64_t added = 0;
     for (size_t i = 0; i < count; i++)
-        added += changes[i].remove ? 0 : changes[i].content.size / 2 + PAGE_BYTES / 2;
+        added += changes[i].remove ? 0 : bytes_on_disk(&changes[i]);
     if (added && store->owning && rl_budget_admit(store, CLAIM_UPKEEP, added, error) != RELIVE_OK)
         return RELIVE_NOT_STORED;
     /* Commits go on meanwhile, unless the store has to be reopened first. */

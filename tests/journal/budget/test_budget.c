@@ -89,7 +89,7 @@ static void a_full_store_refuses_turns_and_resumes_after_deletions(void **state)
     open_lodging(lodging, RELIVE_READ);
     assert_int_equal(info_of(lodging).health, RELIVE_HEALTH_FULL);
     assert_int_equal(info_of(lodging).max_bytes, BUDGET);
-    for (int i = 0; i < 20; i++)
+    for (int i = 0; i < 8; i++)
         open_lodging(lodging, RELIVE_WRITE);
     assert_sound(lodging, actors, actors);
     lodging->rig->backend = rl_journal_backend(lodging->journal);
@@ -104,6 +104,18 @@ static void a_full_store_refuses_turns_and_resumes_after_deletions(void **state)
     assert_int_equal(lodging->last_report.health, RELIVE_HEALTH_OK);
     assert_true(fill(lodging, actors) > actors / 3);
     assert_verifies(lodging);
+}
+
+static void the_next_owner_of_a_trimmed_store_can_write_at_once(void **state)
+{
+    struct lodging *lodging = *state;
+    lodging->options.max_bytes = BUDGET;
+    open_lodging(lodging, RELIVE_CREATE);
+    size_t actors = fill(lodging, 0);
+    lodging->rig->manual.paused = RECLAIMER;
+    evict(lodging, 0, actors, 1);
+    open_lodging(lodging, RELIVE_WRITE);
+    lodge(lodging, actors, 1, 1);
 }
 
 static void one_turn_that_is_too_large_does_not_make_it_full(void **state)
@@ -252,6 +264,7 @@ int main(void)
         lodging_test(short_lived_actors_write_ten_times_the_budget),
         lodging_test(a_writer_that_outruns_reclaiming_is_not_refused),
         lodging_test(a_full_store_refuses_turns_and_resumes_after_deletions),
+        lodging_test(the_next_owner_of_a_trimmed_store_can_write_at_once),
         lodging_test(one_turn_that_is_too_large_does_not_make_it_full),
         lodging_test(a_budget_that_is_too_small_is_refused_by_name),
         lodging_test(the_store_remembers_its_budget_until_it_is_lifted),

@@ -1,7 +1,11 @@
 /* Reclaiming in place: what goes, what stays, and that nothing else notices. */
 #include "journal/agenda.h"
+#include "journal/lmdb/layout.h"
 #include "journal/writer.h"
 #include "tests/journal/budget/lodging.h"
+
+#include <fcntl.h>
+#include <unistd.h>
 
 enum {
     ACTORS = 120,
@@ -238,6 +242,34 @@ static void damage_to_a_segment_is_found(void **state)
     }
 }
 
+static void break_free_list(struct rig *rig)
+{
+    struct meta_page metas[2];
+    int descriptor = open(file_path(rig, FIRST "/data.mdb"), O_RDONLY);
+    for (size_t i = 0; i < 2; i++)
+        assert_int_equal(pread(descriptor, &metas[i], sizeof *metas, (off_t)i * 4096),
+                         sizeof *metas);
+    close(descriptor);
+    flip_byte(rig->path, metas[metas[1].transaction > metas[0].transaction].free.root * 4096);
+}
+
+static void segments_survive_being_copied_out_of_broken_pages(void **state)
+{
+    struct lodging *lodging = *state;
+    write_and_delete(lodging);
+    let_reclaim(lodging);
+    lodging->event_bytes = 30000;
+    lodge(lodging, ACTORS, 2, 1);
+    close_lodging(lodging);
+    break_free_list(lodging->rig);
+    lodging->options.check_pages = true;
+    lodging->options.max_bytes = 0;
+    open_lodging(lodging, RELIVE_WRITE);
+    assert_int_equal(access(file_path(lodging->rig, SECOND), F_OK), 0);
+    assert_sound(lodging, (uint64_t)KEPT_ACTORS * (ROUNDS + 1) + 2, ACTORS + 2);
+    assert_int_equal(info_of(lodging).max_bytes, 8 * MEGABYTE);
+}
+
 static void reclaim_and_die(struct rig *rig)
 {
     open_lodging(the_lodging, RELIVE_WRITE);
@@ -247,7 +279,7 @@ static void reclaim_and_die(struct rig *rig)
     rig->acknowledged->finished = true;
 }
 
-/* A stretch is two transactions, so dying at the second and third sync in turn meets them all. */
+/* A stretch is two transactions, and each owner dies at its first, second or third. */
 static void a_killed_owner_leaves_it_whole_and_the_next_goes_on(void **state)
 {
     struct lodging *lodging = *state;
@@ -305,6 +337,7 @@ int main(void)
         lodging_test(a_gone_actor_leaves_under_fifty_bytes),
         lodging_test(damage_stops_reclaiming_and_is_not_sealed_over),
         lodging_test(damage_to_a_segment_is_found),
+        lodging_test(segments_survive_being_copied_out_of_broken_pages),
         lodging_test(a_killed_owner_leaves_it_whole_and_the_next_goes_on),
         lodging_test(failed_syncs_and_allocations_only_delay_it),
     };

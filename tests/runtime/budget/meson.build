@@ -1,0 +1,3 @@
+unit_tests += [
+  {'name': 'budget_actors', 'sources': files('test_actors.c'), 'dependencies': [lodging]},
+]
