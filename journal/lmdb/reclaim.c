@@ -103,7 +103,7 @@ static relive_status end_pass(struct store *store, relive_error *error)
     else if (reclaimer->doublings < MAX_DOUBLINGS)
         reclaimer->doublings++;
     reclaimer->look_again_at =
-        rl_deadline_in(generation->host, (uint64_t)LOOK_AGAIN_MS << reclaimer->doublings);
+        rl_deadline_in(generation->host, (uint32_t)LOOK_AGAIN_MS << reclaimer->doublings);
     return store_pass(generation, &pass, error);
 }
 
