@@ -1,6 +1,7 @@
 /* What a test does to its system: histories, commands and time. */
 #include "runtime/testkit/kit.h"
 
+#include "runtime/core/mailbox.h"
 #include "runtime/durable/actor.h"
 
 #include <relive/actor.h>
@@ -27,6 +28,25 @@ static relive_status append(relive_kit *kit, const char *actor,
     return status;
 }
 
+/* An actor that finds no state loads it again before it looks at its mail, and none is in the
+ * middle of a turn now. A cancelled timer is mail that no handler sees. */
+static relive_status make_replay(relive_kit *kit, const struct model *model, struct cell *cell)
+{
+    struct envelope *nudge =
+        rl_envelope_create_signal(kit->system, ENVELOPE_TIMER, "relive.Given", false);
+    if (!nudge)
+        return rl_no_memory(&kit->error);
+    struct durable *durable = cell->durable;
+    rl_state_free(model, &durable->state);
+    durable->state = (struct state){0};
+    nudge->to = rl_cell_ref(cell);
+    nudge->timer = NULL;
+    struct courier courier = rl_courier(kit->system);
+    if (!rl_mailbox_post(&courier, nudge))
+        rl_envelope_free(nudge);
+    return RELIVE_OK;
+}
+
 relive_status relive_kit_given(relive_kit *kit, const char *actor,
                                const ProtobufCMessage *const *events)
 {
@@ -36,14 +56,10 @@ relive_status relive_kit_given(relive_kit *kit, const char *actor,
         status = rl_kit_note(kit, append(kit, actor, events));
     if (status != RELIVE_OK)
         return status;
-    /* An actor that finds no state loads it again, and none is in the middle of a turn now. */
     struct cell *cell = rl_kit_find_awake(kit, actor);
-    if (cell) {
-        struct durable *durable = cell->durable;
-        rl_state_free(&kind->model, &durable->state);
-        durable->state = (struct state){0};
-    }
-    return relive_kit_run(kit);
+    if (cell)
+        status = rl_kit_note(kit, make_replay(kit, &kind->model, cell));
+    return status == RELIVE_OK ? relive_kit_run(kit) : status;
 }
 
 void rl_kit_forget_answer(relive_kit *kit)

@@ -17,6 +17,10 @@ static relive_status decide(relive_turn *turn, const void *state, const relive_m
         relive_schedule_at(turn, "at", JSON("rang", "\"at\""), relive_now(turn) + 60000000, 0);
     if (is_all || relive_message_is(command, "charge"))
         relive_request_effect(turn, &same.base, NULL);
+    if (relive_message_is(command, "linger"))
+        return relive_set_timer(turn, "linger", JSON("rang", "0"), 120000, 0);
+    if (relive_message_is(command, "finish"))
+        return relive_finish(turn);
     if (relive_message_is(command, "pass"))
         relive_post(turn, relive_message_text(command), JSON("post", "0"));
     return relive_persist(turn, &same.base);
@@ -45,7 +49,7 @@ static relive_kit *open_kit(relive_options options, uint64_t seed)
     const relive_kit_options settings = {RELIVE_KIT_OPTIONS_INIT, .seed = seed,
                                          .probe_kinds = probes};
     options.size = sizeof options;
-    options.kinds = kinds;
+    options.kinds = options.kinds ? options.kinds : kinds;
     assert_ok(relive_kit_open(&options, &settings, &kit, &error));
     return kit;
 }
@@ -208,6 +212,102 @@ static void durable_messages_reach_many_actors_through_two_seats(void **state)
     close_kit(kit, RELIVE_OK);
 }
 
+static void a_timer_and_a_result_outlast_a_long_wait_for_a_seat(void **state)
+{
+    (void)state;
+    relive_kit *kit = open_kit((relive_options){.max_awake = 1}, 0);
+    assert_kit(relive_kit_when(kit, "clerk/1", JSON("in", "0"), NULL));
+    assert_kit(relive_kit_when(kit, "clerk/2", JSON("charge", "0"), NULL));
+    assert_kit(relive_kit_when(kit, "clerk/3", JSON("linger", "0"), NULL));
+    assert_kit(relive_kit_complete_effect(kit, "clerk/2", JSON("charge", "0"), JSON("paid", "0")));
+    assert_kit(relive_kit_advance(kit, 119000));
+    assert_int_equal(stored(kit, "clerk/1") + stored(kit, "clerk/2"), 2);
+    assert_kit(relive_kit_advance(kit, 61000));
+    assert_kit(relive_kit_then_events(kit, "clerk/1", RELIVE_LIST(JSON("rang", "\"in\""))));
+    assert_kit(relive_kit_then_events(kit, "clerk/2", RELIVE_LIST(JSON("paid", "0"))));
+    close_kit(kit, RELIVE_OK);
+}
+
+static void a_shutdown_serves_those_that_wait_for_a_seat(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"clerk/1", "clerk/2", "clerk/3", "clerk/4"};
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        relive_error error;
+        relive_kit *kit = open_kit((relive_options){.max_awake = 1}, seed);
+        for (size_t i = 0; i < 4; i++)
+            assert_kit(relive_kit_send(kit, names[i], JSON("paid", "0"), NULL));
+        for (uint64_t steps = 0; steps < seed; steps++)
+            relive_kit_step(kit);
+        assert_ok(relive_shutdown(relive_kit_system(kit), 1000, &error));
+        assert_kit(relive_kit_restart(kit, 0));
+        for (size_t i = 0; i < 4; i++)
+            assert_int_equal(stored(kit, names[i]), 1);
+        close_kit(kit, RELIVE_OK);
+    }
+}
+
+static long count_at_stop;
+
+static relive_status note_count(relive_turn *turn, void *context)
+{
+    (void)context;
+    const long *count = relive_state(turn);
+    count_at_stop = count ? *count : -1;
+    return RELIVE_OK;
+}
+
+static void an_actor_that_is_given_events_has_them_when_it_stops(void **state)
+{
+    (void)state;
+    relive_kind kind = clerk;
+    kind.post_stop = note_count;
+    relive_kit *kit = open_kit((relive_options){.kinds = (const relive_kind *[]){&kind, NULL}}, 0);
+    assert_kit(relive_kit_when(kit, "clerk/1", JSON("paid", "0"), NULL));
+    assert_kit(relive_kit_given(kit, "clerk/1", RELIVE_LIST(JSON("paid", "1"))));
+    close_kit(kit, RELIVE_OK);
+    assert_int_equal(count_at_stop, 2);
+}
+
+static void expectations_work_after_a_finished_actor_has_gone(void **state)
+{
+    (void)state;
+    relive_kind kind = clerk;
+    kind.finished_kept_ms = 1000;
+    relive_kit *kit = open_kit((relive_options){.kinds = (const relive_kind *[]){&kind, NULL}}, 0);
+    assert_kit(relive_kit_when(kit, "clerk/2", JSON("in", "0"), NULL));
+    assert_kit(relive_kit_when(kit, "clerk/1", JSON("paid", "0"), NULL));
+    assert_kit(relive_kit_when(kit, "clerk/1", JSON("finish", "0"), NULL));
+    assert_kit(relive_kit_check_replay(kit, "clerk/1"));
+    assert_kit(relive_kit_advance(kit, UINT64_C(30) * 86400000));
+    assert_kit(relive_kit_then_events(kit, "clerk/2", RELIVE_LIST(JSON("rang", "\"in\""))));
+    assert_kit(relive_kit_check_replay(kit, "clerk/1"));
+    assert_kit(relive_kit_when(kit, "clerk/1", JSON("paid", "0"), NULL));
+    assert_kit(relive_kit_then_rejected(kit, "finished"));
+    close_kit(kit, RELIVE_OK);
+}
+
+static void a_crash_may_follow_a_failed_commit_at_any_step(void **state)
+{
+    (void)state;
+    for (int steps = 0; steps < 40; steps++) {
+        const relive_send_options once = {RELIVE_SEND_OPTIONS_INIT, .id = "once"};
+        relive_kit *kit = open_kit((relive_options){.max_awake = 1}, (uint64_t)steps);
+        assert_kit(relive_kit_fail_commit(kit, steps % 2));
+        assert_kit(relive_kit_send(kit, "clerk/1", JSON("post", "0"), &once));
+        for (int i = 0; i < steps / 2; i++)
+            relive_kit_step(kit);
+        assert_kit(relive_kit_crash(kit, 0));
+        /* Twice, for the fault is still to come if the crash was before any commit. */
+        for (int i = 0; i < 2; i++)
+            assert_kit(relive_kit_when(kit, "clerk/1", JSON("post", "0"), &once));
+        assert_kit(relive_kit_then_reply(kit, NULL));
+        assert_kit(relive_kit_advance(kit, 1000));
+        assert_int_equal(stored(kit, "mailer/1"), 1);
+        close_kit(kit, RELIVE_OK);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -217,6 +317,11 @@ int main(void)
         cmocka_unit_test(projections_have_caught_up_when_an_action_ends),
         cmocka_unit_test(everything_happens_once_whatever_step_a_crash_follows),
         cmocka_unit_test(durable_messages_reach_many_actors_through_two_seats),
+        cmocka_unit_test(a_timer_and_a_result_outlast_a_long_wait_for_a_seat),
+        cmocka_unit_test(a_shutdown_serves_those_that_wait_for_a_seat),
+        cmocka_unit_test(an_actor_that_is_given_events_has_them_when_it_stops),
+        cmocka_unit_test(expectations_work_after_a_finished_actor_has_gone),
+        cmocka_unit_test(a_crash_may_follow_a_failed_commit_at_any_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
