@@ -433,7 +433,7 @@ static void more_actors_than_one_round_takes_are_all_trimmed(void **state)
         ACTORS = 1100
     };
     struct fixture *fixture = *state;
-    static char names[ACTORS][16];
+    static char names[ACTORS][24];
     static relive_append appends[ACTORS];
     Ledger__Added added = LEDGER__ADDED__INIT;
     const relive_new_event event = {RELIVE_NEW_EVENT_INIT, .payload = &added.base};
