@@ -6,14 +6,10 @@
 #include <relive/projection.h>
 
 static const struct column columns[] = {
-    {"projection", "PROJECTION", false},
-    {"state", "STATE", false},
-    {"position", "POSITION", true},
-    {"lag", "LAG", true},
-    {"generation", NULL, true},
-    {"last_error_at", NULL, false},
-    {"last_error", "LAST ERROR", false},
-    {0},
+    {"projection", "PROJECTION", false}, {"state", "STATE", false},
+    {"position", "POSITION", true},      {"lag", "LAG", true},
+    {"generation", NULL, true},          {"last_error_at", NULL, false},
+    {"last_error", "LAST ERROR", false}, {0},
 };
 
 static relive_status list_projection(void *context, const relive_projection_info *projection)

@@ -22,7 +22,7 @@ struct event_batch {
     uint64_t generation;
     uint64_t position; /* every event up to here is in the batch, or is not for this projection */
     bool is_at_end;
- uint64_t log_end; /* if so, the last position of the log, and else 0 */
+    uint64_t log_end; /* if so, the last position of the log, and else 0 */
 };
 
 struct event_batch rl_event_batch(const struct durables *durables, const struct plan *plan);

@@ -53,8 +53,10 @@ static bool is_stall(relive_status status)
 static void note_failure(struct follower *follower, relive_status status, const char *text)
 {
     const relive_projection *settings = &follower->plan.settings;
-    uint64_t backoff = follower->backoff_ms ? 2 * (uint64_t)follower->backoff_ms : settings->min_backoff_ms;
-    follower->backoff_ms = backoff < settings->max_backoff_ms ? (uint32_t)backoff : settings->max_backoff_ms;
+    uint64_t backoff =
+        follower->backoff_ms ? 2 * (uint64_t)follower->backoff_ms : settings->min_backoff_ms;
+    follower->backoff_ms =
+        backoff < settings->max_backoff_ms ? (uint32_t)backoff : settings->max_backoff_ms;
     follower->retry_at = rl_deadline_in(host_of(follower), follower->backoff_ms);
     follower->failures++;
     drop_cursor(follower);
@@ -63,13 +65,14 @@ static void note_failure(struct follower *follower, relive_status status, const 
     follower->trouble = status;
     if (!is_news)
         return;
-    follower->offset.state = is_stall(status) ? RELIVE_PROJECTION_STALLED : RELIVE_PROJECTION_RETRYING;
+    follower->offset.state =
+        is_stall(status) ? RELIVE_PROJECTION_STALLED : RELIVE_PROJECTION_RETRYING;
     follower->offset.error_at = rl_wall_us(host_of(follower));
     (void)snprintf(follower->error_text, sizeof follower->error_text, "%s", text);
     if (follower->is_loaded)
         save_within(follower, 0);
-    rl_log(host_of(follower), is_stall(status) ? RELIVE_LOG_ERROR : RELIVE_LOG_WARNING, status, NULL,
-           "projection " QUOTED " %s: %s", settings->name,
+    rl_log(host_of(follower), is_stall(status) ? RELIVE_LOG_ERROR : RELIVE_LOG_WARNING, status,
+           NULL, "projection " QUOTED " %s: %s", settings->name,
            is_stall(status) ? "is stalled" : "will try again", text);
 }
 
@@ -206,8 +209,8 @@ static relive_status open_cursor(struct follower *follower, relive_error *error)
         return rl_fail(error, RELIVE_CONFLICT,
                        "its filter or its receiver is not the one that its offset was stored for; "
                        "change it back, reset the projection, or give it a new `version`");
-    relive_status status = relive_journal_feed(follower->durables->journal,
-                                               &follower->offset.bookmark, &follower->cursor, error);
+    relive_status status = relive_journal_feed(
+        follower->durables->journal, &follower->offset.bookmark, &follower->cursor, error);
     if (status == RELIVE_CONFLICT)
         return rl_context(error, status, "it has to be reset");
     if (status != RELIVE_OK)
@@ -220,8 +223,9 @@ static relive_status clear(struct follower *follower, relive_error *error)
     const relive_projection *settings = &follower->plan.settings;
     relive_error said = {0};
     relive_status status =
-        settings->clear ? settings->clear(settings->context, follower->offset.bookmark.position, &said)
-                        : RELIVE_OK;
+        settings->clear
+            ? settings->clear(settings->context, follower->offset.bookmark.position, &said)
+            : RELIVE_OK;
     if (status != RELIVE_OK)
         return callback_failed("clear", status, &said, error);
     follower->offset.must_clear = false;
@@ -267,10 +271,10 @@ static relive_status add_letter(struct follower *follower, const struct projecte
     if (!rl_window_add(&follower->window, letter.to, follower->draft.put_count,
                        projected->event.position))
         return rl_no_memory(error);
-    relive_status status = message->descriptor
-                               ? rl_writer_note_type(follower->durables->writer, message->descriptor,
-                                                     follower->failure_count, error)
-                               : RELIVE_OK;
+    relive_status status =
+        message->descriptor ? rl_writer_note_type(follower->durables->writer, message->descriptor,
+                                                  follower->failure_count, error)
+                            : RELIVE_OK;
     if (status != RELIVE_OK)
         return status;
     return rl_mail_add(follower->durables, &follower->draft, &letter, &follower->copies, error);
@@ -300,9 +304,12 @@ static relive_status hand_over(struct follower *follower, relive_error *error)
     bool feeds_actors = rl_plan_feeds_actors(&follower->plan);
     /* Nobody could consume its messages, which would lie in the reserve that trims need. The text
      * has no figures, since each new one is saved. */
-    if (batch->count && feeds_actors && rl_writer_check_budget(follower->durables->writer, NULL) != RELIVE_OK)
-        return rl_fail(error, RELIVE_NOT_STORED, "the store is full: free space, or raise max_bytes");
-    relive_status status = batch->count && !feeds_actors ? call_handler(follower, error) : RELIVE_OK;
+    if (batch->count && feeds_actors &&
+        rl_writer_check_budget(follower->durables->writer, NULL) != RELIVE_OK)
+        return rl_fail(error, RELIVE_NOT_STORED,
+                       "the store is full: free space, or raise max_bytes");
+    relive_status status =
+        batch->count && !feeds_actors ? call_handler(follower, error) : RELIVE_OK;
     if (status != RELIVE_OK)
         return status;
     if (batch->position > follower->offset.bookmark.position) {
@@ -390,7 +397,8 @@ static bool publish(struct follower *follower)
     pthread_mutex_lock(follower->lock);
     if (is_known) {
         shown->handled = handled;
-        shown->info.position = handled < offset->bookmark.position ? handled : offset->bookmark.position;
+        shown->info.position =
+            handled < offset->bookmark.position ? handled : offset->bookmark.position;
         shown->info.generation = offset->generation;
     }
     if (is_known && is_saved && !offset->must_clear && handled >= shown->awaitable_below)
@@ -469,7 +477,7 @@ static int64_t step(void *context)
     relive_error error;
     if (rl_monotonic_ns(host_of(follower)) >= follower->retry_at) {
         follower->retry_at = 0;
-relive_status status = work(follower, &next, &error);
+        relive_status status = work(follower, &next, &error);
         if (status != RELIVE_OK)
             note_failure(follower, status, error.message);
     }

@@ -28,7 +28,7 @@ struct progress_waiter {
 struct progress {
     relive_projection_info info; /* without its name, lag and error's text */
     char last_error[RELIVE_ERROR_BYTES];
-    uint64_t handled; /* as `info.position`, but also past turns without events */
+    uint64_t handled;         /* as `info.position`, but also past turns without events */
     uint64_t awaitable_below; /* all positions below this are handled, and that is on disk */
 };
 
@@ -54,7 +54,7 @@ struct follower {
     bool is_loaded;
     struct offset offset; /* as it is to be saved next */
     char error_text[RELIVE_ERROR_BYTES];
-    uint64_t log_end; /* no event lies between the offset and this */
+    uint64_t log_end;      /* no event lies between the offset and this */
     relive_cursor *cursor; /* at the offset, or NULL */
     struct event_batch batch;
     struct window window;
@@ -67,7 +67,7 @@ struct follower {
     int64_t save_at; /* DEADLINE_NEVER while the store has all that `offset` says */
 
     relive_status trouble; /* RELIVE_OK, or why it waits for `retry_at` */
-    int64_t retry_at; /* 0 if it does not */
+    int64_t retry_at;      /* 0 if it does not */
     uint32_t backoff_ms;
     uint64_t events;
     uint64_t failures;

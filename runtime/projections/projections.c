@@ -333,8 +333,8 @@ static relive_status reset_running(struct projections *all, struct follower *fol
     pthread_mutex_lock(&all->lock);
     follower->shown.awaitable_below = 0;
     pthread_mutex_unlock(&all->lock);
-    relive_status status =
-        rl_projection_reset(follower->durables->journal, plan->settings.name, plan, position, error);
+    relive_status status = rl_projection_reset(follower->durables->journal, plan->settings.name,
+                                               plan, position, error);
     relive_error cause;
     if (rl_follower_prepare(follower, &cause) == RELIVE_OK) {
         rl_follower_resume(follower);

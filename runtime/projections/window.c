@@ -9,7 +9,9 @@ enum {
     PAGE_ENTRIES = 1024
 };
 
-struct window rl_window(const struct allocator *allocator) { return (struct window){.page = rl_agenda_page(allocator)};
+struct window rl_window(const struct allocator *allocator)
+{
+    return (struct window){.page = rl_agenda_page(allocator)};
 }
 
 void rl_window_restart(struct window *window)
@@ -27,8 +29,9 @@ void rl_window_free(struct window *window)
 
 static bool push(struct window *window, struct sent_letter letter)
 {
-    struct sent_letter *letters = rl_grow_array(window->page.arena.allocator, window->letters,
-                                                &window->capacity, window->count + 1, sizeof letter);
+    struct sent_letter *letters =
+        rl_grow_array(window->page.arena.allocator, window->letters, &window->capacity,
+                      window->count + 1, sizeof letter);
     if (!letters)
         return false;
     window->letters = letters;

@@ -1,8 +1,8 @@
 /* An application with projections of a bank's store, for the command's tests.
  *
- *     projector STORE run            prints the position of each deposit, and sends it to "ledger/1"
- *     projector STORE fail TEXT      runs a projection that fails with this text
- *     projector STORE follow FILE N  read-only: prints N deposits past the bookmark in FILE */
+ *     projector STORE run            prints the position of each deposit, and sends it to
+ * "ledger/1" projector STORE fail TEXT      runs a projection that fails with this text projector
+ * STORE follow FILE N  read-only: prints N deposits past the bookmark in FILE */
 #include <inttypes.h>
 #include <relive/relive.h>
 #include <stdio.h>
@@ -46,16 +46,23 @@ static relive_status print(void *context, const relive_event_batch *batch, reliv
 static relive_status run(const char *store, char *failure, relive_error *error)
 {
     static const char *const events[] = {"noted", NULL};
-    static const relive_kind ledger = {RELIVE_KIND_INIT, .name = "ledger", .state_size = sizeof(long),
-        .raw_events = events, .decide = decide, .apply = apply};
+    static const relive_kind ledger = {RELIVE_KIND_INIT,           .name = "ledger",
+                                       .state_size = sizeof(long), .raw_events = events,
+                                       .decide = decide,           .apply = apply};
     const relive_kind *const kinds[] = {&ledger, NULL};
-    const relive_projection printer = {RELIVE_PROJECTION_INIT, .name = failure ? failure : "printer",
-        .filter = &deposits, .context = failure, .handle = print, .max_batch = 1, .save_ms = 1};
+    const relive_projection printer = {RELIVE_PROJECTION_INIT,
+                                       .name = failure ? failure : "printer",
+                                       .filter = &deposits,
+                                       .context = failure,
+                                       .handle = print,
+                                       .max_batch = 1,
+                                       .save_ms = 1};
     const relive_projection sender = {RELIVE_PROJECTION_INIT, .name = "sender", .filter = &deposits,
-        .into = "ledger/1", .max_batch = 5, .max_pending = 12};
+                                      .into = "ledger/1",     .max_batch = 5,   .max_pending = 12};
     const relive_projection *const projections[] = {&printer, failure ? NULL : &sender, NULL};
-    const relive_options options = {RELIVE_OPTIONS_INIT, .store = store, .kinds = kinds, .projections = projections,
-        .max_attempts = 1000 /* for the kills are nobody's fault */};
+    const relive_options options = {RELIVE_OPTIONS_INIT, .store = store, .kinds = kinds,
+                                    .projections = projections,
+                                    .max_attempts = 1000 /* for the kills are nobody's fault */};
     relive_system *system;
     relive_status status = relive_open(&options, &system, error);
     if (status != RELIVE_OK)
@@ -67,7 +74,8 @@ static relive_status run(const char *store, char *failure, relive_error *error)
     } else {
         status = relive_await_projection(system, "sender", RELIVE_NOW, PATIENCE_MS, error);
         for (size_t i = 0; i < 2 && status == RELIVE_OK; i++)
-            status = relive_await_projection(system, projections[i]->name, RELIVE_NOW, PATIENCE_MS, error);
+            status = relive_await_projection(system, projections[i]->name, RELIVE_NOW, PATIENCE_MS,
+                                             error);
     }
     relive_close(system, NULL);
     return status;
@@ -119,8 +127,9 @@ int main(int count, char **words)
     if (count < 3)
         return 2;
     relive_error error = {0};
-    relive_status status = count == 5 ? follow(words[1], words[3], strtol(words[4], NULL, 10), &error)
-                                      : run(words[1], words[3], &error);
+    relive_status status = count == 5
+                               ? follow(words[1], words[3], strtol(words[4], NULL, 10), &error)
+                               : run(words[1], words[3], &error);
     if (status != RELIVE_OK)
         fprintf(stderr, "%s\n", error.message);
     return status != RELIVE_OK;

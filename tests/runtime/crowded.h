@@ -35,7 +35,8 @@ static inline void crowded_fill(struct rig *rig)
 static inline void crowded_empty(struct rig *rig)
 {
     relive_error error;
-    assert_ok(relive_journal_delete(relive_system_journal(rig->system), "ballast/1", UINT64_MAX, &error));
+    assert_ok(
+        relive_journal_delete(relive_system_journal(rig->system), "ballast/1", UINT64_MAX, &error));
     rl_manual_host_advance(&rig->manual, 60000);
 }
 

@@ -27,7 +27,8 @@ static void a_finished_actors_result_is_parked_unless_it_only_says_done(void **s
     assert_ok(relive_effect_fail(rig->system, till.offers.each[2].key, "declined", &error));
     assert_ok(relive_await_mail(rig->system, 1000, &error));
     int parked = 0;
-    assert_ok(relive_list_parked(relive_system_journal(rig->system), count_parked, &parked, &error));
+    assert_ok(
+        relive_list_parked(relive_system_journal(rig->system), count_parked, &parked, &error));
     assert_int_equal(parked, 2);
     assert_int_equal(rig->log_entries, 2);
     assert_int_equal(till_pending(rig), 0);
@@ -73,7 +74,8 @@ static void large_requests_wait_on_disk_while_the_host_holds_64_mb(void **state)
     till_request(rig, "small");
     rl_manual_host_advance(&rig->manual, 10000);
     assert_int_equal(till.offers.count, 2);
-    assert_int_equal(relive_effect_retry(rig->system, till.offers.each[0].key, 1000, NULL, NULL), RELIVE_OK);
+    assert_int_equal(relive_effect_retry(rig->system, till.offers.each[0].key, 1000, NULL, NULL),
+                     RELIVE_OK);
     rig_settle(rig);
     assert_int_equal(till.offers.count, 3);
     assert_string_equal(till.offers.each[2].request, "small");
@@ -95,7 +97,8 @@ static void a_full_store_keeps_results_and_begins_no_attempt(void **state)
 
     crowded_empty(rig);
     till_complete(rig, 1);
-    assert_string_equal(till_results(rig), "a|1|relive.EffectDone||-|-\nb|1|relive.EffectDone||-|-\n");
+    assert_string_equal(till_results(rig),
+                        "a|1|relive.EffectDone||-|-\nb|1|relive.EffectDone||-|-\n");
     rig_close(rig);
     scratch_remove(&scratch);
 }

@@ -61,7 +61,8 @@ static void a_route_picks_the_actor_or_skips_the_event(void **state)
     assert_string_equal(sunk("sink/skipped"), "");
 
     put("sensor/astray", "n", 5, NULL);
-    assert_status(relive_await_projection(rig->system, "view", RELIVE_NOW, 1000, &error), RELIVE_INVALID, &error);
+    assert_status(relive_await_projection(rig->system, "view", RELIVE_NOW, 1000, &error),
+                  RELIVE_INVALID, &error);
     assert_contains(error.message, "`route`, for event 1 of 'sensor/astray'");
 }
 
@@ -76,14 +77,15 @@ static void it_does_not_run_far_ahead_even_when_it_starts_again(void **state)
     uint64_t first = put("sensor/1", "n", 1, NULL);
     put_run("sensor/1", 2, 100);
     view_open();
-rig->manual.paused = RIG_WORKERS;
-for (int i = 0; i < 3; i++) {
-        assert_status(relive_await_projection(rig->system, "view", first, 5000, &error), RELIVE_TIMEOUT, &error);
+    rig->manual.paused = RIG_WORKERS;
+    for (int i = 0; i < 3; i++) {
+        assert_status(relive_await_projection(rig->system, "view", first, 5000, &error),
+                      RELIVE_TIMEOUT, &error);
         assert_int_equal(pending(), 10);
         assert_true(view_live().lag >= 100);
         assert_ok(relive_stop_projection(rig->system, "view", &error));
         assert_ok(relive_start_projection(rig->system, &view.projection, &error));
-        }
+    }
     view_open();
     view_await();
     assert_string_equal(sunk("sink/all"), run_of(1, 100));
@@ -101,7 +103,8 @@ static void one_stopped_receiver_does_not_hold_the_others_up(void **state)
     stop("sink/a");
     uint64_t stuck = put("sensor/a", "n", 2, NULL);
     put_run("sensor/b", 1, 30);
-    assert_status(relive_await_projection(rig->system, "view", stuck, 5000, &error), RELIVE_TIMEOUT, &error);
+    assert_status(relive_await_projection(rig->system, "view", stuck, 5000, &error), RELIVE_TIMEOUT,
+                  &error);
     assert_string_equal(sunk("sink/b"), run_of(1, 30));
     assert_int_equal(view_live().position, stuck - 1);
     assert_ok(relive_recreate(rig->system, "sink/a", &error));
@@ -160,7 +163,8 @@ static void failed_commits_neither_lose_nor_repeat_an_event(void **state)
         for (int round = 0; round < 4; round++) {
             for (uint64_t steps = random_below(&random, 25); steps; steps--)
                 rl_manual_host_step(&rig.manual);
-            rl_memory_store_fail_commit(rig.store, (enum commit_fault)random_below(&random, 3), (unsigned)random_below(&random, 3));
+            rl_memory_store_fail_commit(rig.store, (enum commit_fault)random_below(&random, 3),
+                                        (unsigned)random_below(&random, 3));
             rl_manual_host_advance(&rig.manual, (int64_t)random_below(&random, 120));
         }
         view_await();
@@ -252,16 +256,16 @@ static void a_full_store_still_saves_a_callbacks_offset_so_that_trims_go_on(void
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-VIEW_TEST(an_actor_gets_each_event_once_but_not_its_own),
-VIEW_TEST(a_route_picks_the_actor_or_skips_the_event),
-VIEW_TEST(it_does_not_run_far_ahead_even_when_it_starts_again),
-VIEW_TEST(one_stopped_receiver_does_not_hold_the_others_up),
-VIEW_TEST(an_event_that_is_poison_is_parked_and_the_rest_go_on),
-VIEW_TEST(a_full_store_gets_no_messages_into_its_reserve),
-VIEW_TEST(a_full_store_still_saves_a_callbacks_offset_so_that_trims_go_on),
-VIEW_TEST(a_rebuild_reaches_the_actor_as_a_new_generation),
-cmocka_unit_test(failed_commits_neither_lose_nor_repeat_an_event),
-cmocka_unit_test(no_failed_allocation_loses_or_repeats_an_event),
+        VIEW_TEST(an_actor_gets_each_event_once_but_not_its_own),
+        VIEW_TEST(a_route_picks_the_actor_or_skips_the_event),
+        VIEW_TEST(it_does_not_run_far_ahead_even_when_it_starts_again),
+        VIEW_TEST(one_stopped_receiver_does_not_hold_the_others_up),
+        VIEW_TEST(an_event_that_is_poison_is_parked_and_the_rest_go_on),
+        VIEW_TEST(a_full_store_gets_no_messages_into_its_reserve),
+        VIEW_TEST(a_full_store_still_saves_a_callbacks_offset_so_that_trims_go_on),
+        VIEW_TEST(a_rebuild_reaches_the_actor_as_a_new_generation),
+        cmocka_unit_test(failed_commits_neither_lose_nor_repeat_an_event),
+        cmocka_unit_test(no_failed_allocation_loses_or_repeats_an_event),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -52,7 +52,8 @@ static void it_starts_at_a_position_or_now_but_only_the_first_time(void **state)
     assert_ok(relive_forget_projection(view_journal(), "view", &error));
     put("sensor/1", "n", 6, NULL);
     view.projection.start_after = 1000;
-    assert_status(relive_start_projection(view.rig->system, &view.projection, &error), RELIVE_INVALID, &error);
+    assert_status(relive_start_projection(view.rig->system, &view.projection, &error),
+                  RELIVE_INVALID, &error);
     assert_contains(error.message, "projection 'view': it cannot start after position 1000");
     view.projection.start_after = RELIVE_NOW;
     view_open();
@@ -65,7 +66,8 @@ static void it_starts_at_a_position_or_now_but_only_the_first_time(void **state)
 static void it_filters_by_kind_tag_and_upcast_type(void **state)
 {
     (void)state;
-    static const char *const kinds[] = {"sensor", NULL}, *const tags[] = {"red", NULL}, *const types[] = {"n", NULL};
+    static const char *const kinds[] = {"sensor", NULL}, *const tags[] = {"red", NULL},
+                             *const types[] = {"n", NULL};
     view.filter = (relive_filter){RELIVE_FILTER_INIT, .kinds = kinds, .tags = tags, .types = types};
     view_open();
     put("sensor/1", "n", 1, "red");
@@ -119,7 +121,8 @@ static void its_offset_moves_past_what_the_filter_skips(void **state)
     const relive_raw payload = relive_json("n", "0");
     for (size_t i = 0; i < sizeof events / sizeof *events; i++)
         events[i] = (relive_new_event){RELIVE_NEW_EVENT_INIT, .payload = &payload.base};
-    relive_append turn = {RELIVE_APPEND_INIT, .actor = "sensor/1", .events = events, .event_count = sizeof events / sizeof *events};
+    relive_append turn = {RELIVE_APPEND_INIT, .actor = "sensor/1", .events = events,
+                          .event_count = sizeof events / sizeof *events};
     view.filter.tags = tags;
     view_open();
     assert_ok(relive_journal_append(view_journal(), &turn, 1, &error));
@@ -148,7 +151,8 @@ static void a_failing_callback_is_retried_with_backoff(void **state)
     assert_int_equal(view_stored().state, RELIVE_PROJECTION_RETRYING);
     assert_int_equal(view_stored().position, 0);
     assert_true(view_stored().lag >= 5 && view_live().lag >= 5);
-    assert_status(relive_await_projection(rig->system, "view", RELIVE_NOW, 10, &error), RELIVE_TIMEOUT, &error);
+    assert_status(relive_await_projection(rig->system, "view", RELIVE_NOW, 10, &error),
+                  RELIVE_TIMEOUT, &error);
     assert_contains(error.message, "`handle` returned 'io': the table is locked");
 
     view_expect("1 2 3 4 5 ");
@@ -156,7 +160,8 @@ static void a_failing_callback_is_retried_with_backoff(void **state)
     assert_contains(view_stored().last_error, "the table is locked");
     assert_int_equal(view_live().failures, 5);
     assert_int_equal(view_live().events, 5);
-    assert_string_equal(rig->log, "projection 'view' will try again: `handle` returned 'io': the table is locked\nprojection 'view' goes on\n");
+    assert_string_equal(rig->log, "projection 'view' will try again: `handle` returned 'io': the "
+                                  "table is locked\nprojection 'view' goes on\n");
 }
 
 static void a_failed_save_repeats_no_event(void **state)
@@ -181,7 +186,8 @@ static void damage_stalls_it_until_that_is_mended_or_passed(void **state)
     put("sensor/1", "n", 4, NULL);
     rl_memory_store_damage_record(rig->store, damaged);
     view_open();
-    assert_status(relive_await_projection(rig->system, "view", RELIVE_NOW, 1000, &error), RELIVE_DAMAGED, &error);
+    assert_status(relive_await_projection(rig->system, "view", RELIVE_NOW, 1000, &error),
+                  RELIVE_DAMAGED, &error);
     assert_contains(error.message, "projection 'view' is stalled");
     assert_ok(relive_await_projection(rig->system, "view", before, 0, &error));
     rl_manual_host_advance(&rig->manual, 600000);
@@ -209,7 +215,8 @@ static void a_failing_upcaster_stalls_it_before_that_event(void **state)
     put("sensor/1", "bad", 2, NULL);
     put("sensor/1", "n", 9, NULL);
     view_open();
-    assert_status(relive_await_projection(rig->system, "view", RELIVE_NOW, 1000, &error), RELIVE_INCOMPATIBLE, &error);
+    assert_status(relive_await_projection(rig->system, "view", RELIVE_NOW, 1000, &error),
+                  RELIVE_INCOMPATIBLE, &error);
     assert_contains(error.message, "it has no unit");
     assert_contains(error.message, "'sensor/1': event 2");
     assert_string_equal(view.seen, "1 ");
@@ -231,7 +238,8 @@ static void the_metrics_name_its_state_and_lag(void **state)
     assert_ok(relive_metrics_text(metrics, &text, NULL, &error));
     assert_contains(text, "\nrelive_projection_lag{projection=\"a \\\"view\\\"\"} 2\n");
     assert_contains(text, "\nrelive_projection_events_total{projection=\"a \\\"view\\\"\"} 3\n");
-    assert_contains(text, "\nrelive_projection_state{projection=\"a \\\"view\\\"\",state=\"ok\"} 1\n");
+    assert_contains(text,
+                    "\nrelive_projection_state{projection=\"a \\\"view\\\"\",state=\"ok\"} 1\n");
     assert_contains(text, "state=\"stalled\"} 0\n");
     relive_metrics_free(metrics);
 }
@@ -249,33 +257,40 @@ static void bad_declarations_and_calls_are_refused(void **state)
     relive_error error;
     relive_system *system;
     rig->options.projections = view.list;
-    assert_status(rl_system_open_on(&rig->manual.host, NULL, &rig->options, &system, &error), RELIVE_INVALID, &error);
+    assert_status(rl_system_open_on(&rig->manual.host, NULL, &rig->options, &system, &error),
+                  RELIVE_INVALID, &error);
     assert_contains(error.message, "`projections` need a `store`");
 
     view_open();
     expect_refusal(view.projection, RELIVE_EXISTS, "'view' already");
     expect_refusal((relive_projection){0}, RELIVE_INVALID, "relive_projection");
     expect_refusal((relive_projection){RELIVE_PROJECTION_INIT}, RELIVE_INVALID, "name");
-    expect_refusal((relive_projection){RELIVE_PROJECTION_INIT, .name = "p"}, RELIVE_INVALID, "just one of");
+    expect_refusal((relive_projection){RELIVE_PROJECTION_INIT, .name = "p"}, RELIVE_INVALID,
+                   "just one of");
     relive_projection bad = {RELIVE_PROJECTION_INIT, .name = "p", .into = "nobody/1"};
     expect_refusal(bad, RELIVE_INVALID, "nobody");
     bad.into = "sink/1";
     bad.max_batch = RELIVE_MAX_PROJECTED + 1;
     expect_refusal(bad, RELIVE_INVALID, "at most 65536");
-    bad = (relive_projection){RELIVE_PROJECTION_INIT, .name = "p", .into = "sink/1", .min_backoff_ms = 2, .max_backoff_ms = 1};
+    bad = (relive_projection){RELIVE_PROJECTION_INIT, .name = "p", .into = "sink/1",
+                              .min_backoff_ms = 2, .max_backoff_ms = 1};
     expect_refusal(bad, RELIVE_INVALID, "min_backoff_ms");
 
-    assert_status(relive_await_projection(rig->system, "p", 0, 0, &error), RELIVE_NOT_FOUND, &error);
+    assert_status(relive_await_projection(rig->system, "p", 0, 0, &error), RELIVE_NOT_FOUND,
+                  &error);
     assert_status(relive_stop_projection(rig->system, "p", &error), RELIVE_NOT_FOUND, &error);
     assert_status(relive_stop_projection(rig->system, NULL, &error), RELIVE_INVALID, &error);
     assert_status(relive_stop_projection(NULL, "p", &error), RELIVE_MISUSE, &error);
-    assert_status(relive_reset_projection(view_journal(), "p", 0, &error), RELIVE_NOT_FOUND, &error);
+    assert_status(relive_reset_projection(view_journal(), "p", 0, &error), RELIVE_NOT_FOUND,
+                  &error);
     assert_status(relive_reset_projection(NULL, "p", 0, &error), RELIVE_MISUSE, &error);
     assert_status(relive_forget_projection(view_journal(), "p", &error), RELIVE_NOT_FOUND, &error);
-    assert_status(relive_list_projections(view_journal(), NULL, NULL, &error), RELIVE_MISUSE, &error);
+    assert_status(relive_list_projections(view_journal(), NULL, NULL, &error), RELIVE_MISUSE,
+                  &error);
     assert_null(relive_turn_projected(NULL));
     assert_ok(relive_shutdown(rig->system, 1000, &error));
-    assert_status(relive_await_projection(rig->system, "view", 0, 0, &error), RELIVE_CLOSED, &error);
+    assert_status(relive_await_projection(rig->system, "view", 0, 0, &error), RELIVE_CLOSED,
+                  &error);
 }
 
 static void expect_failed_open(struct rig *rig, relive_status status)
@@ -284,7 +299,8 @@ static void expect_failed_open(struct rig *rig, relive_status status)
     relive_system *system;
     struct backend *backend;
     assert_ok(rl_memory_open(rig->store, RELIVE_CREATE, &backend, &error));
-    assert_status(rl_system_open_on(&rig->manual.host, backend, &rig->options, &system, &error), status, &error);
+    assert_status(rl_system_open_on(&rig->manual.host, backend, &rig->options, &system, &error),
+                  status, &error);
     assert_contains(error.message, "projection 'view'");
 }
 
@@ -305,11 +321,14 @@ static void opening_fails_unless_every_offset_is_stored(void **state)
     view_expect("1 ");
 }
 
-static relive_status wait_for_itself(void *context, const relive_event_batch *batch, relive_error *error)
+static relive_status wait_for_itself(void *context, const relive_event_batch *batch,
+                                     relive_error *error)
 {
     (void)context;
-    assert_status(relive_stop_projection(view.rig->system, batch->projection, error), RELIVE_MISUSE, error);
-    assert_status(relive_reset_projection(view_journal(), batch->projection, 0, error), RELIVE_MISUSE, error);
+    assert_status(relive_stop_projection(view.rig->system, batch->projection, error), RELIVE_MISUSE,
+                  error);
+    assert_status(relive_reset_projection(view_journal(), batch->projection, 0, error),
+                  RELIVE_MISUSE, error);
     view.calls++;
     return RELIVE_OK;
 }
@@ -327,21 +346,21 @@ static void a_callback_cannot_wait_for_itself(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-VIEW_TEST(it_goes_from_history_into_live_and_on_after_reopening),
-VIEW_TEST(an_event_comes_with_all_that_is_stored_about_it),
-VIEW_TEST(it_starts_at_a_position_or_now_but_only_the_first_time),
-VIEW_TEST(it_filters_by_kind_tag_and_upcast_type),
-VIEW_TEST(what_one_event_becomes_stays_in_one_batch),
-VIEW_TEST(its_own_commits_do_not_keep_it_busy),
-VIEW_TEST(its_offset_moves_past_what_the_filter_skips),
-VIEW_TEST(a_failing_callback_is_retried_with_backoff),
-VIEW_TEST(a_failed_save_repeats_no_event),
-VIEW_TEST(damage_stalls_it_until_that_is_mended_or_passed),
-VIEW_TEST(a_failing_upcaster_stalls_it_before_that_event),
-VIEW_TEST(the_metrics_name_its_state_and_lag),
-VIEW_TEST(bad_declarations_and_calls_are_refused),
-VIEW_TEST(opening_fails_unless_every_offset_is_stored),
-VIEW_TEST(a_callback_cannot_wait_for_itself),
+        VIEW_TEST(it_goes_from_history_into_live_and_on_after_reopening),
+        VIEW_TEST(an_event_comes_with_all_that_is_stored_about_it),
+        VIEW_TEST(it_starts_at_a_position_or_now_but_only_the_first_time),
+        VIEW_TEST(it_filters_by_kind_tag_and_upcast_type),
+        VIEW_TEST(what_one_event_becomes_stays_in_one_batch),
+        VIEW_TEST(its_own_commits_do_not_keep_it_busy),
+        VIEW_TEST(its_offset_moves_past_what_the_filter_skips),
+        VIEW_TEST(a_failing_callback_is_retried_with_backoff),
+        VIEW_TEST(a_failed_save_repeats_no_event),
+        VIEW_TEST(damage_stalls_it_until_that_is_mended_or_passed),
+        VIEW_TEST(a_failing_upcaster_stalls_it_before_that_event),
+        VIEW_TEST(the_metrics_name_its_state_and_lag),
+        VIEW_TEST(bad_declarations_and_calls_are_refused),
+        VIEW_TEST(opening_fails_unless_every_offset_is_stored),
+        VIEW_TEST(a_callback_cannot_wait_for_itself),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

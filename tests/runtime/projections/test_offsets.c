@@ -31,7 +31,8 @@ static uint64_t trim(void)
 static void expect_stall(relive_status status, const char *text)
 {
     relive_error error;
-    assert_status(relive_await_projection(view.rig->system, "view", RELIVE_NOW, 1000, &error), status, &error);
+    assert_status(relive_await_projection(view.rig->system, "view", RELIVE_NOW, 1000, &error),
+                  status, &error);
     assert_contains(error.message, text);
     assert_string_equal(view.seen, "");
 }
@@ -55,7 +56,8 @@ static void a_reset_clears_and_then_goes_on_from_its_position(void **state)
     assert_ok(relive_reset_projection(view_journal(), "view", second, &error));
     view_expect(expected);
 
-    assert_status(relive_reset_projection(view_journal(), "view", 1000, &error), RELIVE_INVALID, &error);
+    assert_status(relive_reset_projection(view_journal(), "view", 1000, &error), RELIVE_INVALID,
+                  &error);
     put("sensor/1", "n", 4, NULL);
     view_open();
     view_expect("4 ");
@@ -74,7 +76,8 @@ static void a_reset_outlives_its_process_until_clear_has_succeeded(void **state)
 
     view.clear_failures = 1000;
     view_open();
-    assert_status(relive_await_projection(rig->system, "view", 0, 5000, &error), RELIVE_TIMEOUT, &error);
+    assert_status(relive_await_projection(rig->system, "view", 0, 5000, &error), RELIVE_TIMEOUT,
+                  &error);
     assert_contains(error.message, "`clear` returned 'io'");
     view_open_bare();
     view.clear_failures = 0;
@@ -93,8 +96,9 @@ static void a_reset_of_unknown_outcome_happens_wholly_or_not_at_all(void **state
     view_expect("1 ");
     for (enum commit_fault fault = COMMIT_UNKNOWN_LOST; fault <= COMMIT_UNKNOWN_KEPT; fault++) {
         rig_settle(rig);
-rl_memory_store_fail_commit(rig->store, fault, 2);
-        assert_status(relive_reset_projection(view_journal(), "view", 0, &error), RELIVE_UNKNOWN, &error);
+        rl_memory_store_fail_commit(rig->store, fault, 2);
+        assert_status(relive_reset_projection(view_journal(), "view", 0, &error), RELIVE_UNKNOWN,
+                      &error);
         view_expect(fault == COMMIT_UNKNOWN_KEPT ? "clear@0 1 " : "");
     }
 }
@@ -102,7 +106,8 @@ rl_memory_store_fail_commit(rig->store, fault, 2);
 static void a_changed_filter_stalls_it_and_holds_every_kind(void **state)
 {
     (void)state;
-    static const char *const both[] = {"sensor", "other", NULL}, *const turned[] = {"other", "sensor", NULL};
+    static const char *const both[] = {"sensor", "other", NULL}, *const turned[] = {"other",
+                                                                                    "sensor", NULL};
     relive_error error;
     view.filter.kinds = both;
     view_open();
@@ -222,15 +227,15 @@ static void one_that_comes_after_a_trim_gets_what_is_retained(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-VIEW_TEST(a_reset_clears_and_then_goes_on_from_its_position),
-VIEW_TEST(a_reset_outlives_its_process_until_clear_has_succeeded),
-VIEW_TEST(a_reset_of_unknown_outcome_happens_wholly_or_not_at_all),
-VIEW_TEST(a_changed_filter_stalls_it_and_holds_every_kind),
-VIEW_TEST(a_new_version_rebuilds_once),
-VIEW_TEST(an_offset_from_a_store_with_another_id_stalls_it),
-VIEW_TEST(a_malformed_offset_stalls_it_and_stops_trims),
-VIEW_TEST(it_holds_trims_back_from_its_first_open_until_it_is_forgotten),
-VIEW_TEST(one_that_comes_after_a_trim_gets_what_is_retained),
+        VIEW_TEST(a_reset_clears_and_then_goes_on_from_its_position),
+        VIEW_TEST(a_reset_outlives_its_process_until_clear_has_succeeded),
+        VIEW_TEST(a_reset_of_unknown_outcome_happens_wholly_or_not_at_all),
+        VIEW_TEST(a_changed_filter_stalls_it_and_holds_every_kind),
+        VIEW_TEST(a_new_version_rebuilds_once),
+        VIEW_TEST(an_offset_from_a_store_with_another_id_stalls_it),
+        VIEW_TEST(a_malformed_offset_stalls_it_and_stops_trims),
+        VIEW_TEST(it_holds_trims_back_from_its_first_open_until_it_is_forgotten),
+        VIEW_TEST(one_that_comes_after_a_trim_gets_what_is_retained),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

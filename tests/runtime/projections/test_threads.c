@@ -66,9 +66,12 @@ static void *write_events(void *context)
     const relive_raw payload = relive_json("n", "1");
     const relive_new_event event = {RELIVE_NEW_EVENT_INIT, .payload = &payload.base};
     relive_append turns[TURNS_AT_ONCE];
-    for (long done = 0; done < writer->events && writer->status == RELIVE_OK; done += TURNS_AT_ONCE) {
+    for (long done = 0; done < writer->events && writer->status == RELIVE_OK;
+         done += TURNS_AT_ONCE) {
         for (size_t i = 0; i < TURNS_AT_ONCE; i++)
-            turns[i] = (relive_append){RELIVE_APPEND_INIT, .actor = actor, .expected_seq = RELIVE_ANY_SEQ, .events = &event, .event_count = 1};
+            turns[i] =
+                (relive_append){RELIVE_APPEND_INIT, .actor = actor, .expected_seq = RELIVE_ANY_SEQ,
+                                .events = &event, .event_count = 1};
         writer->status = relive_journal_append(writer->journal, turns, TURNS_AT_ONCE, NULL);
     }
     return NULL;
@@ -84,11 +87,16 @@ struct world {
 static void open_world(struct world *world)
 {
     relive_error error;
-    const relive_projection first = {RELIVE_PROJECTION_INIT, .name = "first", .context = &world->followers[0], .handle = follow, .clear = clear};
-    const relive_projection second = {RELIVE_PROJECTION_INIT, .name = "second", .context = &world->followers[1], .handle = follow, .clear = clear, .save_ms = 1};
+    const relive_projection first = {RELIVE_PROJECTION_INIT, .name = "first",
+                                     .context = &world->followers[0], .handle = follow,
+                                     .clear = clear};
+    const relive_projection second = {
+        RELIVE_PROJECTION_INIT, .name = "second", .context = &world->followers[1],
+        .handle = follow,       .clear = clear,   .save_ms = 1};
     const relive_projection *const list[] = {&first, &second, NULL};
     const relive_journal_options small = {RELIVE_JOURNAL_OPTIONS_INIT, .ring_bytes = 1 << 20};
-    const relive_options options = {RELIVE_OPTIONS_INIT, .store = world->scratch.store, .journal = &small, .projections = list};
+    const relive_options options = {RELIVE_OPTIONS_INIT, .store = world->scratch.store,
+                                    .journal = &small, .projections = list};
     assert_ok(relive_open(&options, &world->system, &error));
 }
 
@@ -96,7 +104,8 @@ static void start_writers(struct world *world, long events)
 {
     for (int i = 0; i < WRITERS; i++) {
         struct writer *writer = &world->writers[i];
-        *writer = (struct writer){.journal = relive_system_journal(world->system), .events = events, .index = i};
+        *writer = (struct writer){
+            .journal = relive_system_journal(world->system), .events = events, .index = i};
         assert_int_equal(pthread_create(&writer->thread, NULL, write_events, writer), 0);
     }
 }
@@ -112,7 +121,8 @@ static void join_writers(struct world *world)
 static void expect_all(struct world *world, int which, long events_each)
 {
     relive_error error;
-    assert_ok(relive_await_projection(world->system, which ? "second" : "first", RELIVE_NOW, PATIENCE_MS, &error));
+    assert_ok(relive_await_projection(world->system, which ? "second" : "first", RELIVE_NOW,
+                                      PATIENCE_MS, &error));
     assert_int_equal(world->followers[which].events, WRITERS * events_each);
     assert_int_equal(world->followers[which].faults, 0);
 }
@@ -178,7 +188,8 @@ static void resets_from_two_threads_leave_whole_read_models(void **state)
     start_writers(world, 1000);
     pthread_t other;
     void *failed;
-    assert_int_equal(pthread_create(&other, NULL, reset_often, relive_system_journal(world->system)), 0);
+    assert_int_equal(
+        pthread_create(&other, NULL, reset_often, relive_system_journal(world->system)), 0);
     assert_null(reset_often(relive_system_journal(world->system)));
     pthread_join(other, &failed);
     assert_null(failed);
@@ -221,10 +232,13 @@ static void offsets_outlive_compaction_and_can_be_reset_without_a_system(void **
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-cmocka_unit_test_setup_teardown(a_feed_skips_no_event_of_eight_writers, set_up, tear_down),
-cmocka_unit_test_setup_teardown(a_blocked_callback_delays_neither_writers_nor_other_projections, set_up, tear_down),
-cmocka_unit_test_setup_teardown(resets_from_two_threads_leave_whole_read_models, set_up, tear_down),
-cmocka_unit_test_setup_teardown(offsets_outlive_compaction_and_can_be_reset_without_a_system, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_feed_skips_no_event_of_eight_writers, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(
+            a_blocked_callback_delays_neither_writers_nor_other_projections, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(resets_from_two_threads_leave_whole_read_models, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(
+            offsets_outlive_compaction_and_can_be_reset_without_a_system, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

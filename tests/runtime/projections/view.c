@@ -116,10 +116,13 @@ static relive_status spoil(relive_upcasting *upcasting, const relive_message *ev
 static const char *const events[] = {"n", NULL};
 static const relive_upcaster upcasters[] = {
     RELIVE_RENAME("old", "n"), RELIVE_UPCAST("pair", split), RELIVE_UPCAST("bad", spoil), {0}};
-static const relive_kind sensor = {RELIVE_KIND_INIT, .name = "sensor", .state_size = sizeof(long),
-    .raw_events = events, .upcasters = upcasters, .snapshots_kept = 1, .decide = decide, .apply = apply, .save = save, .load = load};
-static const relive_kind sink = {RELIVE_KIND_INIT, .name = "sink", .state_size = sizeof(long),
-    .raw_events = events, .decide = decide, .apply = apply, .save = save, .load = load};
+static const relive_kind sensor = {
+    RELIVE_KIND_INIT,       .name = "sensor",    .state_size = sizeof(long), .raw_events = events,
+    .upcasters = upcasters, .snapshots_kept = 1, .decide = decide,           .apply = apply,
+    .save = save,           .load = load};
+static const relive_kind sink = {RELIVE_KIND_INIT,     .name = "sink",   .state_size = sizeof(long),
+                                 .raw_events = events, .decide = decide, .apply = apply,
+                                 .save = save,         .load = load};
 
 void view_init(struct rig *rig)
 {
@@ -173,7 +176,8 @@ static const char *route(void *context, const relive_event *event, char *room)
 {
     (void)context;
     const char *id = strchr(event->actor, '/') + 1;
-    snprintf(room, RELIVE_MAX_NAME_BYTES + 1, "%s/%s", strcmp(id, "astray") ? "sink" : "nobody", id);
+    snprintf(room, RELIVE_MAX_NAME_BYTES + 1, "%s/%s", strcmp(id, "astray") ? "sink" : "nobody",
+             id);
     return strcmp(id, "skipped") ? room : NULL;
 }
 
@@ -191,8 +195,10 @@ uint64_t put(const char *actor, const char *type, long number, const char *tag)
     const relive_raw payload = relive_json(type, text);
     const char *const tags[] = {tag, NULL};
     const relive_pair pairs[] = {{tag, "yes"}, {0}};
-    const relive_new_event event = {RELIVE_NEW_EVENT_INIT, .payload = &payload.base, .has_time = true,
-        .time = number, .correlation = tag, .tags = tags, .pairs = pairs};
+    const relive_new_event event = {RELIVE_NEW_EVENT_INIT, .payload = &payload.base,
+                                    .has_time = true,      .time = number,
+                                    .correlation = tag,    .tags = tags,
+                                    .pairs = pairs};
     relive_append turn = {RELIVE_APPEND_INIT, .actor = actor, .expected_seq = RELIVE_ANY_SEQ,
                           .events = &event, .event_count = 1};
     assert_ok(relive_journal_append(view_journal(), &turn, 1, &error));

@@ -274,7 +274,7 @@ int main(void)
         ALARM_TEST(a_timer_takes_effect_once_though_the_commit_of_its_turn_fails),
         ALARM_TEST(no_timer_is_lost_or_repeated_for_want_of_memory),
         ALARM_TEST(a_malformed_timer_or_clock_is_named_and_the_others_fire),
- ALARM_TEST(a_shutdown_leaves_timers_that_it_has_not_handled),
+        ALARM_TEST(a_shutdown_leaves_timers_that_it_has_not_handled),
         ALARM_TEST(random_changes_fire_exactly_what_a_model_expects),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
