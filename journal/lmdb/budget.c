@@ -287,6 +287,7 @@ relive_status rl_budget_check_copy(const struct generation *generation, relive_e
     return rl_fail(error, RELIVE_NOT_STORED,
                    "compaction writes a second copy, so the files could take %" PRIu64
                    " bytes for a while, and max_bytes is %" PRIu64
-                   "; deleted events are reclaimed without it, or allow it to exceed the budget",
+                   "; deleted events are reclaimed without it, or allow it with exceed_budget "
+                   "(--exceed-budget)",
                    needed, max_bytes);
 }

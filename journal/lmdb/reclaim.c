@@ -36,7 +36,10 @@ static bool is_due(const struct store *store, const struct coverage *covered, bo
     uint64_t used = atomic_load(&budget->used_bytes), line = budget->lines[CLAIM_TURNS];
     uint64_t dead = waste_of(covered) > last->waste ? waste_of(covered) - last->waste : 0;
     uint64_t live = covered->totals.events + last->residue;
-    if (dead && dead >= live / 2 &&
+    /* Records differ in size: many small ones that come and go must not count as large ones. */
+    bool has_changed = used >= last->used_bytes + last->used_bytes / 4 ||
+                       covered->totals.events < last->events - last->events / 4;
+    if (dead && dead >= live / 2 && has_changed &&
         (double)used * (double)dead / (double)(dead + live) >= WORTH_A_PASS_BYTES)
         return true;
     bool has_deleted = covered->totals.deletions != last->deletions;
@@ -85,6 +88,7 @@ static relive_status begin_if_due(struct store *store, bool is_pressed, enum pro
     struct pass pass = {.end = indexed->position,
                         .waste = waste_of(indexed),
                         .deletions = indexed->totals.deletions,
+                        .events = indexed->totals.events,
                         .stretches = generation->state.pass.stretches};
     *progress = PROGRESS_MADE;
     return store_pass(generation, &pass, error);
@@ -152,16 +156,24 @@ static void set_fence(struct store *store, uint64_t transaction)
     pthread_rwlock_unlock(&store->gate);
 }
 
+/* While a reader holds on to freed pages a pass only takes room, so it leaves some for opening. */
+static bool has_room_to_replace(struct generation *generation, uint64_t bytes)
+{
+    rl_budget_measure(generation);
+    return rl_budget_has_room(generation, CLAIM_UPKEEP, bytes) ||
+           (rl_budget_has_room(generation, CLAIM_RECLAIMING, bytes) &&
+            !rl_database_held_bytes(&generation->database));
+}
+
 static relive_status replace(struct store *store, const struct stretch *stretch,
                              enum progress *progress, relive_error *error)
 {
     struct generation *generation = store->owned;
     uint64_t bytes = stretch->puts.size + stretch->entry_count * ENTRY_BYTES + TRANSACTION_BYTES;
-    rl_budget_measure(generation);
-    relive_status status = rl_budget_has_room(generation, CLAIM_RECLAIMING, bytes)
+    relive_status status = has_room_to_replace(generation, bytes)
                                ? RELIVE_OK
                                : rl_generation_settle(generation, INDEX_TIDY, error);
-    if (status != RELIVE_OK || !rl_budget_has_room(generation, CLAIM_RECLAIMING, bytes)) {
+    if (status != RELIVE_OK || !has_room_to_replace(generation, bytes)) {
         *progress = PROGRESS_STALLED;
         return status;
     }

@@ -134,6 +134,7 @@ static relive_status start_budget(struct generation *target, relive_error *error
     state.data_cap = target->state.data_cap;
     state.pass = (struct pass){.waste = covered->position - covered->totals.events,
                                .deletions = covered->totals.deletions,
+                               .events = covered->totals.events,
                                .used_bytes = state.used_bytes};
     return status == RELIVE_OK ? rl_generation_store(target, &nothing, &state, error) : status;
 }

@@ -6,7 +6,7 @@
 
 enum {
     KEY_BYTES = 6,
-    STATE_NUMBERS = 23,
+    STATE_NUMBERS = 24,
     STATE_BYTES = CHECKSUM_BYTES + STORE_ID_BYTES + STATE_NUMBERS * 8,
 };
 
@@ -22,7 +22,7 @@ int rl_state_put(const struct database *database, MDB_txn *transaction, const st
         state->next_run,  state->hash_bits,  state->clean,       state->used_bytes,
         state->max_bytes, state->data_cap,   state->health,      pass->at,
         pass->end,        pass->waste,       pass->deletions,    pass->residue,
-        pass->used_bytes, pass->stretches,   pass->has_spared};
+        pass->used_bytes, pass->stretches,   pass->has_spared,   pass->events};
     uint8_t value[STATE_BYTES];
     uint8_t *at = rl_put_slice(value + CHECKSUM_BYTES, rl_slice(chain->store_id, STORE_ID_BYTES));
     for (size_t i = 0; i < STATE_NUMBERS; i++)
@@ -47,6 +47,7 @@ static void parse_pass(struct reader *reader, struct pass *pass)
     pass->used_bytes = rl_read_u64(reader);
     pass->stretches = rl_read_u64(reader);
     pass->has_spared = rl_read_u64(reader) != 0;
+    pass->events = rl_read_u64(reader);
 }
 
 static bool parse(struct reader *reader, struct state *state)

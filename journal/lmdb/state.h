@@ -15,6 +15,7 @@ struct pass {
     uint64_t end;        /* 0 between passes */
     uint64_t waste;      /* positions without a retained event, when it began */
     uint64_t deletions;  /* the total then */
+    uint64_t events;     /* and those that were retained */
     uint64_t residue;    /* records without events that it has kept */
     uint64_t used_bytes; /* when it ended */
     uint64_t stretches;  /* that all passes have replaced */

@@ -26,6 +26,7 @@ command_environment = {
 }
 
 foreach name : [
+  'budget',
   'damage',
   'events',
   'everywhere',

@@ -241,20 +241,30 @@ static void a_stuck_reader_makes_it_full_and_not_broken(void **state)
     lodging->options.max_bytes = BUDGET;
     lodging->event_bytes = 10000;
     open_lodging(lodging, RELIVE_CREATE);
+    /* These live on, so a pass has more to copy than the reserve holds. */
+    size_t next = 130;
+    lodging->rig->manual.paused = RECLAIMER;
+    for (size_t i = 0; i < next; i += 10)
+        lodge(lodging, i, 10, 1);
+    lodging->rig->manual.paused = NULL;
     kill(reader, SIGCONT);
     assert_int_equal(waitpid(reader, NULL, WUNTRACED), reader);
-    size_t next = 0;
     while (try_lodge(lodging, next, 1, 1, &error) == RELIVE_OK) {
         (void)relive_journal_delete(lodging->journal, name_of(next++).text, 1, NULL);
         assert_within(lodging);
     }
     let_reclaim(lodging);
     assert_int_equal(lodging->last_report.health, RELIVE_HEALTH_FULL);
+    /* Reclaiming frees nothing now, and must leave the room that opening takes. */
+    for (int i = 0; i < 3; i++) {
+        open_lodging(lodging, RELIVE_WRITE);
+        let_reclaim(lodging);
+    }
     kill(reader, SIGKILL);
     await_child(reader);
     let_reclaim(lodging);
     assert_null(strstr(lodging->healths, "failed"));
-    lodge(lodging, next, 100, 1);
+    lodge(lodging, next, 20, 1);
     assert_verifies(lodging);
 }
 

@@ -1,6 +1,7 @@
 /* Reclaiming in place: what goes, what stays, and that nothing else notices. */
 #include "journal/agenda.h"
 #include "journal/lmdb/layout.h"
+#include "journal/lmdb/store.h"
 #include "journal/writer.h"
 #include "tests/journal/budget/lodging.h"
 
@@ -117,6 +118,61 @@ static void a_store_that_deletes_nothing_is_left_alone(void **state)
     let_reclaim(lodging);
     close_lodging(lodging);
     assert_int_equal(count_items(lodging->rig, FIRST, "sealed"), 0);
+}
+
+static uint64_t count_stretches(struct lodging *lodging)
+{
+    return rl_store_of(rl_journal_backend(lodging->journal))->owned->state.pass.stretches;
+}
+
+static void small_records_that_die_do_not_get_large_ones_read_again_and_again(void **state)
+{
+    enum {
+        LARGE = 20
+    };
+    struct lodging *lodging = *state;
+    uint64_t after_one_pass = 0;
+    lodging->options.ring_bytes = 256 << 10;
+    lodging->event_bytes = 200000;
+    open_lodging(lodging, RELIVE_CREATE);
+    lodge(lodging, 0, LARGE, 1);
+    lodging->event_bytes = 10;
+    for (uint64_t seq = 1; seq <= 6; seq++) {
+        lodge(lodging, LARGE, 40, seq);
+        evict(lodging, LARGE, 40, seq);
+        let_reclaim(lodging);
+        if (seq == 2)
+            after_one_pass = count_stretches(lodging);
+        open_lodging(lodging, RELIVE_WRITE);
+    }
+    assert_int_equal(count_stretches(lodging), after_one_pass);
+    evict(lodging, 0, LARGE / 2, 1);
+    let_reclaim(lodging);
+    assert_true(info_of(lodging).used_bytes < 3 * MEGABYTE);
+}
+
+/* The pass keeps an actor's early events, and drops later ones. */
+static void deleting_in_the_middle_of_a_pass_leaves_no_gap(void **state)
+{
+    struct lodging *lodging = *state;
+    relive_error error;
+    write_and_delete(lodging);
+    for (size_t actor = 0; actor < KEPT_ACTORS; actor++) {
+        rl_manual_host_step(&lodging->rig->manual);
+        rl_manual_host_step(&lodging->rig->manual);
+        lodging->rig->manual.paused = RECLAIMER;
+        evict(lodging, actor, 1, ROUNDS - 1);
+        evict(lodging, KEPT_ACTORS + actor, 1, ROUNDS);
+        lodging->rig->manual.paused = NULL;
+    }
+    let_reclaim(lodging);
+    for (int round = 0; round < 3; round++) {
+        assert_sound(lodging, KEPT_ACTORS, ACTORS);
+        for (size_t i = 0; i < ACTORS; i++)
+            assert_lodger(lodging, i, ROUNDS - (i < KEPT_ACTORS), ROUNDS);
+        assert_ok(round ? relive_journal_compact(lodging->journal, NULL, &error)
+                        : relive_journal_rebuild(lodging->journal, &error));
+    }
 }
 
 static void a_compacted_range_is_reclaimed_once_enough_of_it_has_died(void **state)
@@ -332,6 +388,8 @@ int main(void)
         lodging_test(open_cursors_carry_on),
         lodging_test(without_a_budget_the_file_levels_off),
         lodging_test(a_store_that_deletes_nothing_is_left_alone),
+        lodging_test(small_records_that_die_do_not_get_large_ones_read_again_and_again),
+        lodging_test(deleting_in_the_middle_of_a_pass_leaves_no_gap),
         lodging_test(a_compacted_range_is_reclaimed_once_enough_of_it_has_died),
         lodging_test(pending_work_stays_and_what_was_removed_never_comes_back),
         lodging_test(a_gone_actor_leaves_under_fifty_bytes),
