@@ -185,7 +185,8 @@ static void many_pending_timers_cost_no_work_to_open_and_little_memory_to_fire(v
 
     open_site(site);
     char words[64];
-    snprintf(words, sizeof words, "many %d 3600000 1000", TIMERS_AN_ACTOR);
+    /* With an event, or a pass of reclaiming would be due, whose memory is not the timers'. */
+    snprintf(words, sizeof words, "ring many %d 3600000 1000", TIMERS_AN_ACTOR);
     for (long actor = 1; actor <= actors; actor++)
         ask(site, actor, words);
     close_site(site);
@@ -202,7 +203,8 @@ static void many_pending_timers_cost_no_work_to_open_and_little_memory_to_fire(v
     await_fired(site, actors * TIMERS_AN_ACTOR);
     close_site(site);
     print_message("firing: %ld bytes at most\n", (long)site->most_bytes);
-    assert_in_range(site->most_bytes, 0, bare_bytes + (wanted ? 96 << 20 : 12 << 20));
+    /* A step of reclaiming takes 5 MB, and may run beside them. */
+    assert_in_range(site->most_bytes, 0, bare_bytes + (5 << 20) + (wanted ? 96 << 20 : 12 << 20));
     assert_int_equal(alarms.fired, actors * TIMERS_AN_ACTOR);
     open_site(site);
     assert_int_equal(alarm_pending(site->system), 0);
