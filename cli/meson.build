@@ -7,6 +7,7 @@ cli_sources = files(
   'listing.c',
   'main.c',
   'output.c',
+  'owner.c',
   'payload.c',
   'plugin.c',
   'problems.c',

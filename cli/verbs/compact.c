@@ -1,5 +1,6 @@
 /* relive compact: rewrites the store smaller, and keeps all history. */
 #include "cli/listing.h"
+#include "cli/owner.h"
 #include "cli/report.h"
 #include "cli/store.h"
 
@@ -24,17 +25,13 @@ static bool measure(const struct invocation *call, uint64_t *bytes)
 
 static bool rewrite(const struct invocation *call)
 {
-    relive_journal *journal = store_open(call, RELIVE_WRITE);
-    if (!journal)
-        return false;
-    relive_compact_options options = {
-        RELIVE_COMPACT_OPTIONS_INIT,
-        .range_events = call->flags[FLAG_RANGE_EVENTS].count,
-        .exceed_budget = call->flags[FLAG_EXCEED_BUDGET].given,
-    };
-    relive_error error;
-    bool is_done = report_check(relive_journal_compact(journal, &options, &error), &error);
-    return store_close(journal) && is_done;
+    struct buffer arguments = rl_buffer(rl_system_allocator());
+    rl_buffer_append_varint(&arguments, call->flags[FLAG_RANGE_EVENTS].count);
+    rl_buffer_append_varint(&arguments, call->flags[FLAG_EXCEED_BUDGET].given);
+    bool is_done =
+        owner_run(call, &(struct owner_request){.operation = "compact", .arguments = &arguments});
+    rl_buffer_free(&arguments);
+    return is_done;
 }
 
 static void run(const struct invocation *call)
@@ -61,7 +58,7 @@ const struct verb compact_verb = {
     .name = "compact",
     .summary = "Shrink the store, keeping all history",
     .details = "Rewrites the log compressed and grouped by actor. Positions stay as they are.\n"
-               "It needs the store to itself, and room for the new files beside the old ones.\n"
+               "It works on a live store, and needs room for the new files beside the old ones.\n"
                "A kill at any point leaves the store whole.",
     .example = "relive compact bank.db",
     .flags = flags,

@@ -1,0 +1,4 @@
+sources += files(
+  'compact.c',
+  'operation.c',
+)

@@ -1,0 +1,53 @@
+/* The table of operations, and what they all use. */
+#include "runtime/control/operation.h"
+
+#include "base/error.h"
+
+static const struct operation *const operations[] = {
+    &rl_compact_operation,
+};
+
+relive_status rl_control_run(struct control_call *call, const char *name, relive_error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(operations); i++) {
+        if (strcmp(operations[i]->name, name) == 0) {
+            relive_status status = operations[i]->run(call, error);
+            rl_buffer_free(&call->row);
+            return status;
+        }
+    }
+    return rl_fail(error, RELIVE_INVALID,
+                   "the store's owner, with Relive %s, has no operation " QUOTED, relive_version(),
+                   name);
+}
+
+relive_status rl_control_check_arguments(const struct control_call *call, relive_error *error)
+{
+    if (!call->arguments.failed && !call->arguments.left)
+        return RELIVE_OK;
+    return rl_fail(error, RELIVE_INVALID,
+                   "the request is malformed; use the command of Relive %s, as the owner does",
+                   relive_version());
+}
+
+struct buffer *rl_control_row(struct control_call *call, uint8_t tag)
+{
+    rl_buffer_clear(&call->row);
+    rl_buffer_append_u8(&call->row, tag);
+    return &call->row;
+}
+
+relive_status rl_control_emit(struct control_call *call, relive_error *error)
+{
+    return call->row.failed ? rl_no_memory(error) : call->deliver(call, false, error);
+}
+
+relive_status rl_control_confirm(struct control_call *call, relive_error *error)
+{
+    return call->row.failed ? rl_no_memory(error) : call->deliver(call, true, error);
+}
+
+bool rl_control_is_abandoned(struct control_call *call)
+{
+    return call->is_abandoned && call->is_abandoned(call);
+}

@@ -1,0 +1,58 @@
+/* An operation on a store, written once: it takes arguments and emits rows, in the command's own
+ * process or in a live owner's. A tool header.
+ *
+ * To add one, write its file here and list it below and in operation.c. Its arguments and rows are
+ * laid out as it likes, with rl_buffer_append_varint and rl_control_append_text, and read with
+ * rl_read_varint and rl_read_text; docs/control.md lists the layouts. */
+#ifndef RELIVE_RUNTIME_CONTROL_OPERATION_H
+#define RELIVE_RUNTIME_CONTROL_OPERATION_H
+
+#include "base/buffer.h"
+
+#include <relive/system.h>
+
+struct control_call {
+    relive_journal *journal;
+    relive_system *system;           /* NULL if the command has opened the journal itself */
+    const relive_kind *const *kinds; /* the live owner's, else those of --plugin; may be NULL */
+    struct reader arguments;
+    struct buffer row;
+
+    /* For whoever runs it. `deliver` takes the row, which begins with its tag. */
+    relive_status (*deliver)(struct control_call *call, bool confirms, relive_error *error);
+    bool (*is_abandoned)(struct control_call *call); /* or NULL */
+};
+
+struct operation {
+    const char *name;
+    /* On a thread that may wait, as a host's may. Several may run at once, even of one operation.
+     * A shutdown waits for it, before any actor or service stops. */
+    relive_status (*run)(struct control_call *call, relive_error *error);
+};
+
+extern const struct operation rl_compact_operation;
+
+/* Runs the operation of this name, and frees `row`. */
+RELIVE_TOOL relive_status rl_control_run(struct control_call *call, const char *name,
+                                         relive_error *error);
+
+/* RELIVE_INVALID unless the arguments have been read to their end, and no further. */
+relive_status rl_control_check_arguments(const struct control_call *call, relive_error *error);
+
+/* Begins a row, of at most 64 MB. The tag tells the operation's kinds of row apart. */
+struct buffer *rl_control_row(struct control_call *call, uint8_t tag);
+/* Hands the row over. It may wait for a slow client, so hold no lock and no transaction. It fails
+ * once the client has gone, has stalled for 30 seconds or has refused a row, and from then on. */
+relive_status rl_control_emit(struct control_call *call, relive_error *error);
+/* The same, and waits until the client has taken this row and all before it with RELIVE_OK. */
+relive_status rl_control_confirm(struct control_call *call, relive_error *error);
+/* Whether the client has gone or a shutdown has begun: long work should end early if it can. */
+bool rl_control_is_abandoned(struct control_call *call);
+
+/* For rl_read_text. NULL becomes "". */
+static inline void rl_control_append_text(struct buffer *to, const char *text)
+{
+    rl_buffer_append_sized(to, rl_slice_with_nul(text ? text : ""));
+}
+
+#endif
