@@ -89,6 +89,13 @@ struct keeper {
     void *context;
 };
 
+/* How far the log reaches, and how far it has been written again. */
+struct extent {
+    uint64_t last;         /* position, at a turn's end; a system record's counts too */
+    uint64_t rewritten_to; /* the records past this position are as they were committed */
+    uint64_t rewrites;     /* changes whenever compacting or reclaiming has replaced any */
+};
+
 struct health;
 struct agenda_page;
 struct agenda_span;
@@ -121,6 +128,8 @@ struct backend_table {
                                  struct agenda_page *page, relive_error *error);
     /* Cheap. With RELIVE_DAMAGED, the totals are those of what could be read. */
     relive_status (*totals)(struct backend *backend, struct totals *totals, relive_error *error);
+    relive_status (*read_extent)(struct backend *backend, struct extent *extent,
+                                 relive_error *error);
     /* Fills in all but `size`. */
     relive_status (*describe)(struct backend *backend, relive_journal_info *info,
                               relive_error *error);
@@ -156,6 +165,29 @@ struct backend_table {
 
     /* Frees the back end whatever it returns. */
     relive_status (*close)(struct backend *backend, relive_error *error);
+};
+
+/* For making a new store; see journal/load.h. */
+struct load_plan {
+    const uint8_t *store_id; /* 16 bytes, or NULL for a new one */
+    uint64_t max_bytes;      /* the budget that its owners will keep, or 0 */
+    bool is_scratch;         /* it will only be read, never published; not even a kill leaves it */
+};
+
+/* A back end's side of a load. Its caller has checked the order of the records. */
+struct loader {
+    const struct loader_table *table;
+    struct backend *backend; /* takes snapshots until it is sealed, and reads from then on */
+};
+
+struct loader_table {
+    relive_status (*add)(struct loader *loader, const struct record *record, uint64_t position,
+                         int64_t recorded, relive_error *error);
+    relive_status (*seal)(struct loader *loader, uint64_t last, const struct totals *totals,
+                          relive_error *error);
+    relive_status (*publish)(struct loader *loader, relive_error *error);
+    /* Removes the store, unless it was published. The back end is still to be closed. */
+    void (*free)(struct loader *loader);
 };
 
 #endif

@@ -152,6 +152,14 @@ relive_status rl_journal_open_on(const struct host *host, const char *store, rel
     return status;
 }
 
+relive_status rl_journal_start_loader(const struct host *host, const char *store,
+                                      const struct load_plan *plan, struct loader **loader,
+                                      relive_error *error)
+{
+    relive_status status = check_path(store, error);
+    return status == RELIVE_OK ? rl_lmdb_start_loader(host, store, plan, loader, error) : status;
+}
+
 relive_status relive_journal_open(const char *store, relive_access access,
                                   const relive_journal_options *options, relive_journal **journal,
                                   relive_error *error)

@@ -14,6 +14,11 @@ relive_status rl_journal_adopt(const struct host *host, struct backend *backend,
                                relive_access access, const relive_journal_options *options,
                                relive_journal **journal, relive_error *error);
 
+/* Chooses the back end for a new store, as opening does. */
+relive_status rl_journal_start_loader(const struct host *host, const char *store,
+                                      const struct load_plan *plan, struct loader **loader,
+                                      relive_error *error);
+
 const struct host *rl_journal_host(const relive_journal *journal);
 struct backend *rl_journal_backend(const relive_journal *journal);
 /* RELIVE_MISUSE, with a message, for NULL or a journal opened with RELIVE_READ. */

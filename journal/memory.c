@@ -350,6 +350,18 @@ static relive_status read_totals(struct backend *backend, struct totals *totals,
     return RELIVE_OK;
 }
 
+static relive_status read_extent(struct backend *backend, struct extent *extent,
+                                 relive_error *error)
+{
+    (void)error;
+    struct memory_store *store = rl_memory_store_of(backend);
+    pthread_mutex_lock(&store->lock);
+    uint64_t last = store->visible ? store->log.places[store->visible - 1].position : 0;
+    *extent = (struct extent){last, store->compactions ? last : 0, store->compactions};
+    pthread_mutex_unlock(&store->lock);
+    return RELIVE_OK;
+}
+
 static relive_status describe(struct backend *backend, relive_journal_info *info,
                               relive_error *error)
 {
@@ -430,6 +442,7 @@ static relive_status compact(struct backend *backend, uint64_t range_events, kee
     rl_record_list_free(status == RELIVE_OK ? &store->log : &log);
     if (status == RELIVE_OK) {
         store->log = log;
+        store->compactions++;
         derive_again(store);
     }
     unlock_after_change(store);
@@ -475,6 +488,7 @@ relive_status rl_memory_open(struct memory_store *store, relive_access access,
         .read_log = read_log,
         .read_agenda = rl_memory_read_agenda,
         .totals = read_totals,
+        .read_extent = read_extent,
         .describe = describe,
         .list_snapshots = rl_memory_list_snapshots,
         .read_snapshot = rl_memory_read_snapshot,

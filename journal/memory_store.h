@@ -39,6 +39,7 @@ struct memory_store {
     unsigned failed_reopens;
     uint64_t damaged_position;
     uint64_t commits;
+    uint64_t compactions;
 };
 
 struct memory_backend {

@@ -12,6 +12,7 @@ sources += files(
   'health.c',
   'history.c',
   'journal.c',
+  'load.c',
   'lookup.c',
   'memory.c',
   'memory_agenda.c',

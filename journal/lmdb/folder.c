@@ -287,8 +287,7 @@ uint64_t rl_folder_bytes(const struct folder *folder, uint64_t generation)
 
 /* ---- Opening and closing ---- */
 
-/* Removes all that creating a store makes. */
-static void undo_creation(const struct folder *folder)
+void rl_folder_undo_creation(const struct folder *folder)
 {
     unlinkat(folder->descriptor, CURRENT_FILE, 0);
     unlinkat(folder->descriptor, FIRST_CURRENT_FILE, 0);
@@ -352,7 +351,7 @@ static relive_status open_beside(struct folder *folder, const char *path, relive
     if (lstat(destination, &named) == 0)
         rl_folder_close(folder);
     else
-        undo_creation(folder);
+        rl_folder_undo_creation(folder);
     return RELIVE_OK;
 }
 
@@ -397,7 +396,7 @@ void rl_folder_close(struct folder *folder)
     if (folder->descriptor < 0)
         return;
     if (folder->destination[0]) {
-        undo_creation(folder);
+        rl_folder_undo_creation(folder);
         rmdir(folder->path);
     }
     /* Closing alone would leave the locks with any child that fork has made meanwhile. */

@@ -37,6 +37,8 @@ relive_status rl_folder_open(struct folder *folder, const char *path, relive_acc
                              relive_error *error);
 /* Gives the folder its name, if it lacks it still, and makes that name durable. */
 relive_status rl_folder_put_in_place(struct folder *folder, relive_error *error);
+/* Removes all that creating a store makes in it. */
+void rl_folder_undo_creation(const struct folder *folder);
 void rl_folder_close(struct folder *folder);
 /* The process that owns the store through another handle, or 0. It disturbs nobody. */
 int64_t rl_folder_owner(const struct folder *folder);

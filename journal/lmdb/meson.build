@@ -14,6 +14,7 @@ sources += files(
   'index.c',
   'indexer.c',
   'length.c',
+  'load.c',
   'manifest.c',
   'memtable.c',
   'open.c',

@@ -83,7 +83,7 @@ static int mark_clean(const void *context, const struct database *database, MDB_
 
 /* The tail is indexed too: the next open reads none, and later damage to it stops only the actors
  * that it touches. */
-static relive_status leave_clean(struct store *store, relive_error *error)
+relive_status rl_store_leave_clean(struct store *store, relive_error *error)
 {
     relive_status status = rl_store_lock_all(store, error);
     if (status != RELIVE_OK)
@@ -101,7 +101,7 @@ static relive_status close_store(struct backend *backend, relive_error *error)
 {
     struct store *store = rl_store_of(backend);
     rl_reclaimer_halt(store);
-    relive_status status = store->owning ? leave_clean(store, error) : RELIVE_OK;
+    relive_status status = store->owning ? rl_store_leave_clean(store, error) : RELIVE_OK;
     if (status != RELIVE_OK)
         rl_error_prefix(error, status, "store " QUOTED " was not closed cleanly%s",
                         store->site.folder.path,
@@ -118,6 +118,7 @@ static const struct backend_table table = {
     .read_log = rl_store_read_log,
     .read_agenda = rl_store_read_agenda,
     .totals = rl_store_totals,
+    .read_extent = rl_store_read_extent,
     .describe = describe,
     .list_snapshots = rl_store_list_snapshots,
     .read_snapshot = rl_store_read_snapshot,
@@ -177,6 +178,15 @@ static struct store *allocate_store(const struct host *host, const struct lmdb_s
     pthread_mutex_init(&store->fence_mutex, NULL);
     pthread_mutex_init(&store->reclaimer.mutex, NULL);
     return store;
+}
+
+relive_status rl_store_allocate(const struct host *host, struct lmdb_settings *settings,
+                                struct store **store, relive_error *error)
+{
+    relive_status status = complete_settings(settings, error);
+    if (status == RELIVE_OK && !(*store = allocate_store(host, settings, true)))
+        status = rl_no_memory(error);
+    return status;
 }
 
 static relive_status open_reader(struct store *store, relive_error *error)

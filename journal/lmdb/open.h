@@ -18,4 +18,8 @@ relive_status rl_lmdb_open(const struct host *host, const char *path, relive_acc
                            const struct lmdb_settings *settings, struct backend **backend,
                            relive_error *error);
 
+relive_status rl_lmdb_start_loader(const struct host *host, const char *path,
+                                   const struct load_plan *plan, struct loader **made,
+                                   relive_error *error);
+
 #endif

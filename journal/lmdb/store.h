@@ -53,6 +53,14 @@ static inline bool rl_store_is_sound(const struct store *store)
     return store->owned && !atomic_load(&store->owned->broken);
 }
 
+/* ---- open.c ---- */
+
+/* An owner's, with no folder yet. It fills the settings in. */
+relive_status rl_store_allocate(const struct host *host, struct lmdb_settings *settings,
+                                struct store **store, relive_error *error);
+/* Indexes the tail and marks the store as closed. Only reads may follow. */
+relive_status rl_store_leave_clean(struct store *store, relive_error *error);
+
 /* ---- store.c ---- */
 
 /* Enters the gate, with a view of all that has been acknowledged. Leave only after success. */
@@ -87,6 +95,10 @@ relive_status rl_store_read_subject(struct backend *backend, const struct subjec
                                     uint64_t from_seq, struct scan *scan, struct record_list *list,
                                     relive_error *error);
 relive_status rl_store_totals(struct backend *backend, struct totals *totals, relive_error *error);
+
+/* load.c */
+relive_status rl_store_read_extent(struct backend *backend, struct extent *extent,
+                                   relive_error *error);
 
 /* scanning.c */
 relive_status rl_store_read_log(struct backend *backend, struct scan *scan,
