@@ -228,6 +228,8 @@ static bool parse(char **words, struct invocation *call)
     if (mistake.word)
         return refuse_mistake(call->verb, &mistake);
     if (!call->verb) {
+        if (call->flags[FLAG_MAN].given || call->flags[FLAG_COMPLETION].given)
+            return true;
         report_usage("usage: relive VERB STORE ...");
         return false;
     }

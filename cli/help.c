@@ -18,7 +18,7 @@ static void write_overview(struct buffer *page)
     rl_buffer_append_text(page, "Relive runs durable actors, and looks after their journal.\n\n"
                                 "Usage: relive VERB STORE [ARGUMENTS] [FLAGS]\n\nVerbs:\n");
     for (const struct verb *const *verb = all_verbs; *verb; verb++)
-        rl_buffer_printf(page, "  %-10s %s\n", (*verb)->name, (*verb)->summary);
+        rl_buffer_printf(page, "  %-12s %s\n", (*verb)->name, (*verb)->summary);
     rl_buffer_append_text(
         page, "\nSTORE is a folder. Flags may come anywhere; --json prints one object a line.\n"
               "'relive VERB --help' explains a verb, and 'relive --version' prints the version.\n\n"

@@ -1,4 +1,4 @@
-/* Results as rows of fields, printed as JSON Lines or aligned. */
+/* Results as rows of fields, printed as JSON Lines, as CSV or aligned. */
 #include "cli/listing.h"
 
 #include "base/json.h"
@@ -128,6 +128,35 @@ static void on_crash(void *context, bool is_damage)
     print_held(context);
 }
 
+/* Whether a spreadsheet might run the cell, once it has dropped spaces and folded wide letters. One
+ * that begins with the guard gets it too, so that a reader can always take one off. */
+static bool needs_guard(struct slice text)
+{
+    static const char *const starts[] = {"=",      "+",      "-",      "@",      "'",
+                                         " ",      "\u00a0", "\u3000", "\ufeff", "\uff1d",
+                                         "\uff0b", "\uff0d", "\uff20"};
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
+        if (text.size >= strlen(starts[i]) && memcmp(text.data, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
+/* The text holds no control codes, so no line break either. */
+static void append_csv_cell(struct buffer *row, struct slice text)
+{
+    bool is_quoted = false;
+    for (size_t i = 0; i < text.size && !is_quoted; i++)
+        is_quoted = strchr(",\"; ", text.data[i]) != NULL;
+    rl_buffer_append(row, "\"", is_quoted);
+    rl_buffer_append(row, "'", needs_guard(text));
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.data[i] == '"')
+            rl_buffer_append_u8(row, '"');
+        rl_buffer_append_u8(row, text.data[i]);
+    }
+    rl_buffer_append(row, "\"", is_quoted);
+}
+
 void listing_open(struct listing *listing, const struct invocation *call, enum layout for_people,
                   const struct column *columns)
 {
@@ -140,6 +169,13 @@ void listing_open(struct listing *listing, const struct invocation *call, enum l
     for (size_t i = 0; columns[i].key; i++)
         listing->widths[i] = columns[i].title ? strlen(columns[i].title) : 0;
     crash_set_last_words(on_crash, listing);
+    if (call->flags[FLAG_CSV].given) {
+        listing->layout = LAYOUT_CSV;
+        for (size_t i = 0; columns[i].key; i++) {
+            output_text(columns[i].key);
+            output_text(columns[i + 1].key ? "," : "\n");
+        }
+    }
 }
 
 void listing_flush(struct listing *listing)
@@ -173,10 +209,13 @@ void listing_end_value(struct listing *listing)
     size_t index = listing->next++;
     if (listing->layout == LAYOUT_JSON)
         return;
+    struct slice text = listing->line.data ? rl_buffer_slice(&listing->line) : rl_slice_of("");
     if (listing->line.failed) {
         listing->held.failed = true;
+    } else if (listing->layout == LAYOUT_CSV) {
+        rl_buffer_append(&listing->held, ",", index > 0);
+        append_csv_cell(&listing->held, text);
     } else if (listing->columns[index].title) {
-        struct slice text = listing->line.data ? rl_buffer_slice(&listing->line) : rl_slice_of("");
         struct cell cell = {text.size, display_width(text)};
         if (cell.width > listing->widths[index] && cell.width <= WIDEST_PADDED)
             listing->widths[index] = cell.width;
@@ -201,17 +240,29 @@ void listing_count(struct listing *listing, uint64_t count)
     listing_end_value(listing);
 }
 
+void listing_write_size(struct buffer *to, uint64_t bytes)
+{
+    static const char *const units[] = {"bytes", "KB", "MB", "GB", "TB"};
+    double amount = (double)bytes;
+    size_t unit = 0;
+    for (; amount >= 1000 && unit + 1 < COUNT_OF(units); unit++)
+        amount /= 1000;
+    rl_buffer_printf(to, "%.*f %s", unit > 0, amount, units[unit]);
+}
+
+static bool is_for_people(const struct listing *listing)
+{
+    return listing->layout == LAYOUT_TABLE || listing->layout == LAYOUT_FACTS;
+}
+
 void listing_bytes(struct listing *listing, uint64_t bytes)
 {
-    static const char *const units[] = {"KB", "MB", "GB", "TB"};
     struct buffer *to = listing_begin_value(listing);
     rl_json_write_u64(to, bytes);
-    if (listing->layout != LAYOUT_JSON && bytes >= 1000) {
-        double amount = (double)bytes / 1000;
-        size_t unit = 0;
-        for (; amount >= 1000 && unit + 1 < COUNT_OF(units); unit++)
-            amount /= 1000;
-        rl_buffer_printf(to, " (%.1f %s)", amount, units[unit]);
+    if (is_for_people(listing) && bytes >= 1000) {
+        rl_buffer_append_text(to, " (");
+        listing_write_size(to, bytes);
+        rl_buffer_append_text(to, ")");
     }
     listing_end_value(listing);
 }
@@ -229,7 +280,7 @@ void listing_time(struct listing *listing, int64_t time)
 static void put_word(struct listing *listing, const char *in_json, const char *for_people)
 {
     rl_buffer_append_text(listing_begin_value(listing),
-                          listing->layout == LAYOUT_JSON ? in_json : for_people);
+                          is_for_people(listing) ? for_people : in_json);
     listing_end_value(listing);
 }
 
@@ -240,7 +291,7 @@ void listing_bool(struct listing *listing, bool value)
 
 void listing_null(struct listing *listing)
 {
-    put_word(listing, "null", "none");
+    put_word(listing, listing->layout == LAYOUT_CSV ? "" : "null", "none");
 }
 
 relive_status listing_end_row(struct listing *listing)
@@ -250,6 +301,8 @@ relive_status listing_end_row(struct listing *listing)
     if (listing->layout == LAYOUT_JSON) {
         rl_buffer_append_u8(&listing->line, '}');
         output_line(&listing->line);
+    } else if (listing->layout == LAYOUT_CSV) {
+        output_line(&listing->held);
     } else if (listing->held.failed) {
         /* This row is spoilt. After those before it, the output fails for want of memory. */
         print_held(listing);

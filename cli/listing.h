@@ -1,4 +1,4 @@
-/* Results as rows of fields, printed as JSON Lines or, for people, aligned.
+/* Results as rows of fields, printed as JSON Lines, as CSV or, for people, aligned.
  *
  * A verb puts one field for each column, in order, and ends the row. A table holds a bounded number
  * of rows back to measure them; its columns only ever widen. One listing is open at a time. */
@@ -9,11 +9,11 @@
 #include "cli/verb.h"
 
 enum {
-    LISTING_MAX_COLUMNS = 16
+    LISTING_MAX_COLUMNS = 24
 };
 
 struct column {
-    const char *key;   /* in JSON; NULL ends the list */
+    const char *key;   /* in JSON and CSV; NULL ends the list */
     const char *title; /* for people; NULL leaves it out */
     bool is_number;    /* it aligns to the right */
 };
@@ -22,6 +22,7 @@ enum layout {
     LAYOUT_TABLE, /* titles, then a line a row */
     LAYOUT_FACTS, /* a line a field, after its title */
     LAYOUT_JSON,
+    LAYOUT_CSV, /* every column, under its key */
 };
 
 struct listing {
@@ -29,14 +30,15 @@ struct listing {
     const struct column *columns;
     size_t next;        /* the column of the next field */
     struct buffer line; /* the JSON object, or the one cell, that is being made */
-    struct buffer held; /* cells that wait to be aligned */
+    struct buffer held; /* cells that wait to be aligned, or the row of CSV */
     size_t held_whole;  /* how many of their bytes are whole rows */
     size_t widths[LISTING_MAX_COLUMNS];
     uint64_t rows;
     bool has_titles;
 };
 
-/* `for_people` is the layout without --json. The listing must not move until it is closed. */
+/* `for_people` is the layout without --json or --csv. The listing must not move until it is closed.
+ */
 void listing_open(struct listing *listing, const struct invocation *call, enum layout for_people,
                   const struct column *columns);
 /* Prints all that is held back. */
@@ -48,6 +50,8 @@ void listing_text(struct listing *listing, const char *text);
 void listing_count(struct listing *listing, uint64_t count);
 /* People also get it in KB, MB or GB. */
 void listing_bytes(struct listing *listing, uint64_t bytes);
+/* Appends a size as people read it, such as "1.5 MB". */
+void listing_write_size(struct buffer *to, uint64_t bytes);
 void listing_time(struct listing *listing, int64_t time);
 void listing_bool(struct listing *listing, bool value);
 void listing_null(struct listing *listing);

@@ -2,6 +2,7 @@
 #include "cli/arguments.h"
 #include "cli/crash.h"
 #include "cli/help.h"
+#include "cli/manual.h"
 #include "cli/output.h"
 #include "cli/plugin.h"
 #include "cli/report.h"
@@ -10,13 +11,9 @@
 #include <signal.h>
 
 const struct verb *const all_verbs[] = {
-    &send_verb,         &status_verb,
-    &actors_verb,       &events_verb,
-    &state_verb,        &snapshots_verb,
-    &timers_verb,       &projections_verb,
-    &dead_letters_verb, &effects_verb,
-    &verify_verb,       &compact_verb,
-    &recover_verb,      NULL,
+    &send_verb,      &status_verb,  &actors_verb,      &events_verb,       &state_verb,
+    &snapshots_verb, &timers_verb,  &projections_verb, &dead_letters_verb, &effects_verb,
+    &verify_verb,    &compact_verb, &budget_verb,      &recover_verb,      NULL,
 };
 
 static void run(struct invocation *call)
@@ -48,6 +45,10 @@ int main(int count, char **arguments)
             output_text("relive ");
             output_text(relive_version());
             output_text("\n");
+        } else if (!call.verb && call.flags[FLAG_MAN].given) {
+            manual_print_page();
+        } else if (!call.verb) {
+            manual_print_completion();
         } else {
             run(&call);
         }

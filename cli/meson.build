@@ -6,6 +6,8 @@ cli_sources = files(
   'lines.c',
   'listing.c',
   'main.c',
+  'manual.c',
+  'near_actor.c',
   'output.c',
   'owner.c',
   'payload.c',
@@ -18,6 +20,7 @@ cli_sources = files(
   'store.c',
   'suggest.c',
   'verbs/actors.c',
+  'verbs/budget.c',
   'verbs/compact.c',
   'verbs/dead_letters.c',
   'verbs/effects.c',
@@ -50,3 +53,20 @@ relive_command = executable('relive', cli_sources,
   install: true,
   install_rpath: library_folder,
 )
+
+# The command writes these from its own tables, so they cannot drift from it.
+command_manuals = []
+if meson.can_run_host_binaries()
+  foreach made : [
+    ['--man', 'relive.1', get_option('mandir') / 'man1'],
+    ['--completion', 'relive.bash', get_option('datadir') / 'bash-completion' / 'completions'],
+  ]
+    command_manuals += custom_target(
+      command: [relive_command, made[0]],
+      output: made[1],
+      capture: true,
+      install: true,
+      install_dir: made[2],
+    )
+  endforeach
+endif

@@ -46,6 +46,7 @@ struct verb {
 };
 
 extern const struct verb actors_verb;
+extern const struct verb budget_verb;
 extern const struct verb compact_verb;
 extern const struct verb dead_letters_verb;
 extern const struct verb effects_verb;

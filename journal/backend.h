@@ -99,6 +99,7 @@ struct extent {
 struct health;
 struct agenda_page;
 struct agenda_span;
+struct space;
 
 struct backend_table {
     /* Makes all the turns durable, or fails with RELIVE_NOT_STORED or RELIVE_UNKNOWN. After a
@@ -133,6 +134,12 @@ struct backend_table {
     /* Fills in all but `size`. */
     relive_status (*describe)(struct backend *backend, relive_journal_info *info,
                               relive_error *error);
+
+    /* These two are cheap, and may be NULL; see journal/survey.h. The second adds a few records
+     * that are typical of the log just past a position, in any order. */
+    relive_status (*weigh)(struct backend *backend, struct space *space, relive_error *error);
+    relive_status (*read_near)(struct backend *backend, uint64_t after, struct record_list *list,
+                               relive_error *error);
 
     /* One actor's snapshots by rising number; with an empty name, everyone's, in no order. */
     relive_status (*list_snapshots)(struct backend *backend, struct slice name,

@@ -24,6 +24,7 @@ sources += files(
   'retention.c',
   'schema_cache.c',
   'stream.c',
+  'survey.c',
   'verify.c',
   'walk.c',
   'writer.c',

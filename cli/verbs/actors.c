@@ -106,6 +106,7 @@ static const struct verb_flag flags[] = {
     {.flag = FLAG_PLUGIN,
      .help = "with --refusing, replay each through its own code",
      .needs = FLAG_REFUSING},
+    {.flag = FLAG_CSV, .help = "print CSV that is safe in a spreadsheet", .excludes = FLAG_JSON},
     {0},
 };
 

@@ -5,6 +5,7 @@
  */
 #include "base/json.h"
 #include "cli/listing.h"
+#include "cli/near_actor.h"
 #include "cli/output.h"
 #include "cli/payload.h"
 #include "cli/report.h"
@@ -170,7 +171,7 @@ static bool put_data(struct query *query, const relive_event *event)
     relive_error error;
     struct buffer *cell = listing_begin_value(&query->listing);
     relive_status status = payload_write(cell, event->message, sources, &error);
-    if (query->listing.layout != LAYOUT_JSON)
+    if (query->listing.layout == LAYOUT_TABLE)
         write_metadata(cell, event);
     listing_end_value(&query->listing);
     if (status == RELIVE_OK)
@@ -375,6 +376,8 @@ static void run(const struct invocation *call)
     query.journal = store_open(call, RELIVE_READ);
     if (!query.journal)
         return;
+    if (query.actor)
+        near_actor_suggest(query.journal, query.actor);
     listing_open(&query.listing, call, LAYOUT_TABLE, columns);
     print_events(&query);
     listing_close(&query.listing);
@@ -396,6 +399,7 @@ static const struct verb_flag flags[] = {
     {.flag = FLAG_LAST, .help = "only the last N that match, oldest first"},
     {.flag = FLAG_LIMIT, .help = "stop after N"},
     {.flag = FLAG_FOLLOW, .help = "go on printing new events until interrupted"},
+    {.flag = FLAG_CSV, .help = "print CSV that is safe in a spreadsheet", .excludes = FLAG_JSON},
     {0},
 };
 

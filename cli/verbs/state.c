@@ -1,6 +1,7 @@
 /* relive state: replays one actor, or all. */
 #include "base/error.h"
 #include "cli/listing.h"
+#include "cli/near_actor.h"
 #include "cli/output.h"
 #include "cli/payload.h"
 #include "cli/plugin.h"
@@ -25,6 +26,7 @@ struct inquiry {
     relive_journal *journal;
     relive_replay_options options;
     struct listing listing;
+    uint64_t without_code; /* actors that need a plug-in; only the first is named */
 };
 
 static relive_status print_state(struct inquiry *inquiry, const char *actor,
@@ -108,10 +110,11 @@ static relive_status print_stored(struct inquiry *inquiry, const char *actor, re
                              (struct schema_sources){NULL, inquiry->journal, UINT64_MAX}, error);
     } else if (kinds) {
         status = plugin_find_kind(kinds, actor, &kind, error);
-    } else {
+    } else if (inquiry->without_code++ == 0) {
         status = rl_fail(error, RELIVE_INCOMPATIBLE,
                          "the state of " QUOTED " must be replayed from its events, which takes "
-                         "its code; give --plugin SO",
+                         "its code; give --plugin SO. Imported rows have no code: 'relive events' "
+                         "with --until TIME --last 1 shows an actor's latest",
                          actor);
     }
     if (snapshot)
@@ -155,6 +158,10 @@ static void run(const struct invocation *call)
     else
         status = relive_journal_actors(inquiry.journal, print_each, &inquiry, &error);
     listing_close(&inquiry.listing);
+    if (call->operands[0])
+        near_actor_suggest(inquiry.journal, call->operands[0]);
+    if (inquiry.without_code > 1)
+        report_note("the same goes for %" PRIu64 " more", inquiry.without_code - 1);
     if (status != RELIVE_END)
         report_check(status, &error);
     store_close(inquiry.journal);
@@ -166,6 +173,7 @@ static const struct verb_flag flags[] = {
     {.flag = FLAG_AT, .help = "as it was at this time, such as 2011-10-11T11:45:40Z"},
     {.flag = FLAG_TIMEZONE, .help = "of a time without an offset, such as Europe/Prague (UTC)"},
     {.flag = FLAG_NO_SNAPSHOT, .help = "replay every event from the first"},
+    {.flag = FLAG_CSV, .help = "print CSV that is safe in a spreadsheet", .excludes = FLAG_JSON},
     {0},
 };
 

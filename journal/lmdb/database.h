@@ -52,6 +52,7 @@ relive_status rl_database_open_tables(struct database *database, bool create, re
 relive_status rl_database_limit(struct database *database, size_t max_bytes, relive_error *error);
 
 /* room.c */
+uint64_t rl_database_tree_bytes(MDB_txn *transaction, MDB_dbi table);
 uint64_t rl_database_file_bytes(const struct database *database);
 /* The pages that are in use, as a transaction has them so far. */
 uint64_t rl_database_used_bytes(const struct database *database, MDB_txn *transaction);

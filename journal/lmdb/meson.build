@@ -37,4 +37,5 @@ sources += files(
   'stretch.c',
   'verify.c',
   'view.c',
+  'weigh.c',
 )

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "journal/lmdb/store.h"
+#include "journal/lmdb/weigh.h"
 
 #include <unistd.h>
 
@@ -120,6 +121,8 @@ static const struct backend_table table = {
     .totals = rl_store_totals,
     .read_extent = rl_store_read_extent,
     .describe = describe,
+    .weigh = rl_store_weigh,
+    .read_near = rl_store_read_near,
     .list_snapshots = rl_store_list_snapshots,
     .read_snapshot = rl_store_read_snapshot,
     .change_snapshots = rl_store_change_snapshots,

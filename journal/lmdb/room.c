@@ -24,7 +24,7 @@ uint64_t rl_database_file_bytes(const struct database *database)
     return fstat(descriptor, &file) == 0 ? (uint64_t)file.st_size : 0;
 }
 
-static uint64_t bytes_of_tree(MDB_txn *transaction, MDB_dbi table)
+uint64_t rl_database_tree_bytes(MDB_txn *transaction, MDB_dbi table)
 {
     MDB_stat tree;
     if (mdb_stat(transaction, table, &tree) != 0)
@@ -35,10 +35,11 @@ static uint64_t bytes_of_tree(MDB_txn *transaction, MDB_dbi table)
 
 uint64_t rl_database_used_bytes(const struct database *database, MDB_txn *transaction)
 {
-    uint64_t bytes = (uint64_t)META_PAGES * PAGE_BYTES + bytes_of_tree(transaction, FREE_LIST) +
-                     bytes_of_tree(transaction, TABLE_OF_TABLES);
+    uint64_t bytes = (uint64_t)META_PAGES * PAGE_BYTES +
+                     rl_database_tree_bytes(transaction, FREE_LIST) +
+                     rl_database_tree_bytes(transaction, TABLE_OF_TABLES);
     for (size_t i = 0; i < TABLE_COUNT; i++)
-        bytes += bytes_of_tree(transaction, database->tables[i]);
+        bytes += rl_database_tree_bytes(transaction, database->tables[i]);
     return bytes;
 }
 

@@ -14,6 +14,7 @@ READING: list[list[Word]] = [
     ["effects"],
     ["timers"],
     ["dead-letters"], ["dead-letters", "--pending"],
+    ["budget"], ["status", "--exact"],
     ["status"], ["actors"], ["actors", "--refusing"], ["events"], ["state", "--plugin", BANK],
     ["snapshots"], ["snapshots", "--drop", "--dry-run"], ["verify", "--plugin", BANK]]
 WRITING: list[list[Word]] = [["compact"], ["recover"], ["snapshots", "--drop", "--yes"]]
