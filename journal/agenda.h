@@ -21,6 +21,8 @@ enum agenda_list {
     LIST_EFFECTS = 6,
     LIST_OFFSETS = 7,
     LIST_EXPIRIES = 8,
+    LIST_SOURCES = 9,
+    LIST_KINDS = 10,
 };
 
 /* Stands for a name, since keys hold none: its XXH3-128. */

@@ -15,6 +15,12 @@ static int64_t trimmed_at(const struct record *record, const struct last_deletio
     return last->recorded;
 }
 
+static bool is_lasting(const struct record *record)
+{
+    struct stored_answer answer = {0};
+    return rl_record_answer(record, &answer) && answer.command_hash == LASTING_COMMAND_HASH;
+}
+
 bool rl_record_age(const relive_journal *journal, struct record *record,
                    const struct last_deletion *last, struct buffer *scratch)
 {
@@ -22,7 +28,8 @@ bool rl_record_age(const relive_journal *journal, struct record *record,
     if (!(record->flags & RECORD_COMMAND))
         return true;
     int64_t stamp = trimmed_at(record, last);
-    bool has_expired = stamp <= rl_time_less_ms(rl_wall_us(&journal->host), journal->ids_kept_ms);
+    bool has_expired = !is_lasting(record) &&
+                       stamp <= rl_time_less_ms(rl_wall_us(&journal->host), journal->ids_kept_ms);
     if (has_expired)
         record->flags &= (uint8_t)~RECORD_COMMAND;
 

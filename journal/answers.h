@@ -4,6 +4,10 @@
 
 #include "journal/lookup.h"
 
+/* In place of a command's hash, it marks an id that never expires. A file of rows may be imported
+ * again after any length of time. */
+#define LASTING_COMMAND_HASH ((uint64_t)0x696d706f72746564) /* "imported" */
+
 /* Whether the deletion has taken all of the record's events; or, if it has none, all before it. */
 static inline bool rl_record_is_trimmed(const struct record *record, uint64_t position,
                                         const struct last_deletion *last)

@@ -80,6 +80,29 @@ void rl_stream_close(struct writer *writer, struct stream *stream)
         rl_release(writer->host->allocator, stream);
 }
 
+static relive_head head_of(const struct stream *stream)
+{
+    return (relive_head){stream->seq, stream->deleted_to, stream->is_finished, stream->is_gone};
+}
+
+relive_head rl_stream_head(struct writer *writer, const struct stream *stream)
+{
+    pthread_mutex_lock(&writer->lock);
+    relive_head head = head_of(stream);
+    pthread_mutex_unlock(&writer->lock);
+    return head;
+}
+
+void rl_stream_assume(struct writer *writer, struct stream *stream, uint64_t seq, uint64_t failures)
+{
+    pthread_mutex_lock(&writer->lock);
+    if (stream->failures == NEVER_LOADED && failures == rl_writer_failures(writer)) {
+        stream->seq = seq;
+        stream->failures = failures;
+    }
+    pthread_mutex_unlock(&writer->lock);
+}
+
 /* The back end is read outside the lock. What it says counts only if the failure count stood still
  * meanwhile, and nobody else loaded the stream first: they may have submitted turns since. */
 relive_status rl_stream_load(struct writer *writer, struct stream *stream, relive_head *head,
@@ -103,8 +126,7 @@ relive_status rl_stream_load(struct writer *writer, struct stream *stream, reliv
         }
         bool loaded = stream->failures == current;
         if (loaded) {
-            *head = (relive_head){stream->seq, stream->deleted_to, stream->is_finished,
-                                  stream->is_gone};
+            *head = head_of(stream);
             *failures = current;
         }
         pthread_mutex_unlock(&writer->lock);

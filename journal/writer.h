@@ -45,6 +45,13 @@ void rl_stream_close(struct writer *writer, struct stream *stream);
 relive_status rl_stream_load(struct writer *writer, struct stream *stream, relive_head *head,
                              uint64_t *failures, relive_error *error);
 
+/* For the only writer of a name, who remembers that its highest number is `seq`, and that it has no
+ * deletion and is not finished: loads the stream with that, unless it is loaded. */
+void rl_stream_assume(struct writer *writer, struct stream *stream, uint64_t seq,
+                      uint64_t failures);
+/* As far as turns have been submitted; zero if it was never loaded. Does no I/O. */
+relive_head rl_stream_head(struct writer *writer, const struct stream *stream);
+
 struct submission;
 
 /* Gets a chain of neighbouring submissions that name the same function, linked by `next`, and owns
@@ -92,8 +99,7 @@ relive_status rl_writer_commit(struct writer *writer, const struct turn_request 
 
 /* As rl_writer_submit, for a chain of requests on one stream, which are committed together or not
  * at all. A barrier among turns gets the last one's status and position. The receipt is the last
- * request's.
- */
+ * request's. It may span streams if none of its turns can conflict. */
 struct receipt rl_writer_submit_together(struct writer *writer, const struct turn_request *first);
 
 /* RELIVE_NOT_STORED, with the cause, while the store is reopening; else the failure count. Whoever

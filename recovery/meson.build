@@ -4,6 +4,7 @@ sources += files(
   'model.c',
   'offsets.c',
   'origin.c',
+  'owned_kinds.c',
   'recovery.c',
   'replay.c',
   'state.c',
@@ -11,4 +12,5 @@ sources += files(
   'upcast.c',
   'verify.c',
 )
+subdir('import')
 subdir('trim')

@@ -1,0 +1,5 @@
+sources += files(
+  'cargo.c',
+  'memo.c',
+  'progress.c',
+)
