@@ -27,14 +27,17 @@ command_environment = {
 
 foreach name : [
   'budget',
+  'csv',
   'damage',
   'events',
   'everywhere',
   'maintenance',
+  'manual',
   'projections',
   'retention',
   'send',
   'state',
+  'status',
   'timers',
 ]
   test('cli_' + name, find_program('python3'),

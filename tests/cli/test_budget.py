@@ -51,6 +51,6 @@ class Budget(StoreTest):
             if self.row("status")["health"] == "full":
                 break
         self.assertEqual(self.row("status")["health"], "full")
-        self.fixture("budget", 4 * BUDGET)
+        self.assertEqual(self.row("budget", 4 * BUDGET)["health"], "ok")
         self.send([])
         self.assertEqual(sum(self.balances().values()), 500000)

@@ -47,6 +47,12 @@ class Install(unittest.TestCase):
         version = run("pkg-config", "--modversion", "relive", env=installation().environment())
         self.assertIn(version.strip(), run(installation().prefix / "bin/relive", "--version"))
 
+    def test_the_man_page_and_the_completion_are_those_of_the_command(self) -> None:
+        prefix = installation().prefix
+        for flag, path in [("--man", "share/man/man1/relive.1"),
+                           ("--completion", "share/bash-completion/completions/relive.bash")]:
+            self.assertEqual((prefix / path).read_text(), run(prefix / "bin/relive", flag))
+
     def test_the_counter_builds_against_the_shared_library(self) -> None:
         program = self.build_counter(installation().flags())
         self.assertRegex(run("readelf", "--dynamic", program), r"\[librelive\.so\.\d+\]")
