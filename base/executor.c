@@ -174,6 +174,11 @@ static bool thread_in_step(const struct executor *executor)
     return on_task_thread;
 }
 
+void rl_thread_allow_waits(void)
+{
+    on_task_thread = false;
+}
+
 const struct executor *rl_thread_executor(void)
 {
     static const struct executor table = {start_thread, wake_thread,    pin_thread,

@@ -55,6 +55,10 @@ struct executor {
 /* One thread a task, with asynchronous signals blocked. */
 const struct executor *rl_thread_executor(void);
 
+/* Makes the calling thread, one of that executor's, count as a host's from now on: it may use the
+ * calls that wait. Only for a task that no step ever waits for. */
+void rl_thread_allow_waits(void);
+
 static inline void rl_task_wake(struct task *task)
 {
     task->executor->wake(task);

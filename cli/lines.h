@@ -2,13 +2,7 @@
 #ifndef RELIVE_CLI_LINES_H
 #define RELIVE_CLI_LINES_H
 
-#include "base/buffer.h"
-
-#include <relive/limits.h>
-#include <relive/status.h>
-
-/* Room for the largest payload in base64. */
-#define MAX_LINE_BYTES (2 * RELIVE_MAX_PAYLOAD_BYTES)
+#include "runtime/control/sender.h"
 
 struct lines {
     const char *name; /* for messages */
@@ -21,18 +15,13 @@ struct lines {
     bool ended;
 };
 
-struct line {
-    uint64_t number;
-    struct slice text; /* lent until the next lines_read; empty if it is too long */
-    bool too_long;
-};
-
 /* NULL and "-" are standard input. */
 relive_status lines_open(struct lines *lines, const char *path, relive_error *error);
 void lines_close(struct lines *lines);
 
 /* The next line that is not blank, without its byte order mark. False if more must be read first,
- * or the input has ended. A line past MAX_LINE_BYTES is given as soon as that is known. */
+ * or the input has ended. A line past MAX_LINE_BYTES is given as soon as that is known. The text
+ * is lent until the next lines_read. */
 bool lines_next(struct lines *lines, struct line *line);
 /* Reads once, so it does not wait if poll says that the descriptor is ready. A failure ends the
  * input, and the part of a line that came before it is dropped. */

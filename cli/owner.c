@@ -2,12 +2,18 @@
 #include "cli/owner.h"
 
 #include "base/error.h"
+#include "cli/remote.h"
 #include "cli/report.h"
 #include "cli/store.h"
 
+#include <inttypes.h>
+#include <sys/socket.h>
+
 struct taker {
     struct control_call call;
+    const struct invocation *invocation;
     const struct owner_request *request;
+    relive_journal *journal; /* if this process has opened it */
     relive_error refusal;
 };
 
@@ -52,17 +58,80 @@ static relive_status run_here(struct taker *taker, const struct invocation *call
     return status;
 }
 
+/* After a refusal it still waits for the end, so that the command outlasts its operation. */
+static relive_status run_there(struct taker *taker, struct remote *remote, relive_error *error)
+{
+    remote_request(remote, taker->request->operation, rl_buffer_slice(taker->request->arguments));
+    for (struct control_frame frame; remote_receive(remote, -1, &frame);) {
+        if (frame.type != FRAME_ROW && frame.type != FRAME_CONFIRM)
+            return remote_outcome(&frame, error);
+        if (take_row(taker, frame.body) != RELIVE_OK)
+            shutdown(remote->link.descriptor, SHUT_WR);
+        else if (frame.type == FRAME_CONFIRM)
+            rl_link_put(&remote->link, FRAME_TAKEN, rl_slice(NULL, 0));
+    }
+    (void)remote_lost(remote, error);
+    return rl_fail(error, RELIVE_UNKNOWN, "%s; the work may or may not be done, so run this again",
+                   error->message);
+}
+
+static relive_status open_to_write(void *context, relive_error *error)
+{
+    struct taker *taker = context;
+    return store_try_open(taker->invocation, RELIVE_WRITE, &taker->journal, error);
+}
+
+static relive_status explain_absence(struct taker *taker, relive_error *error)
+{
+    const char *store = taker->invocation->store;
+    relive_journal_info info = {RELIVE_JOURNAL_INFO_INIT};
+    relive_status status = relive_journal_describe(taker->journal, &info, error);
+    store_close(taker->journal);
+    if (status != RELIVE_OK)
+        return status;
+    if (info.owner)
+        return rl_fail(error, RELIVE_OWNED,
+                       "process %" PRId64 " owns " QUOTED ", but serves no control socket",
+                       info.owner, store);
+    return rl_fail(error, RELIVE_NOT_FOUND,
+                   QUOTED " has no live owner, and only a running one has these figures; "
+                          "`relive status` shows what is stored",
+                   store);
+}
+
+/* Either connects, or opens the journal. */
+static relive_status reach(struct taker *taker, struct remote *remote, bool *is_connected,
+                           relive_error *error)
+{
+    const struct owner_request *request = taker->request;
+    const char *store = taker->invocation->store;
+    if (!request->only_reads && !request->needs_system)
+        return remote_connect_or_own(remote, store, open_to_write, taker, is_connected, error);
+    relive_status status = remote_connect(remote, store, error);
+    *is_connected = status == RELIVE_OK;
+    if (*is_connected || (request->needs_system && status != RELIVE_NOT_FOUND))
+        return status;
+    status = store_try_open(taker->invocation, RELIVE_READ, &taker->journal, error);
+    return status == RELIVE_OK && request->needs_system ? explain_absence(taker, error) : status;
+}
+
 relive_status owner_try(const struct invocation *call, const struct owner_request *request,
                         relive_error *error)
 {
     if (request->arguments->failed)
         return rl_no_memory(error);
-    struct taker taker = {.request = request};
-    relive_journal *journal;
-    relive_status status =
-        store_try_open(call, request->only_reads ? RELIVE_READ : RELIVE_WRITE, &journal, error);
-    if (status == RELIVE_OK)
-        status = run_here(&taker, call, journal, error);
+    struct taker taker = {.invocation = call, .request = request};
+    struct remote remote;
+    bool is_connected;
+    relive_status status = reach(&taker, &remote, &is_connected, error);
+    if (status != RELIVE_OK)
+        return status;
+    if (is_connected) {
+        status = run_there(&taker, &remote, error);
+        rl_link_close(&remote.link);
+    } else {
+        status = run_here(&taker, call, taker.journal, error);
+    }
     if (taker.refusal.status == RELIVE_OK)
         return status;
     *error = taker.refusal;

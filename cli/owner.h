@@ -15,6 +15,7 @@ struct owner_request {
     const char *operation;
     const struct buffer *arguments; /* one that ran out of memory is reported */
     bool only_reads;                /* a dry run: with no socket, the journal is opened to read */
+    bool needs_system;              /* it fails without a live owner */
     owner_row_fn *on_row;           /* or NULL */
     void *context;
 };

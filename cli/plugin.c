@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "cli/crash.h"
 #include "cli/report.h"
+#include "runtime/control/showing.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -79,17 +80,5 @@ bool plugin_load(const char *path, const relive_kind *const **kinds)
 relive_status plugin_find_kind(const relive_kind *const *kinds, const char *actor,
                                const relive_kind **kind, relive_error *error)
 {
-    *kind = relive_kind_of(kinds, actor);
-    if (*kind)
-        return RELIVE_OK;
-    const char *slash = strchr(actor, '/');
-    if (slash && slash != actor && slash[1])
-        rl_error_set(error, RELIVE_INVALID, "actor " QUOTED " is of an unknown kind", actor);
-    else
-        rl_error_set(error, RELIVE_INVALID, "the name " QUOTED " is not of the form kind/id",
-                     actor);
-    for (size_t i = 0; kinds[i]; i++)
-        rl_error_set(error, RELIVE_INVALID, "%s%s%s", error->message,
-                     i ? ", " : "; the plug-in has ", kinds[i]->name);
-    return RELIVE_INVALID;
+    return rl_kind_for_actor(kinds, "the plug-in", actor, kind, error);
 }

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "runtime/control/server.h"
 #include "runtime/core/failure.h"
 #include "runtime/durable/durables.h"
 #include "runtime/durable/service.h"
@@ -26,8 +27,8 @@ enum {
 
 /* They open in this order, and halt and close in the reverse. */
 static const struct service *const services[] = {
-    &rl_post_service,        &rl_schedule_service, &rl_effects_service,
-    &rl_projections_service, &rl_sleep_service,    &rl_sweeper_service,
+    &rl_post_service,  &rl_schedule_service, &rl_effects_service, &rl_projections_service,
+    &rl_sleep_service, &rl_sweeper_service,  &rl_control_service,
 };
 
 static size_t service_count(const relive_system *system)
@@ -90,6 +91,7 @@ static relive_status read_options(relive_options *options, const relive_options 
     if (options->workers > MAX_WORKERS)
         return rl_fail(error, RELIVE_INVALID, "relive_options: `workers` is more than %d",
                        MAX_WORKERS);
+    options->no_socket |= has_backend;
     if (!options->workers)
         options->workers = processor_count();
     if (!options->max_actors)

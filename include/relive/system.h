@@ -53,6 +53,10 @@ typedef struct relive_options {
      */
     void (*perform)(void *host, relive_system *system, const struct relive_effect *effect);
     uint32_t max_effects; /* attempts that the host has at once; 64 */
+
+    /* Serve no control socket in the store's folder. The `relive` command can then read the store
+     * while the system runs, but not change it. */
+    bool no_socket;
 } relive_options;
 #define RELIVE_OPTIONS_INIT .size = sizeof(relive_options)
 

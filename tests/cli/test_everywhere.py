@@ -137,7 +137,7 @@ class Stores(StoreTest):
         self.assertIsNone(self.row("status")["owner"])
 
     def test_a_second_owner_gets_exit_4_and_the_first_carries_on(self) -> None:
-        owner = self.start_send()
+        owner = self.start_send("--no-socket")
         owner.ask(deposit(1, 10))
         for words in WRITING + [SEND]:
             result = relive(*words, self.store, stdin=json_lines([deposit(1, 5)]), code=4)

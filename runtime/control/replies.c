@@ -1,13 +1,10 @@
 /* `send`'s replies, in input order. */
-#include "cli/replies.h"
+#include "runtime/control/replies.h"
 
-#include "cli/output.h"
-#include "cli/payload.h"
-#include "cli/report.h"
+#include "runtime/control/showing.h"
 
 enum {
-    MAX_IN_FLIGHT = 1024 * 1024,
-    MAX_BYTES_IN_FLIGHT = 64 * 1024 * 1024,
+    KEPT_LINE_BYTES = 1024 * 1024,
     MAX_ECHO_BYTES = 64 * 1024, /* of an id or a name, even one that is refused for its length */
     KEPT_TEXT_BYTES = 1024,
 };
@@ -22,29 +19,32 @@ struct awaited {
     bool is_ready;
 };
 
-bool replies_init(struct replies *replies, uint64_t in_flight)
+bool rl_replies_init(struct replies *replies, const struct allocator *allocator, uint64_t in_flight,
+                     reply_fn *print, void *context)
 {
     *replies = (struct replies){
         .capacity = in_flight < MAX_IN_FLIGHT ? (size_t)in_flight : MAX_IN_FLIGHT,
-        .line = rl_buffer(rl_system_allocator()),
+        .line = rl_buffer(allocator),
+        .print = print,
+        .context = context,
     };
     replies->window =
-        rl_allocate_zeroed(rl_system_allocator(), replies->capacity, sizeof *replies->window);
+        rl_allocate_zeroed(replies->line.allocator, replies->capacity, sizeof *replies->window);
     return replies->window != NULL;
 }
 
-void replies_free(struct replies *replies)
+void rl_replies_free(struct replies *replies)
 {
     for (size_t i = 0; i < replies->capacity && i < replies->added; i++) {
         rl_buffer_free(&replies->window[i].text);
         if (replies->window[i].answer)
             relive_answer_free(replies->window[i].answer);
     }
-    rl_release(rl_system_allocator(), replies->window);
+    rl_release(replies->line.allocator, replies->window);
     rl_buffer_free(&replies->line);
 }
 
-bool replies_have_room(const struct replies *replies)
+bool rl_replies_have_room(const struct replies *replies)
 {
     return replies->added - replies->printed < replies->capacity &&
            replies->bytes < MAX_BYTES_IN_FLIGHT;
@@ -107,13 +107,13 @@ static void write_echo(struct buffer *to, const struct json *value)
         rl_buffer_append_text(to, "null");
 }
 
-void replies_add(struct replies *replies, const struct line *line, const struct request *request,
-                 const relive_error *refusal)
+void rl_replies_add(struct replies *replies, const struct line *line, const struct request *request,
+                    const relive_error *refusal)
 {
     struct awaited *awaited = &replies->window[replies->added % replies->capacity];
     struct buffer *to = &awaited->text;
     if (replies->added++ < replies->capacity)
-        *to = rl_buffer(rl_system_allocator());
+        *to = rl_buffer(replies->line.allocator);
     awaited->line_number = line->number;
     awaited->line_bytes = line->text.size;
     awaited->kind = request->kind;
@@ -133,7 +133,7 @@ void replies_add(struct replies *replies, const struct line *line, const struct 
     }
 }
 
-void replies_answer(struct replies *replies, relive_answer *answer)
+void rl_replies_answer(struct replies *replies, relive_answer *answer)
 {
     struct awaited *awaited = &replies->window[answer->tag % replies->capacity];
     awaited->answer = answer;
@@ -151,7 +151,7 @@ static void write_reply(struct replies *replies, const struct awaited *awaited)
     }
     struct schema_sources sources = {awaited->kind, replies->journal, UINT64_MAX};
     relive_error error;
-    if (payload_write(to, awaited->answer->reply, sources, &error) != RELIVE_OK) {
+    if (rl_show_message(to, awaited->answer->reply, sources, &error) != RELIVE_OK) {
         /* The command has had its effect, so its status stands. */
         rl_buffer_append_text(to, ",\"undecoded\":");
         rl_json_write_string(to, rl_slice_of(error.message));
@@ -187,18 +187,13 @@ static void print_reply(struct replies *replies, struct awaited *awaited)
         awaited->answer = NULL;
     }
     rl_buffer_append_u8(line, '}');
-    output_line(line);
-
-    if (awaited->status != RELIVE_OK && awaited->status != RELIVE_REJECTED) {
-        report_status(awaited->status == RELIVE_DAMAGED ? RELIVE_DAMAGED : RELIVE_FAILED);
-        if (replies->bad++ == 0)
-            replies->first_bad_line = awaited->line_number;
-    }
+    replies->print(replies->context, awaited->line_number, awaited->status, line);
+    rl_buffer_reset(line, KEPT_LINE_BYTES);
 }
 
-void replies_print(struct replies *replies)
+void rl_replies_print(struct replies *replies)
 {
-    while (replies_are_awaited(replies)) {
+    while (rl_replies_are_awaited(replies)) {
         struct awaited *awaited = &replies->window[replies->printed % replies->capacity];
         if (!awaited->is_ready)
             return;

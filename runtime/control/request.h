@@ -1,14 +1,15 @@
 /* One line of `send`'s input, {"actor","type","data","id"}, as a command ready to send. */
-#ifndef RELIVE_CLI_REQUEST_H
-#define RELIVE_CLI_REQUEST_H
+#ifndef RELIVE_RUNTIME_CONTROL_REQUEST_H
+#define RELIVE_RUNTIME_CONTROL_REQUEST_H
 
 #include "base/json.h"
-#include "cli/lines.h"
+#include "runtime/control/sender.h"
 
 #include <relive/kind.h>
 
 /* It is used for line after line, and keeps its memory. It must not move. */
 struct request {
+    const char *holder; /* of the kinds, for errors */
     struct arena arena;
     struct buffer decoded; /* the bytes of base64 data */
 
@@ -25,11 +26,11 @@ struct request {
     relive_raw raw;
 };
 
-struct request request_create(void);
-void request_free(struct request *request);
+struct request rl_request_create(const struct allocator *allocator, const char *holder);
+void rl_request_free(struct request *request);
 
 /* RELIVE_INVALID says what is wrong with the line. */
-relive_status request_parse(struct request *request, const struct line *line,
-                            const relive_kind *const *kinds, relive_error *error);
+relive_status rl_request_parse(struct request *request, const struct line *line,
+                               const relive_kind *const *kinds, relive_error *error);
 
 #endif

@@ -1,11 +1,10 @@
 /* One line of `send`'s input as a command ready to send. */
-#include "cli/request.h"
+#include "runtime/control/request.h"
 
 #include "base/error.h"
 #include "base/proto_json.h"
 #include "base/text.h"
-#include "cli/payload.h"
-#include "cli/plugin.h"
+#include "runtime/control/showing.h"
 
 #define SHAPE "{\"actor\":...,\"type\":...,\"data\":...,\"id\":...}"
 #define ARRAY_ADVICE "`jq -c '.[]'` turns an array of commands into one a line"
@@ -31,15 +30,16 @@ struct envelope {
     size_t data_index; /* how many members come before "data" */
 };
 
-struct request request_create(void)
+struct request rl_request_create(const struct allocator *allocator, const char *holder)
 {
     return (struct request){
-        .arena = rl_arena(rl_system_allocator()),
-        .decoded = rl_buffer(rl_system_allocator()),
+        .holder = holder,
+        .arena = rl_arena(allocator),
+        .decoded = rl_buffer(allocator),
     };
 }
 
-void request_free(struct request *request)
+void rl_request_free(struct request *request)
 {
     rl_arena_free(&request->arena);
     rl_buffer_free(&request->decoded);
@@ -201,7 +201,7 @@ static relive_status make_message(struct request *request, const struct envelope
                                   const char *type, relive_error *error)
 {
     const relive_kind *kind = request->kind;
-    const ProtobufCMessageDescriptor *descriptor = payload_find_type(kind->commands, type);
+    const ProtobufCMessageDescriptor *descriptor = rl_descriptor_named(kind->commands, type);
     if (descriptor)
         return make_protobuf(request, envelope->members[KEY_DATA], descriptor, error);
     if (is_listed(kind->json_commands, type))
@@ -240,12 +240,13 @@ static relive_status parse_json(const struct line *line, struct arena *arena,
     return advice ? rl_fail(error, status, "%s; %s", error->message, advice) : status;
 }
 
-relive_status request_parse(struct request *request, const struct line *line,
-                            const relive_kind *const *kinds, relive_error *error)
+relive_status rl_request_parse(struct request *request, const struct line *line,
+                               const relive_kind *const *kinds, relive_error *error)
 {
     rl_arena_reset(&request->arena);
     rl_buffer_reset(&request->decoded, KEPT_DECODED_BYTES);
-    *request = (struct request){.arena = request->arena, .decoded = request->decoded};
+    *request = (struct request){
+        .holder = request->holder, .arena = request->arena, .decoded = request->decoded};
     if (line->too_long)
         return rl_fail(error, RELIVE_INVALID, "the line is longer than the limit of %zu bytes",
                        MAX_LINE_BYTES);
@@ -272,6 +273,6 @@ relive_status request_parse(struct request *request, const struct line *line,
         status = take_text(correlation, KEY_CORRELATION, RELIVE_MAX_ID_BYTES, &request->correlation,
                            error);
     if (status == RELIVE_OK)
-        status = plugin_find_kind(kinds, request->actor, &request->kind, error);
+        status = rl_kind_for_actor(kinds, request->holder, request->actor, &request->kind, error);
     return status == RELIVE_OK ? make_message(request, &envelope, type, error) : status;
 }

@@ -1,8 +1,8 @@
 /* `send`'s replies: one for each command, printed in input order whatever order they come in. */
-#ifndef RELIVE_CLI_REPLIES_H
-#define RELIVE_CLI_REPLIES_H
+#ifndef RELIVE_RUNTIME_CONTROL_REPLIES_H
+#define RELIVE_RUNTIME_CONTROL_REPLIES_H
 
-#include "cli/request.h"
+#include "runtime/control/request.h"
 
 #include <relive/send.h>
 
@@ -15,28 +15,29 @@ struct replies {
     uint64_t printed;
     size_t bytes; /* of the lines that are not answered yet */
     struct buffer line;
-    uint64_t bad; /* neither ok nor rejected */
-    uint64_t first_bad_line;
+    reply_fn *print;
+    void *context;
 };
 
 /* False if memory runs out. */
-bool replies_init(struct replies *replies, uint64_t in_flight);
-void replies_free(struct replies *replies);
+bool rl_replies_init(struct replies *replies, const struct allocator *allocator, uint64_t in_flight,
+                     reply_fn *print, void *context);
+void rl_replies_free(struct replies *replies);
 
-bool replies_have_room(const struct replies *replies);
+bool rl_replies_have_room(const struct replies *replies);
 
-static inline bool replies_are_awaited(const struct replies *replies)
+static inline bool rl_replies_are_awaited(const struct replies *replies)
 {
     return replies->printed < replies->added;
 }
 
 /* Adds the command that was sent with the tag `added`; or, with `refusal`, one that was not sent.
  * There must be room. */
-void replies_add(struct replies *replies, const struct line *line, const struct request *request,
-                 const relive_error *refusal);
+void rl_replies_add(struct replies *replies, const struct line *line, const struct request *request,
+                    const relive_error *refusal);
 /* Takes the answer over. */
-void replies_answer(struct replies *replies, relive_answer *answer);
+void rl_replies_answer(struct replies *replies, relive_answer *answer);
 /* Prints those whose turn has come. */
-void replies_print(struct replies *replies);
+void rl_replies_print(struct replies *replies);
 
 #endif
