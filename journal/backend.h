@@ -158,11 +158,15 @@ struct backend_table {
      * agree with the log. Problems go to `each`; it fails only if it could not look. */
     relive_status (*verify)(struct backend *backend, relive_problem_fn *each, void *context,
                             relive_error *error);
-    /* As relive_journal_rebuild and relive_journal_compact. Commits wait meanwhile. */
+    /* As relive_journal_rebuild and relive_journal_compact. One at a time. Commits may go on
+     * during a compaction, which then keeps them whole without asking. */
     relive_status (*rebuild)(struct backend *backend, relive_error *error);
     relive_status (*compact)(struct backend *backend, uint64_t range_events, keep_fn *keep,
                              void *context, relive_error *error);
 
+    /* As relive_journal_rewrite_room. NULL in a back end that has no disk. */
+    relive_status (*measure_rewrite)(struct backend *backend, relive_rewrite_room *room,
+                                     relive_error *error);
     /* RELIVE_NOT_STORED if a compaction would exceed the budget. NULL in a back end without one. */
     relive_status (*check_may_compact)(struct backend *backend, relive_error *error);
     /* Starts an owner's reclaiming, and its reports on room. Both arguments last until it is

@@ -24,6 +24,10 @@ struct relive_journal {
     uint64_t ids_kept_ms;
     struct health health;
     struct keeper keeper;
+    /* For a whole compaction, erasure or rebuild. Only users' threads take it. */
+    pthread_mutex_t rewriting;
+    atomic_bool is_closing;
+    atomic_bool has_erased; /* since it was opened */
 };
 
 /* For a public call that was given NULL; `what` lists what it needs. */

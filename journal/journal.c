@@ -87,8 +87,10 @@ relive_status rl_journal_adopt(const struct host *host, struct backend *backend,
     relive_journal *adopted = rl_allocate(host->allocator, sizeof *adopted);
     if (!adopted)
         return rl_no_memory(error);
-    *adopted =
-        (relive_journal){.host = *host, .backend = backend, .pins.lock = PTHREAD_MUTEX_INITIALIZER};
+    *adopted = (relive_journal){.host = *host,
+                                .backend = backend,
+                                .pins.lock = PTHREAD_MUTEX_INITIALIZER,
+                                .rewriting = PTHREAD_MUTEX_INITIALIZER};
     relive_journal_options chosen;
     relive_status status = read_options(options, access, &chosen, &adopted->host, error);
     if (status == RELIVE_OK) {
@@ -176,6 +178,10 @@ relive_status relive_journal_close(relive_journal *journal, relive_error *error)
     if (status != RELIVE_OK)
         return status;
     bool was_owner = journal->writer != NULL;
+    atomic_store(&journal->is_closing, true);
+    pthread_mutex_lock(&journal->rewriting);
+    pthread_mutex_unlock(&journal->rewriting);
+    pthread_mutex_destroy(&journal->rewriting);
     rl_writer_stop(journal->writer);
     status = journal->backend->table->close(journal->backend, error);
     if (was_owner)
@@ -266,5 +272,10 @@ relive_status relive_journal_describe(relive_journal *journal, relive_journal_in
 relive_status relive_journal_rebuild(relive_journal *journal, relive_error *error)
 {
     relive_status status = rl_journal_check_may_change(journal, error);
-    return status == RELIVE_OK ? journal->backend->table->rebuild(journal->backend, error) : status;
+    if (status != RELIVE_OK)
+        return status;
+    pthread_mutex_lock(&journal->rewriting);
+    status = journal->backend->table->rebuild(journal->backend, error);
+    pthread_mutex_unlock(&journal->rewriting);
+    return status;
 }

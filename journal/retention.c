@@ -24,6 +24,7 @@ struct retention {
     relive_journal *journal;
     bool has_begun;       /* it has looked at the store since the records at hand were read */
     bool is_clean_before; /* see struct keeper; else a record that cancels another must stay */
+    const struct table *erasures; /* those that are pending; NULL unless it is a compaction */
     struct deletion_cache deletions;
     struct agenda_sieve sieve;
     struct buffer sections;
@@ -161,6 +162,8 @@ static relive_status keep(void *context, const struct record *record, uint64_t p
     struct record sifted = *record;
     relive_status status = RELIVE_OK;
     *kept = rl_slice(NULL, 0);
+    if (retention->erasures && atomic_load(&retention->journal->is_closing))
+        return rl_fail(error, RELIVE_STOPPED, "the journal is being closed");
     retention->sieve.keeps_removes = !retention->is_clean_before;
     if (record->flags & RECORD_AGENDA)
         status = rl_agenda_sift(&retention->sieve, &sifted, position, error);
@@ -222,6 +225,46 @@ void rl_keeper_free(struct keeper *keeper)
     rl_release(retention->journal->host.allocator, retention);
 }
 
+relive_status relive_journal_rewrite_room(relive_journal *journal, relive_rewrite_room *room,
+                                          relive_error *error)
+{
+    if (!journal || !room)
+        return rl_null_argument(error, "a journal and a place for the answer");
+    struct backend *backend = journal->backend;
+    *room = (relive_rewrite_room){.available = UINT64_MAX};
+    return backend->table->measure_rewrite ? backend->table->measure_rewrite(backend, room, error)
+                                           : RELIVE_OK;
+}
+
+relive_status rl_journal_check_may_rewrite(relive_journal *journal, bool exceed_budget,
+                                           relive_error *error)
+{
+    relive_rewrite_room room;
+    relive_status status = RELIVE_OK;
+    if (!exceed_budget && journal->writer && journal->backend->table->check_may_compact)
+        status = journal->backend->table->check_may_compact(journal->backend, error);
+    if (status == RELIVE_OK)
+        status = relive_journal_rewrite_room(journal, &room, error);
+    if (status == RELIVE_OK && room.needed > room.available)
+        return rl_fail(error, RELIVE_NOT_STORED,
+                       "rewriting the store needs up to %" PRIu64
+                       " bytes beside its files, and the disk has %" PRIu64 "; free some room",
+                       room.needed, room.available);
+    return status;
+}
+
+relive_status rl_journal_rewrite(relive_journal *journal, uint64_t range_events,
+                                 const struct table *erasures, relive_error *error)
+{
+    struct retention retention = retention_of(journal);
+    retention.erasures = erasures;
+    relive_status status = journal->backend->table->compact(
+        journal->backend, range_events ? range_events : DEFAULT_RANGE_EVENTS, keep, &retention,
+        error);
+    free_retention(&retention);
+    return status;
+}
+
 relive_status relive_journal_compact(relive_journal *journal, const relive_compact_options *given,
                                      relive_error *error)
 {
@@ -229,14 +272,13 @@ relive_status relive_journal_compact(relive_journal *journal, const relive_compa
     relive_status status = rl_journal_check_may_change(journal, error);
     if (status == RELIVE_OK)
         status = rl_options_read(&options, sizeof options, given, "relive_compact_options", error);
-    if (status == RELIVE_OK && !options.exceed_budget && journal->backend->table->check_may_compact)
-        status = journal->backend->table->check_may_compact(journal->backend, error);
     if (status != RELIVE_OK)
         return status;
-    struct retention retention = retention_of(journal);
-    status = journal->backend->table->compact(
-        journal->backend, options.range_events ? options.range_events : DEFAULT_RANGE_EVENTS, keep,
-        &retention, error);
-    free_retention(&retention);
+    const struct table none = rl_table(journal->host.allocator);
+    pthread_mutex_lock(&journal->rewriting);
+    status = rl_journal_check_may_rewrite(journal, options.exceed_budget, error);
+    if (status == RELIVE_OK)
+        status = rl_journal_rewrite(journal, options.range_events, &none, error);
+    pthread_mutex_unlock(&journal->rewriting);
     return status;
 }

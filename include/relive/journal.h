@@ -268,11 +268,23 @@ typedef struct relive_compact_options {
 #define RELIVE_COMPACT_OPTIONS_INIT .size = sizeof(relive_compact_options)
 
 /* Rewrites the store compressed and grouped by actor, keeping every retained event at its position.
- * Writers wait meanwhile; readers carry on. A crash at any point leaves the old or the new files,
- * whole. A damaged log is refused and left as it is. */
+ * Writers wait only for the final swap; readers carry on. A crash at any point leaves the old or
+ * the new files, whole. A damaged log is refused and left as it is; so is a disk that lacks the
+ * room, with RELIVE_NOT_STORED. If another thread closes the journal, it may end with
+ * RELIVE_STOPPED. */
 RELIVE_API relive_status relive_journal_compact(relive_journal *journal,
                                                 const relive_compact_options *options,
                                                 relive_error *error);
+
+typedef struct relive_rewrite_room {
+    uint64_t needed;    /* bytes beside the present files, if nothing should shrink */
+    uint64_t available; /* on the store's disk; UINT64_MAX if that is not known */
+} relive_rewrite_room;
+
+/* What compacting or erasing would take now. It works with RELIVE_READ. */
+RELIVE_API relive_status relive_journal_rewrite_room(relive_journal *journal,
+                                                     relive_rewrite_room *room,
+                                                     relive_error *error);
 
 /* Drops the index and the totals, and derives them from the log again. An index that still says
  * whose events a damaged block held is kept, with RELIVE_DAMAGED. */

@@ -6,6 +6,7 @@ sources += files(
   'agenda_write.c',
   'block.c',
   'budget.c',
+  'catch_up.c',
   'commit.c',
   'database.c',
   'folder.c',

@@ -129,6 +129,7 @@ static const struct backend_table table = {
     .verify = rl_store_verify,
     .rebuild = rl_store_rebuild,
     .compact = rl_store_compact,
+    .measure_rewrite = rl_store_measure_rewrite,
     .check_may_compact = rl_store_check_may_compact,
     .attend = rl_reclaimer_start,
     .close = close_store,

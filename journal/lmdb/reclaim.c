@@ -223,7 +223,8 @@ static enum progress step(struct store *store, bool is_pressed, relive_error *er
     enum progress progress = PROGRESS_NONE;
     relive_status status = RELIVE_OK;
     rl_store_lock_writes(store);
-    if (rl_store_is_sound(store) && reclaimer->damaged_in != store->installs) {
+    if (rl_store_is_sound(store) && !reclaimer->is_aside &&
+        reclaimer->damaged_in != store->installs) {
         const struct pass *pass = &store->owned->state.pass;
         if (!pass->end) {
             is_pressed = is_pressed || atomic_load(&store->owned->budget.is_full);
@@ -324,6 +325,18 @@ void rl_reclaimer_halt(struct store *store)
     atomic_fetch_add(&reclaimer->helpers, 1);
     pthread_mutex_lock(&reclaimer->mutex);
     reclaimer->has_stopped = true;
+    pthread_mutex_unlock(&reclaimer->mutex);
+}
+
+void rl_reclaimer_stand_aside(struct store *store, bool is_aside)
+{
+    struct reclaimer *reclaimer = &store->reclaimer;
+    atomic_fetch_add(&reclaimer->helpers, 1);
+    pthread_mutex_lock(&reclaimer->mutex);
+    atomic_fetch_sub(&reclaimer->helpers, 1);
+    reclaimer->is_aside = is_aside;
+    if (!is_aside)
+        rl_reclaimer_wake(store);
     pthread_mutex_unlock(&reclaimer->mutex);
 }
 

@@ -24,6 +24,7 @@ struct reclaimer {
     pthread_mutex_t mutex; /* for a step, and the rest */
     atomic_uint helpers;   /* who wait for it; the task gives way to them */
     bool has_stopped;      /* the store is closing */
+    bool is_aside;         /* the store is being compacted */
     uint64_t damaged_in;   /* the store's count of installs when a pass met damage, or 0 */
     int64_t look_again_at; /* when time alone may have made a pass worth it */
     unsigned doublings;    /* of the wait for that */
@@ -41,6 +42,8 @@ relive_status rl_reclaimer_start(struct backend *backend, const struct keeper *k
                                  struct health *health, relive_error *error);
 /* Waits for a step that is running, and allows no more. The task is still to be stopped. */
 void rl_reclaimer_halt(struct store *store);
+/* With no mutex held. Waits for a step that is running. While it is aside, the log only grows. */
+void rl_reclaimer_stand_aside(struct store *store, bool is_aside);
 /* With the write mutex, after whatever may have made a pass due or changed the health. */
 void rl_reclaimer_wake(struct store *store);
 /* One step, on behalf of a write that lacks room. The commit mutex may be held, and no other. */

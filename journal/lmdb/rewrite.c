@@ -1,12 +1,22 @@
-/* Writing again what is there: compaction into a new generation, and rebuilding the index. */
-#include "journal/lmdb/store.h"
+/* Writing again what is there: compaction into a new generation, and rebuilding the index.
+ *
+ * Compaction seals the log up to a cut while commits go on, catches up in rounds, and takes the
+ * commit mutex for the last round and the swap. */
+#include "journal/lmdb/catch_up.h"
 
 #include "base/error.h"
+
+#include <errno.h>
+#include <sys/statvfs.h>
 
 enum {
     RANGE_MAX_BYTES = 160 << 20,
     /* Merging would leave dead pages in the new file, so its runs are made this much larger. */
     BULK_RUN_FACTOR = 16,
+    /* A round that copies less than this was so short that writers can wait for the next. */
+    SHORT_ROUND_BYTES = 256 << 10,
+    MOST_ROUNDS = 16,
+    SPARE_BYTES = 1 << 20,
 };
 
 struct compaction {
@@ -17,20 +27,34 @@ struct compaction {
     void *context;
     struct record_list kept; /* for the next range */
     uint64_t kept_positions;
-    struct totals before; /* of the store */
+    size_t range_bytes;
+    uint64_t installs; /* the store's count at the cut */
+    struct chain cut;
+    struct totals before; /* of the store, at the cut */
     struct totals after;  /* of all that has been kept */
     bool keeps_agenda;
+    struct changed_snapshots changed; /* under the write mutex */
 };
 
 static relive_status seal_kept(struct compaction *compaction, uint64_t last, relive_error *error)
 {
-    const struct chain *log = &compaction->store->owned->head;
+    const struct chain *log = &compaction->cut;
     /* Reclaiming drops deletions that nothing counts afterwards. These two totals never fall. */
     struct totals carried = {0};
     if (last == log->position) {
         carried.position = compaction->before.position;
         if (compaction->before.deletions > compaction->after.deletions)
             carried.deletions = compaction->before.deletions - compaction->after.deletions;
+        /* A deletion past the cut is copied as it is, and will take off events that are gone. */
+        struct totals now;
+        relive_status status = rl_store_totals(&compaction->store->backend, &now, error);
+        if (status != RELIVE_OK && status != RELIVE_DAMAGED)
+            return status;
+        if (status == RELIVE_OK && now.deletions != compaction->before.deletions) {
+            carried.events = compaction->before.events - compaction->after.events;
+            carried.actors = compaction->before.actors - compaction->after.actors;
+            carried.deletions = compaction->before.deletions - compaction->after.deletions;
+        }
     }
     relive_status status =
         rl_range_seal(compaction->target, &compaction->kept, last, log, &carried, error);
@@ -67,11 +91,8 @@ static relive_status consider_record(struct compaction *compaction, const struct
     rl_totals_add(&compaction->after, &kept, place->position);
     compaction->keeps_agenda |= (kept.flags & RECORD_AGENDA) != 0;
     compaction->kept_positions += rl_record_positions(&kept);
-    /* A range is reclaimed whole, so under a budget it must fit the reserve. */
-    const struct budget *budget = &compaction->store->owned->budget;
-    size_t max_bytes = budget->max_bytes ? budget->stretch_bytes / 2 : RANGE_MAX_BYTES;
     if (compaction->kept_positions >= compaction->range_events ||
-        compaction->kept.bytes.size >= max_bytes)
+        compaction->kept.bytes.size >= compaction->range_bytes)
         return seal_kept(compaction, place->position, error);
     return RELIVE_OK;
 }
@@ -79,48 +100,21 @@ static relive_status consider_record(struct compaction *compaction, const struct
 static relive_status copy_log(struct compaction *compaction, relive_error *error)
 {
     struct store *store = compaction->store;
+    uint64_t end = compaction->cut.position;
     struct record_list list = rl_record_list(store->site.host.allocator);
-    relive_status status = rl_store_totals(&store->backend, &compaction->before, error);
-    /* The read below says better what is damaged. */
-    if (status == RELIVE_DAMAGED)
-        status = RELIVE_OK;
-    for (struct scan scan = {.more = true}; scan.more && status == RELIVE_OK;) {
+    relive_status status = RELIVE_OK;
+    for (struct scan scan = {.more = true}; scan.more && scan.after < end && status == RELIVE_OK;) {
         rl_record_list_clear(&list);
         status = rl_store_read_log(&store->backend, &scan, &list, error);
-        for (size_t i = 0; i < list.count && status == RELIVE_OK; i++) {
+        for (size_t i = 0; i < list.count && list.places[i].position <= end && status == RELIVE_OK;
+             i++) {
             struct record record = rl_record_list_get(&list, i);
             status = consider_record(compaction, &record, &list.places[i], error);
         }
     }
     rl_record_list_free(&list);
-    if (status == RELIVE_OK && compaction->target->sealed_to < store->owned->head.position)
-        status = seal_kept(compaction, store->owned->head.position, error);
-    return status;
-}
-
-static relive_status copy_snapshots(struct generation *source, struct generation *target,
-                                    relive_error *error)
-{
-    static const uint8_t lowest[1] = {0};
-    struct buffer puts = rl_buffer(source->host->allocator);
-    struct view view = rl_view(source);
-    struct item item;
-    uint64_t snapshots = 0;
-    relive_status status =
-        rl_view_seek(&view, TABLE_SNAPSHOTS, rl_slice(lowest, sizeof lowest), &item, error);
-    while (status == RELIVE_OK && item.key.size) {
-        rl_snapshot_copy_chunk(&item, &puts, &snapshots);
-        if (puts.size >= BULK_BYTES)
-            status = rl_generation_store(target, &puts, NULL, error);
-        if (status == RELIVE_OK)
-            status = rl_view_next(&view, TABLE_SNAPSHOTS, &item, error);
-    }
-    rl_view_end(&view);
-    struct state state = target->state;
-    state.snapshots = snapshots;
-    if (status == RELIVE_OK && (state.snapshots || puts.size || puts.failed))
-        status = rl_generation_store(target, &puts, &state, error);
-    rl_buffer_free(&puts);
+    if (status == RELIVE_OK && compaction->target->sealed_to < end)
+        status = seal_kept(compaction, end, error);
     return status;
 }
 
@@ -139,18 +133,17 @@ static relive_status start_budget(struct generation *target, relive_error *error
     return status == RELIVE_OK ? rl_generation_store(target, &nothing, &state, error) : status;
 }
 
+static relive_status check_read_back(const struct generation *target, relive_error *error)
+{
+    if (target->index.manifest.covered.hole.last || target->agenda.health != AGENDA_SOUND)
+        return rl_fail(error, RELIVE_IO, "the new file does not read back as it was written");
+    return RELIVE_OK;
+}
+
 static relive_status build_generation(struct compaction *compaction, relive_error *error)
 {
-    struct generation *source = compaction->store->owned;
-    relive_status status = rl_generation_create(source->site, source->number + 1, &source->state,
-                                                &compaction->target, error);
-    if (status != RELIVE_OK)
-        return status;
     struct generation *target = compaction->target;
-    target->budget.merge_entries = source->budget.merge_entries;
-    target->indexer.flush_entries =
-        source->indexer.run_entries * (source->budget.max_bytes ? 1 : BULK_RUN_FACTOR);
-    status = copy_snapshots(source, target, error);
+    relive_status status = rl_copy_snapshots(compaction->store, target, error);
     if (status == RELIVE_OK)
         status = copy_log(compaction, error);
     if (status == RELIVE_OK)
@@ -159,45 +152,155 @@ static relive_status build_generation(struct compaction *compaction, relive_erro
         status = rl_agenda_derive(target, error);
     target->indexer.flush_entries = target->indexer.run_entries;
     /* The index was folded from the new file, so every chunk has been read back once. */
-    if (status == RELIVE_OK &&
-        (target->index.manifest.covered.hole.last || target->agenda.health != AGENDA_SOUND))
-        return rl_fail(error, RELIVE_IO, "the new file does not read back as it was written");
+    if (status == RELIVE_OK)
+        status = check_read_back(target, error);
     return status == RELIVE_OK ? start_budget(target, error) : status;
+}
+
+/* With either mutex. Reopening removes the new files. */
+static relive_status check_undisturbed(const struct compaction *compaction, relive_error *error)
+{
+    if (compaction->store->installs == compaction->installs && rl_store_is_sound(compaction->store))
+        return RELIVE_OK;
+    return rl_fail(error, RELIVE_IO, "a write failed meanwhile; try again");
+}
+
+/* LMDB would pass over what a broken page hides, and compaction would make that final. Commits go
+ * on into the ring during the walk. */
+static relive_status mend_pages(struct store *store, relive_error *error)
+{
+    relive_status status = rl_store_lock_all(store, error);
+    if (status != RELIVE_OK)
+        return status;
+    pthread_mutex_unlock(&store->commit_mutex);
+    struct view view = rl_view(store->owned);
+    struct page_report report;
+    status = rl_pages_walk(&view, NULL, NULL, &report, error);
+    rl_view_end(&view);
+    pthread_mutex_unlock(&store->write_mutex);
+    if (status != RELIVE_OK || !rl_pages_broken(&report))
+        return status;
+    status = rl_store_lock_all(store, error);
+    if (status != RELIVE_OK)
+        return status;
+    status = rl_store_take_up(store, true, error);
+    rl_store_unlock_all(store);
+    return status;
+}
+
+/* Takes the cut, and makes the new files with the write mutex, so that no reopening does too. */
+static relive_status begin(struct compaction *compaction, relive_error *error)
+{
+    struct store *store = compaction->store;
+    relive_status status = rl_store_lock_all(store, error);
+    if (status != RELIVE_OK)
+        return status;
+    const struct generation *source = store->owned;
+    compaction->installs = store->installs;
+    compaction->cut = source->head;
+    status = rl_store_totals(&store->backend, &compaction->before, error);
+    pthread_mutex_unlock(&store->commit_mutex);
+    /* Reading the log says better what is damaged. */
+    if (status == RELIVE_OK || status == RELIVE_DAMAGED)
+        status = rl_generation_create(source->site, source->number + 1, &source->state,
+                                      &compaction->target, error);
+    if (status == RELIVE_OK) {
+        const struct budget *budget = &source->budget;
+        /* A range is reclaimed whole, so under a budget it must fit the reserve. */
+        compaction->range_bytes = budget->max_bytes ? budget->stretch_bytes / 2 : RANGE_MAX_BYTES;
+        compaction->target->budget.merge_entries = budget->merge_entries;
+        compaction->target->indexer.flush_entries =
+            source->indexer.run_entries * (budget->max_bytes ? 1 : BULK_RUN_FACTOR);
+        store->changed = &compaction->changed;
+    }
+    pthread_mutex_unlock(&store->write_mutex);
+    return status;
+}
+
+/* Copies what has happened up to now. Unless the caller has both mutexes, more happens meanwhile.
+ */
+static relive_status run_round(struct compaction *compaction, bool has_mutexes, uint64_t *bytes,
+                               relive_error *error)
+{
+    struct store *store = compaction->store;
+    if (!has_mutexes)
+        rl_store_lock_writes(store);
+    struct changed_snapshots changed = compaction->changed;
+    compaction->changed.list = rl_snapshot_list(store->site.host.allocator);
+    relive_status status = check_undisturbed(compaction, error);
+    if (!has_mutexes) {
+        pthread_mutex_unlock(&store->write_mutex);
+        pthread_mutex_lock(&store->commit_mutex);
+    }
+    uint64_t end = store->owned ? store->owned->head.position : 0;
+    if (!has_mutexes)
+        pthread_mutex_unlock(&store->commit_mutex);
+
+    if (status == RELIVE_OK && changed.is_incomplete)
+        status = rl_no_memory(error);
+    if (status == RELIVE_OK)
+        status = rl_catch_up_log(store, end, compaction->target, bytes, error);
+    if (status == RELIVE_OK)
+        status = rl_catch_up_snapshots(store, &changed.list, compaction->target, bytes, error);
+    rl_snapshot_list_free(&changed.list);
+    return status == RELIVE_OK ? check_read_back(compaction->target, error) : status;
+}
+
+static relive_status prepare(struct compaction *compaction, relive_error *error)
+{
+    relive_status status = mend_pages(compaction->store, error);
+    if (status == RELIVE_OK)
+        status = begin(compaction, error);
+    if (status == RELIVE_OK)
+        status = build_generation(compaction, error);
+    uint64_t bytes = SHORT_ROUND_BYTES;
+    for (int i = 0; status == RELIVE_OK && bytes >= SHORT_ROUND_BYTES && i < MOST_ROUNDS; i++) {
+        bytes = 0;
+        status = run_round(compaction, false, &bytes, error);
+    }
+    return status;
+}
+
+/* With both mutexes. */
+static relive_status swap(struct compaction *compaction, relive_error *error)
+{
+    struct store *store = compaction->store;
+    struct current current = {.generation = compaction->target->number};
+    memcpy(current.store_id, store->owned->store_id, STORE_ID_BYTES);
+    relive_status status = rl_folder_write_current(&store->site.folder, &current, error);
+    if (status == RELIVE_OK) {
+        rl_store_switch(store, compaction->target);
+        return RELIVE_OK;
+    }
+    /* Only the files know now which of the two is current. */
+    rl_generation_close(compaction->target);
+    (void)rl_store_take_up(store, false, NULL);
+    return status;
 }
 
 static relive_status compact(struct compaction *compaction, relive_error *error)
 {
     struct store *store = compaction->store;
-    const struct folder *folder = &store->site.folder;
-    struct current current = {.generation = store->owned->number};
-    memcpy(current.store_id, store->owned->store_id, STORE_ID_BYTES);
-    relive_status status = build_generation(compaction, error);
-    if (status != RELIVE_OK) {
+    relive_status status = prepare(compaction, error);
+    pthread_mutex_lock(&store->commit_mutex);
+    rl_store_lock_writes(store);
+    uint64_t bytes = 0;
+    if (status == RELIVE_OK)
+        status = run_round(compaction, true, &bytes, error);
+    store->changed = NULL;
+    if (status == RELIVE_OK) {
+        status = swap(compaction, error);
+    } else {
         rl_generation_close(compaction->target);
-        (void)rl_folder_keep_only(folder, current.generation, NULL);
-        return rl_context(error, status, "the store was not compacted, and is as it was");
+        rl_error_prefix(error, status, "the store was not compacted, and is as it was");
     }
-    current.generation++;
-    status = rl_folder_write_current(folder, &current, error);
-    if (status != RELIVE_OK) {
-        /* Only the files know now which of the two is current. */
-        rl_generation_close(compaction->target);
-        (void)rl_store_take_up(store, false, NULL);
-        return status;
-    }
-    rl_store_switch(store, compaction->target);
-    return rl_folder_keep_only(folder, current.generation, error);
-}
-
-/* LMDB would pass over what a broken page hides, and compaction would make that final. */
-static relive_status mend_pages(struct store *store, relive_error *error)
-{
-    struct view view = rl_view(store->owned);
-    struct page_report report;
-    relive_status status = rl_pages_walk(&view, NULL, NULL, &report, error);
-    rl_view_end(&view);
-    if (status == RELIVE_OK && rl_pages_broken(&report))
-        status = rl_store_take_up(store, true, error);
+    /* Removing a large file takes long, and commits need not wait for it. */
+    pthread_mutex_unlock(&store->commit_mutex);
+    if (store->owned && status == RELIVE_OK)
+        status = rl_folder_keep_only(&store->site.folder, store->owned->number, error);
+    else if (store->owned)
+        (void)rl_folder_keep_only(&store->site.folder, store->owned->number, NULL);
+    pthread_mutex_unlock(&store->write_mutex);
     return status;
 }
 
@@ -205,20 +308,44 @@ relive_status rl_store_compact(struct backend *backend, uint64_t range_events, k
                                void *context, relive_error *error)
 {
     struct store *store = rl_store_of(backend);
-    relive_status status = rl_store_lock_all(store, error);
-    if (status != RELIVE_OK)
-        return status;
+    if (!store->owning)
+        return rl_fail(error, RELIVE_MISUSE, "the store was opened only for reading");
     struct compaction compaction = {.store = store,
                                     .range_events = range_events,
                                     .keep = keep,
                                     .context = context,
-                                    .kept = rl_record_list(store->site.host.allocator)};
-    status = mend_pages(store, error);
-    if (status == RELIVE_OK)
-        status = compact(&compaction, error);
+                                    .kept = rl_record_list(store->site.host.allocator),
+                                    .changed.list = rl_snapshot_list(store->site.host.allocator)};
+    rl_reclaimer_stand_aside(store, true);
+    relive_status status = compact(&compaction, error);
+    rl_reclaimer_stand_aside(store, false);
     rl_record_list_free(&compaction.kept);
-    rl_store_unlock_all(store);
+    rl_snapshot_list_free(&compaction.changed.list);
     return status;
+}
+
+relive_status rl_store_measure_rewrite(struct backend *backend, relive_rewrite_room *room,
+                                       relive_error *error)
+{
+    struct store *store = rl_store_of(backend);
+    struct view view;
+    struct state state;
+    relive_status status = rl_store_enter(store, &view, error);
+    if (status != RELIVE_OK)
+        return status;
+    status = rl_state_read(&view, &state, error);
+    uint64_t in_ring = atomic_load(&view.generation->queue.ring_used);
+    rl_store_leave(store, &view);
+    if (status != RELIVE_OK)
+        return status;
+    struct statvfs disk;
+    if (statvfs(store->site.folder.path, &disk) != 0)
+        return rl_fail(error, RELIVE_IO, "cannot tell how much room the disk has (error %d)",
+                       errno);
+    room->needed = state.used_bytes + in_ring + state.ring_bytes + SPARE_BYTES;
+    /* Some file systems have no size to tell. */
+    room->available = disk.f_blocks ? (uint64_t)disk.f_bavail * disk.f_frsize : UINT64_MAX;
+    return RELIVE_OK;
 }
 
 relive_status rl_store_check_may_compact(struct backend *backend, relive_error *error)

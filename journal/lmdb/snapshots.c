@@ -300,6 +300,15 @@ static int apply_changes(const void *context, const struct database *database, M
     return code;
 }
 
+relive_status rl_generation_change_snapshots(struct generation *generation,
+                                             const struct snapshot_change *changes, size_t count,
+                                             relive_error *error)
+{
+    struct changes all = {changes, count};
+    return rl_generation_advance(generation,
+                                 &(struct advance){.amend = apply_changes, .context = &all}, error);
+}
+
 /* A small one shares a page that may be half empty, and a large one wastes part of its last. */
 static uint64_t bytes_on_disk(const struct snapshot_change *change)
 {
@@ -331,9 +340,10 @@ relive_status rl_store_change_snapshots(struct backend *backend,
             return status;
         pthread_mutex_unlock(&store->commit_mutex);
     }
-    struct changes all = {changes, count};
-    relive_status status = rl_generation_advance(
-        store->owned, &(struct advance){.amend = apply_changes, .context = &all}, error);
+    for (size_t i = 0; store->changed && i < count; i++)
+        if (!rl_snapshot_list_add(&store->changed->list, &changes[i].entry))
+            store->changed->is_incomplete = true;
+    relive_status status = rl_generation_change_snapshots(store->owned, changes, count, error);
     rl_reclaimer_wake(store);
     pthread_mutex_unlock(&store->write_mutex);
     /* The transaction may have begun work on the index. */

@@ -16,6 +16,12 @@
 #include "journal/lmdb/generation.h"
 #include "journal/lmdb/reclaim.h"
 
+/* The snapshots that a compaction has yet to copy again. Only names and numbers count. */
+struct changed_snapshots {
+    struct snapshot_list list;
+    bool is_incomplete; /* memory ran out */
+};
+
 struct store {
     struct backend backend;
     struct site site;
@@ -31,7 +37,8 @@ struct store {
     atomic_uint waiting;          /* for the write mutex; the mover gives way to them */
     struct generation *owned;     /* the same as `current`, or NULL; changes under both mutexes */
 
-    uint64_t installs; /* of generations; changes with `owned` */
+    uint64_t installs;                 /* of generations; changes with `owned` */
+    struct changed_snapshots *changed; /* under the write mutex; NULL unless it is compacting */
 
     /* Reads that find this transaction, or a later one, wait for the mutex; 0 if there is none. */
     uint64_t fence; /* under the gate */
@@ -120,6 +127,10 @@ relive_status rl_store_read_snapshot(struct backend *backend, struct slice name,
 relive_status rl_store_change_snapshots(struct backend *backend,
                                         const struct snapshot_change *changes, size_t count,
                                         relive_error *error);
+/* One transaction, for the holder of the write mutex or a generation that is being built. */
+relive_status rl_generation_change_snapshots(struct generation *generation,
+                                             const struct snapshot_change *changes, size_t count,
+                                             relive_error *error);
 
 /* verify.c */
 relive_status rl_store_verify(struct backend *backend, relive_problem_fn *each, void *context,
@@ -129,6 +140,8 @@ relive_status rl_store_verify(struct backend *backend, relive_problem_fn *each, 
 relive_status rl_store_rebuild(struct backend *backend, relive_error *error);
 relive_status rl_store_compact(struct backend *backend, uint64_t range_events, keep_fn *keep,
                                void *context, relive_error *error);
+relive_status rl_store_measure_rewrite(struct backend *backend, relive_rewrite_room *room,
+                                       relive_error *error);
 relive_status rl_store_check_may_compact(struct backend *backend, relive_error *error);
 /* Adds what `keep` keeps of a record to the list. `kept` gets that, or no bytes. */
 relive_status rl_keep_record(keep_fn *keep, void *context, const struct record *record,
