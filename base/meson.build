@@ -19,8 +19,11 @@ sources += files(
   'proto_shape.c',
   'proto_to_json.c',
   'schema.c',
+  'suggest.c',
   'table.c',
   'text.c',
   'time_text.c',
   'time_zone.c',
 )
+
+subdir('rows')

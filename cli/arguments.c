@@ -2,9 +2,9 @@
 #include "cli/arguments.h"
 
 #include "base/error.h"
+#include "base/suggest.h"
 #include "base/time_text.h"
 #include "cli/report.h"
-#include "cli/suggest.h"
 
 #include <inttypes.h>
 
@@ -83,7 +83,7 @@ static bool find_verb(const char *word, struct invocation *call)
             call->verb = *verb;
             return true;
         }
-        suggest_offer(&suggestion, (*verb)->name);
+        rl_suggest_offer(&suggestion, (*verb)->name);
     }
     if (suggestion.best)
         report_usage("there is no verb " QUOTED "; did you mean '%s'?", word, suggestion.best);
@@ -95,11 +95,11 @@ static bool find_verb(const char *word, struct invocation *call)
 static bool refuse_flag(const struct verb *verb, const char *dashes, struct slice name)
 {
     struct suggestion suggestion = {.typed = name};
-    suggest_offer(&suggestion, flag_shapes[FLAG_JSON].name);
-    suggest_offer(&suggestion, flag_shapes[FLAG_HELP].name);
-    suggest_offer(&suggestion, flag_shapes[FLAG_VERSION].name);
+    rl_suggest_offer(&suggestion, flag_shapes[FLAG_JSON].name);
+    rl_suggest_offer(&suggestion, flag_shapes[FLAG_HELP].name);
+    rl_suggest_offer(&suggestion, flag_shapes[FLAG_VERSION].name);
     for (const struct verb_flag *known = verb ? verb->flags : NULL; known && known->flag; known++)
-        suggest_offer(&suggestion, flag_shapes[known->flag].name);
+        rl_suggest_offer(&suggestion, flag_shapes[known->flag].name);
 
     const char *whose = verb ? verb->name : "relive";
     int size = name.size < 200 ? (int)name.size : 200;

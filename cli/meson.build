@@ -18,7 +18,6 @@ cli_sources = files(
   'report.c',
   'stop.c',
   'store.c',
-  'suggest.c',
   'verbs/actors.c',
   'verbs/budget.c',
   'verbs/compact.c',

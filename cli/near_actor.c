@@ -5,8 +5,8 @@
 #include "cli/near_actor.h"
 
 #include "base/error.h"
+#include "base/suggest.h"
 #include "cli/report.h"
-#include "cli/suggest.h"
 #include "journal/survey.h"
 
 #include <ctype.h>
@@ -34,7 +34,7 @@ static bool exists(relive_journal *journal, const char *actor)
 
 static void offer(struct search *search, const char *actor)
 {
-    suggest_offer(&search->suggestion, actor);
+    rl_suggest_offer(&search->suggestion, actor);
     if (search->suggestion.best == actor) {
         snprintf(search->best, sizeof search->best, "%s", actor);
         search->suggestion.best = search->best;

@@ -1,5 +1,5 @@
-/* Splitting CSV as RFC 4180 has it, with any delimiter and line end. A quote inside a cell that does
- * not start with one is text. */
+/* Splitting CSV as RFC 4180 has it, with any delimiter and line end. A quote inside a cell that
+ * does not start with one is text. */
 #include "base/rows/cells.h"
 
 #include "base/rows/names.h"
@@ -125,7 +125,7 @@ struct slice rl_cell_value(const struct cell *cell, struct arena *arena)
         return cell->text;
     uint8_t *value = rl_arena_allocate(arena, cell->text.size);
     size_t size = 0;
-    for (size_t at = 0; value && at < cell->text.size; at += 1 + (cell->text.data[at] == '"'))
+    for (size_t at = 0; value && at < cell->text.size; at += cell->text.data[at] == '"' ? 2 : 1)
         value[size++] = cell->text.data[at];
     return rl_slice(value, size);
 }

@@ -1,6 +1,6 @@
-/* Finds the known word that a mistyped one most likely meant. */
-#ifndef RELIVE_CLI_SUGGEST_H
-#define RELIVE_CLI_SUGGEST_H
+/* Finds the known word that a mistyped one most likely meant. A tool header. */
+#ifndef RELIVE_BASE_SUGGEST_H
+#define RELIVE_BASE_SUGGEST_H
 
 #include "base/bytes.h"
 
@@ -11,6 +11,6 @@ struct suggestion {
     size_t distance;
 };
 
-void suggest_offer(struct suggestion *suggestion, const char *word);
+RELIVE_TOOL void rl_suggest_offer(struct suggestion *suggestion, const char *word);
 
 #endif

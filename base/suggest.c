@@ -1,5 +1,5 @@
 /* Finds the known word that a mistyped one most likely meant. */
-#include "cli/suggest.h"
+#include "base/suggest.h"
 
 #include <ctype.h>
 
@@ -38,7 +38,7 @@ static size_t edit_distance(struct slice a, struct slice b)
     return table[a.size][b.size];
 }
 
-void suggest_offer(struct suggestion *suggestion, const char *word)
+void rl_suggest_offer(struct suggestion *suggestion, const char *word)
 {
     struct slice typed = suggestion->typed;
     struct slice known = rl_slice_of(word);
