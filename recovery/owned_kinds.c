@@ -1,6 +1,7 @@
 /* Recording and looking up the kinds that actors own. */
 #include "recovery/owned_kinds.h"
 
+#include "base/error.h"
 #include "journal/journal.h"
 #include "journal/writer.h"
 
@@ -35,8 +36,8 @@ static relive_status draft_if_new(relive_journal *journal, struct draft *draft, 
     return status;
 }
 
-relive_status rl_kinds_record(relive_journal *journal, const relive_kind *const *kinds,
-                              relive_error *error)
+static relive_status record(relive_journal *journal, const relive_kind *const *kinds,
+                            relive_error *error)
 {
     struct writer *writer = rl_journal_writer(journal);
     struct draft draft = rl_draft(rl_journal_host(journal)->allocator);
@@ -49,4 +50,19 @@ relive_status rl_kinds_record(relive_journal *journal, const relive_kind *const 
         status = rl_writer_commit(writer, &request, error);
     rl_draft_free(&draft);
     return status;
+}
+
+relive_status rl_kinds_record(relive_journal *journal, const relive_kind *const *kinds,
+                              relive_error *error)
+{
+    relive_error cause;
+    relive_status status = record(journal, kinds, &cause);
+    if (status == RELIVE_NO_MEMORY)
+        return rl_no_memory(error);
+    if (status != RELIVE_OK)
+        rl_log(rl_journal_host(journal), RELIVE_LOG_WARNING, status, NULL,
+               "the store could not note this system's kinds, so until the next open nothing keeps "
+               "`relive import` out of them: %s",
+               cause.message);
+    return RELIVE_OK;
 }

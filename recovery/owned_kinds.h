@@ -7,7 +7,8 @@
 
 #include <relive/kind.h>
 
-/* Commits those that the store does not know yet, if any. The list ends in NULL, or is NULL. */
+/* Commits those that the store does not know yet, if any. The list ends in NULL, or is NULL.
+ * A store that is full or damaged must still open, so it logs all but RELIVE_NO_MEMORY. */
 relive_status rl_kinds_record(relive_journal *journal, const relive_kind *const *kinds,
                               relive_error *error);
 relive_status rl_kind_is_owned(relive_journal *journal, const char *kind, bool *is_owned,

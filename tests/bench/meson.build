@@ -5,7 +5,7 @@ bench_shared = declare_dependency(
   link_with: static_library('bench_shared', 'program.c'),
   include_directories: include_directories('.'),
 )
-bench_programs = []
+bench_programs = [relive_command]
 
 # The library without its metrics. Only the files that count are compiled again.
 counting = []

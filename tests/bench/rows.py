@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import imports
 import loads
 from candidate import Runs
 
@@ -40,6 +41,7 @@ def all_rows(build: Path, scale: float) -> list[Row]:
         *metrics_rows(programs, scale),
         overload_row(programs / "overload", scale),
         sleep_row(programs / "sleep", scale),
+        *import_rows(build / "cli" / "relive", scale),
     ]
 
 
@@ -143,3 +145,18 @@ def sleep_row(programs: Path, scale: float) -> Row:
     return Row("sleep", f"peak anonymous memory for {actors:,} actors, {awake:,} awake at most",
                "MB", 1, {"relive": [f"{programs}/relive", "store", str(actors), str(awake)]}, (),
                lower_is_better=True, limit=512, describe=rates)
+
+
+def import_rows(relive: Path, scale: float) -> list[Row]:
+    def candidate(program: Path | str, rows: int) -> list[str]:
+        return [sys.executable, str(Path(imports.__file__).resolve()), str(program), str(rows)]
+
+    rows = max(1, round(1_000_000 * scale))
+    small = candidate(relive, rows)
+    return [
+        Row("import", f"a CSV file of {rows:,} rows", "rows/s", 1,
+            {"relive": small, "sqlite": candidate("sqlite3", rows)}, ("sqlite",)),
+        Row("import-growth", f"{10 * rows:,} rows, and a tenth of that", "rows/s", 0.67,
+            {"large": candidate(relive, 10 * rows), "small": small}, ("small",),
+            describe=imports.describe_growth),
+    ]

@@ -2,6 +2,7 @@
  *
  *     fixture STORE delete ACTOR TO_SEQ
  *     fixture STORE budget MAX_BYTES
+ *     fixture STORE expire ids                    compacts, and keeps trimmed ids for only 1 ms
  *     fixture STORE append ACTOR TYPE TIME...     an event at each time, in seconds, with metadata
  */
 #include <relive/relive.h>
@@ -31,15 +32,18 @@ static relive_status append(relive_journal *journal, const char *actor, const ch
 int main(int count, char **words)
 {
     bool sets_budget = count == 4 && strcmp(words[2], "budget") == 0;
-    if (count < 5 && !sets_budget)
+    bool expires = count == 4 && strcmp(words[2], "expire") == 0;
+    if (count < 5 && !expires && !sets_budget)
         return 2;
-    relive_journal_options options = {RELIVE_JOURNAL_OPTIONS_INIT,
+    relive_journal_options options = {RELIVE_JOURNAL_OPTIONS_INIT, .ids_kept_ms = expires,
                                       .max_bytes = sets_budget ? strtoull(words[3], NULL, 10) : 0};
     relive_journal *journal = NULL;
     relive_error error;
     relive_status status = relive_journal_open(words[1], RELIVE_CREATE, &options, &journal, &error);
     if (status == RELIVE_OK && strcmp(words[2], "delete") == 0)
         status = relive_journal_delete(journal, words[3], strtoull(words[4], NULL, 10), &error);
+    if (status == RELIVE_OK && expires)
+        status = relive_journal_compact(journal, NULL, &error);
     for (int i = 5; i < count && status == RELIVE_OK; i++)
         status = append(journal, words[3], words[4], words[i], &error);
     if (status != RELIVE_OK)

@@ -31,6 +31,7 @@ foreach name : [
   'damage',
   'events',
   'everywhere',
+  'import',
   'maintenance',
   'manual',
   'projections',

@@ -19,7 +19,7 @@ READING: list[list[Word]] = [
     ["snapshots"], ["snapshots", "--drop", "--dry-run"], ["verify", "--plugin", BANK]]
 WRITING: list[list[Word]] = [["compact"], ["recover"], ["snapshots", "--drop", "--yes"]]
 SEND: list[Word] = ["send", "--plugin", BANK]
-VERBS = sorted({str(words[0]) for words in READING + WRITING + [SEND]})
+VERBS = sorted({"import"} | {str(words[0]) for words in READING + WRITING + [SEND]})
 
 HOSTILE = "\x1b[2J\x07\r\n\x7f\x9b\u202e\u2028"
 CONTROL_CODE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e\u2028]")

@@ -81,6 +81,15 @@ class Bench(unittest.TestCase):
         self.assertEqual(row["to"], "512 MB")
         self.assertAlmostEqual(row["ratio"], 512 / row["candidates"]["relive"]["median"], 2)
 
+    @on_disk
+    def test_import_is_set_against_sqlite_and_against_itself_on_a_tenth(self) -> None:
+        for name, ours, theirs in [("import", "relive", "sqlite"),
+                                   ("import-growth", "large", "small")]:
+            row = every_row()[name]
+            rates = {name: figures["median"] for name, figures in row["candidates"].items()}
+            self.assertAlmostEqual(row["ratio"], rates[ours] / rates[theirs], 2)
+        self.assertEqual(set(row["conditions"]), {"memory", "status", "events"})
+
     def test_overload_names_each_condition_that_a_load_does_not_meet(self) -> None:
         good = {"offered": 10, "done": 3, "refused": 6, "dropped": 1, "stored": 3, "p99_ms": 400,
                 "target_wait_ms": 200, "early_kb": 1000, "late_kb": 1512, "offered_per_second": 10}
