@@ -51,6 +51,7 @@ extern const struct verb compact_verb;
 extern const struct verb dead_letters_verb;
 extern const struct verb effects_verb;
 extern const struct verb events_verb;
+extern const struct verb import_verb;
 extern const struct verb projections_verb;
 extern const struct verb recover_verb;
 extern const struct verb send_verb;

@@ -1,5 +1,7 @@
 sources += files(
   'cargo.c',
+  'import.c',
+  'mapping.c',
   'memo.c',
   'progress.c',
 )
