@@ -104,7 +104,7 @@ static void try_kinds(struct search *search)
 void near_actor_suggest(relive_journal *journal, const char *typed)
 {
     relive_head head;
-    if (strlen(typed) >= NAME_BYTES ||
+    if (!typed || strlen(typed) >= NAME_BYTES ||
         relive_journal_head(journal, typed, &head, NULL) != RELIVE_OK || head.seq)
         return;
     struct search search = {journal, typed, .suggestion = {.typed = rl_slice_of(typed)}};

@@ -5,7 +5,7 @@
 #include <relive/journal.h>
 
 /* If the store has no such actor, but one with a name close to it, says so on standard error. It
- * leaves the exit code alone. */
+ * leaves the exit code alone. Takes NULL for `typed`. */
 void near_actor_suggest(relive_journal *journal, const char *typed);
 
 #endif

@@ -376,8 +376,7 @@ static void run(const struct invocation *call)
     query.journal = store_open(call, RELIVE_READ);
     if (!query.journal)
         return;
-    if (query.actor)
-        near_actor_suggest(query.journal, query.actor);
+    near_actor_suggest(query.journal, query.actor);
     listing_open(&query.listing, call, LAYOUT_TABLE, columns);
     print_events(&query);
     listing_close(&query.listing);

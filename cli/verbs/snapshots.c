@@ -1,5 +1,6 @@
 /* relive snapshots: lists them, or drops those that replay can do without. */
 #include "cli/listing.h"
+#include "cli/near_actor.h"
 #include "cli/report.h"
 #include "cli/store.h"
 
@@ -135,6 +136,7 @@ static void run(const struct invocation *call)
     };
     if (!shelf.journal)
         return;
+    near_actor_suggest(shelf.journal, call->operands[0]);
     listing_open(&shelf.listing, call, LAYOUT_TABLE, columns);
     if (call->flags[FLAG_DROP].given)
         drop(&shelf, must_ask);

@@ -158,8 +158,7 @@ static void run(const struct invocation *call)
     else
         status = relive_journal_actors(inquiry.journal, print_each, &inquiry, &error);
     listing_close(&inquiry.listing);
-    if (call->operands[0])
-        near_actor_suggest(inquiry.journal, call->operands[0]);
+    near_actor_suggest(inquiry.journal, call->operands[0]);
     if (inquiry.without_code > 1)
         report_note("the same goes for %" PRIu64 " more", inquiry.without_code - 1);
     if (status != RELIVE_END)

@@ -2,6 +2,7 @@
 #include "base/arena.h"
 #include "base/error.h"
 #include "cli/listing.h"
+#include "cli/near_actor.h"
 #include "cli/payload.h"
 #include "cli/report.h"
 #include "cli/store.h"
@@ -121,6 +122,7 @@ static void run(const struct invocation *call)
                                   .json = rl_buffer(rl_system_allocator())};
     if (!gathering.journal)
         return;
+    near_actor_suggest(gathering.journal, call->operands[0]);
     relive_error error;
     relive_status status =
         relive_list_timers(gathering.journal, call->operands[0], gather, &gathering, &error);

@@ -22,15 +22,14 @@ class Small(StoreTest):
         self.fixture("delete", "account/1", 30)
         self.assertEqual(self.row("status")["trim_events"], 70)
 
-    def test_it_counts_parked_messages(self) -> None:
-        self.send([deposit(1, 1)])
-        self.assertEqual(set(self.row("status")["work"].values()), {0})
-        self.send([command("account/1", "bank.Transfer", {"to": "nobody/1", "cents": 1})],
-                  code=(0, 1))
-        work = self.row("status")["work"]
-        self.assertEqual([work["parked"], work["messages"]],
-                         [len(self.rows("dead-letters")),
-                          len(self.rows("dead-letters", "--pending"))])
+    def test_work_is_counted_up_to_a_bound_unless_all_is_asked_for(self) -> None:
+        self.send([command("note/0", "remind")], plugin=NOTES)
+        row = self.row("status")
+        self.assertEqual({key: n for key, n in row["work"].items() if n}, {"timers": 2})
+        self.send([command(f"note/{i}", "remind") for i in range(600)], plugin=NOTES)
+        self.assertIn("timers 1000 or more", relive("status", self.store).out)
+        self.assertTrue(self.row("status")["estimated"])
+        self.assertEqual(self.row("status", "--exact")["work"]["timers"], 1200)
 
     def test_what_compact_frees_is_near_the_estimate(self) -> None:
         subprocess.run([STEADY_BANK, self.store, "10000"], check=True)
@@ -45,7 +44,8 @@ class Small(StoreTest):
         self.send([deposit("alice", 1), deposit(25, 1)])
         for typed, meant in [("account/alise", "alice"), ("acount/25", "25"), ("25", "25"),
                              ("account/ALICE", "alice")]:
-            for result in (relive("events", self.store, typed),
+            for result in (relive("events", self.store, typed), relive("timers", self.store, typed),
+                           relive("snapshots", self.store, typed),
                            relive("state", self.store, typed, "--plugin", BANK, code=1)):
                 self.assertIn(f"did you mean 'account/{meant}'", result.err)
                 self.assertEqual(result.out, "")
