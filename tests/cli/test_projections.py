@@ -49,6 +49,7 @@ class Projections(StoreTest):
         for _ in range(3):
             owner.ask(deposit(1, 1))
         self.assertEqual(column(self.rows("projections"), "lag"), [3, 3])
+        self.assertEqual(self.row("status")["work"]["lag"], 3)
         self.assertRegex(relive("projections", self.store).out,
                          r"^PROJECTION +STATE +POSITION +LAG +LAST ERROR\nprinter +ok +\d+ +3\b")
 
@@ -58,6 +59,7 @@ class Projections(StoreTest):
         self.finish(self.start("fail", text))
         row = self.row("projections")
         self.assertEqual([row["projection"], row["state"], row["position"]], [text, "retrying", 0])
+        self.assertEqual(self.row("status")["work"]["failing_projections"], 1)
         self.assertIn("`handle` returned 'io': " + text[:100], row["last_error"])
         self.assertRegex(row["last_error_at"], r"^\d{4}-.*Z$")
         shown = relive("projections", self.store).out
