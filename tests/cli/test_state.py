@@ -55,3 +55,17 @@ class State(StoreTest):
         result = relive("state", self.store, "--plugin", NOTES, "--json", code=1)
         self.assertEqual(column(result.rows, "actor"), ["note/a", "note/c"])
         self.assertRegex(result.err, r"account/1.*unknown kind.*\n.*note/b.*\n.*scrap/1.*`save`")
+
+    def test_imported_events_count_by_their_own_times_and_need_code(self) -> None:
+        rows = self.folder / "rows.csv"
+        rows.write_text("who,what,when\na,text,2011-01-01\na,text,2011-03-01\n"
+                        "a,text,2011-02-01\nb,text,2012-01-01\n")
+        relive("import", self.store, rows, "--kind", "note", "--actor", "who", "--type", "what",
+               "--time", "when")
+        # The third row is dated earlier than the second, and no history skips an event.
+        for time, seq in [("2010-12-31", 0), ("2011-01-01", 1), ("2011-02-15", 1),
+                          ("2011-03-01", 3)]:
+            row = self.row("state", "note/a", "--plugin", NOTES, "--at", time)
+            self.assertEqual((row["seq"], row["replayed"]), (seq, seq))
+        self.assertRegex(relive("state", self.store, code=1).err,
+                         r"^.*note/a.*--plugin.*relive events.*\n.*1 more\n$")
