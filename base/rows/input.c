@@ -11,6 +11,7 @@
 enum {
     READ_BYTES = 128 * 1024,
     NOT_UTF8 = 0xff,
+    MARK_BYTES = 4, /* the longest that is looked for at the start */
     MOST_GROWTH = 3, /* bytes of UTF-8 for one of another encoding */
 };
 
@@ -73,7 +74,7 @@ static relive_status find_encoding(struct input *input, relive_error *error)
 {
     struct buffer *first = &input->spare;
     struct slice text = rl_buffer_slice(first);
-    if (text.size < 3 && !input->ended)
+    if (text.size < MARK_BYTES && !input->ended)
         return RELIVE_OK;
     if (starts_with(text, "PK\3\4") || starts_with(text, "\xd0\xcf\x11\xe0"))
         return rl_fail(error, RELIVE_INVALID, "it is a workbook or an archive; save it as CSV");

@@ -4,7 +4,7 @@ base_fixture = declare_dependency(
 )
 base_types = declare_dependency(sources: base_protos, dependencies: base_fixture)
 
-foreach name : ['containers', 'errors', 'json', 'manual_host', 'numbers', 'text', 'time']
+foreach name : ['containers', 'errors', 'json', 'manual_host', 'numbers', 'row_times', 'rows', 'text', 'time']
   unit_tests += {
     'name': 'base_' + name,
     'sources': files('test_' + name + '.c'),
