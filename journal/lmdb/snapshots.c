@@ -347,6 +347,7 @@ relive_status rl_store_change_snapshots(struct backend *backend,
     rl_reclaimer_wake(store);
     pthread_mutex_unlock(&store->write_mutex);
     /* The transaction may have begun work on the index. */
-    rl_task_wake(store->mover);
+    if (store->mover) /* a store that is being loaded has none */
+        rl_task_wake(store->mover);
     return status;
 }
