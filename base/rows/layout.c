@@ -127,9 +127,8 @@ static bool is_better_header(const struct sample *sample, const struct shape *sh
         return false;
     if (best->names)
         return best->width != sample->width && shape->width == sample->width;
-    return shape->width >= sample->width &&
-           (shape->follows_blank || most * 2 < shape->filled ||
-            (most == 1 && best->width < shape->width));
+    return shape->width == sample->width && (shape->follows_blank || most * 2 < shape->filled ||
+                                             (most == 1 && best->width < shape->width));
 }
 
 static void choose_header(struct sample *sample)
@@ -165,8 +164,8 @@ static size_t read_sep_line(struct slice text, char *delimiter)
     uint8_t named = text.data[quote + 4];
     while (size < text.size && text.data[size] == named)
         size++;
-    if (!rl_is_line_end(text.data[size]) || rl_is_line_end(named) || named == '"' || named >= 0x7f ||
-        !named)
+    if (!rl_is_line_end(text.data[size]) || rl_is_line_end(named) || named == '"' ||
+        named >= 0x7f || !named)
         return 0;
     *delimiter = (char)named;
     return size;
@@ -177,7 +176,7 @@ static bool find_best(struct sample *best, const struct input *input, const stru
 {
     char named[2] = "";
     size_t start = read_sep_line(rl_input_rest(input), &named[0]);
-    best->count = 0;
+    *best = (struct sample){0};
     for (const char *delimiter = start ? named : ",|;\t"; *delimiter; delimiter++) {
         struct sample sample = {.delimiter = *delimiter};
         if (!take_sample(&sample, input, start, wanted, record))

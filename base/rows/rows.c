@@ -105,12 +105,38 @@ relive_status rl_rows_want(struct rows *rows, const char *name, bool required, r
     return RELIVE_OK;
 }
 
+static struct slice first_line(struct slice text)
+{
+    size_t size = 0;
+    while (size < text.size && !rl_is_line_end(text.data[size]))
+        size++;
+    return rl_slice(text.data, size);
+}
+
+/* A first line that is no JSON is a header, unless an object follows it: then it is a bad row, such
+ * as a comment or what a rotated log kept of a line. */
+static enum format format_by_second_line(struct slice text, bool is_all)
+{
+    size_t skipped = first_line(text).size;
+    struct slice rest = rl_trim(rl_slice(text.data + skipped, text.size - skipped));
+    if (rest.size && rest.data[0] != '{')
+        return FORMAT_CSV;
+    struct slice line =
+        first_line(rl_slice(rest.data, (size_t)(text.data + text.size - rest.data)));
+    if (!is_all && line.data + line.size == text.data + text.size)
+        return FORMAT_UNKNOWN;
+    line = rl_trim(line);
+    bool is_object = line.size > 2 && line.data[1] == '"' && line.data[line.size - 1] == '}';
+    return is_object ? FORMAT_JSON_LINES : FORMAT_CSV;
+}
+
 /* A header may start with a bracket too, as in [id],[name]; what follows the bracket tells. */
 static enum format format_of(struct slice text, bool is_all)
 {
     struct slice start = rl_trim(text);
     if (start.size && start.data[0] != '{' && start.data[0] != '[')
-        return FORMAT_CSV;
+        return format_by_second_line(
+            rl_slice(start.data, text.size - (size_t)(start.data - text.data)), is_all);
     struct slice next = start.size ? rl_trim(rl_slice(start.data + 1, start.size - 1)) : start;
     if (!next.size)
         return !is_all ? FORMAT_UNKNOWN : start.size ? FORMAT_JSON_VALUES : FORMAT_CSV;

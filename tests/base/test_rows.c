@@ -38,7 +38,8 @@ static enum rows_outcome drain(struct rows *rows, bool has_field)
             rl_buffer_printf(&fixture.out, "%" PRIu64 "=%.*s ", row.line,
                              (int)row.values[0].text.size, (const char *)row.values[0].text.data);
         else if (outcome == ROWS_ROW)
-            rl_buffer_printf(&fixture.out, "%.*s ", (int)row.json.size, (const char *)row.json.data);
+            rl_buffer_printf(&fixture.out, "%.*s ", (int)row.json.size,
+                             (const char *)row.json.data);
         else if (outcome == ROWS_BAD || outcome == ROWS_FAILED)
             rl_buffer_printf(&fixture.out, "%s(%s) ", outcome == ROWS_BAD ? "bad" : "failed",
                              error.message);
@@ -120,6 +121,7 @@ static void only_a_title_is_dropped_above_the_header(void **state)
     assert_contains(read_file(BYTES("a,b\nx,y,z\nu,v,w\n"), NULL), "bad(line 2, column 3");
     assert_contains(read_text("a,b\nx,y\nu,v\n", "x"), "there is no column 'x'; it has 'a', 'b'");
     assert_rows("a;b,c\n1,5;2\n3;4\n", "{'a':'1,5','b,c':'2'} {'a':'3','b,c':'4'} ");
+    assert_contains(read_file(BYTES("a\nx,y\nz\nw\n"), NULL), "bad(line 2, column 2");
     assert_rows("a,b\n", "");
     assert_rows("", "");
 }
@@ -146,7 +148,8 @@ static void other_encodings_become_utf8(void **state)
 static void every_column_gets_a_name_of_its_own(void **state)
 {
     (void)state;
-    assert_rows("a,a,,a_2,a\n1,2,3,4,5\n", "{'a':'1','a_3':'2','column_3':'3','a_2':'4','a_4':'5'} ");
+    assert_rows("a,a,,a_2,a\n1,2,3,4,5\n",
+                "{'a':'1','a_3':'2','column_3':'3','a_2':'4','a_4':'5'} ");
 }
 
 static void reading_goes_on_after_a_bad_row(void **state)
@@ -160,6 +163,8 @@ static void reading_goes_on_after_a_bad_row(void **state)
     const char *lines = read_text("{'a':1.50}\n{'a':x}\n[1]\n{'a':true}\n", "a");
     assert_contains(lines, "1=1.50 bad(line 2: bad JSON at column 6");
     assert_contains(lines, "bad(line 3: a row must be an object, and this is an array) 4=true ");
+    assert_contains(read_text("// today\n{'a':1}\n", "a"), "bad(line 1: bad JSON at column 1");
+    assert_string_equal(read_text("b|a\n{'x':1}|2\n", "a"), "2=2 ");
     const char *array = read_text("[{'a':'}\\''},7,\n{'a':2}", "a");
     assert_contains(array, "1=}\" bad(the row that starts on line 1: a row must be");
     assert_contains(array, "2=2 bad(line 2: the array has no ']'");
@@ -228,7 +233,8 @@ static void line_ends_in_a_cell_are_kept_but_hash_alike(void **state)
     struct row row;
     assert_int_equal(rl_rows_next(rows, &row, &error), ROWS_ROW);
     assert_true(rl_slice_equal(row.json, rl_slice_of(quotes("{'a':'x\\r\\ny\\rz','b':'\\\\r'}"))));
-    assert_true(rl_slice_equal(row.canonical, rl_slice_of(quotes("{'a':'x\\ny\\nz','b':'\\\\r'}"))));
+    assert_true(
+        rl_slice_equal(row.canonical, rl_slice_of(quotes("{'a':'x\\ny\\nz','b':'\\\\r'}"))));
     rl_rows_close(rows);
     close(file);
 }
