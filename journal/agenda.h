@@ -23,6 +23,7 @@ enum agenda_list {
     LIST_EXPIRIES = 8,
     LIST_SOURCES = 9,
     LIST_KINDS = 10,
+    LIST_ERASURES = 11,
 };
 
 /* Stands for a name, since keys hold none: its XXH3-128. */

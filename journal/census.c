@@ -38,6 +38,7 @@ void rl_census_count(struct census_entry *entry, const struct record *record, ui
     if (rl_record_deletion(record, &deletion)) {
         entry->head.deleted_to = deletion.deleted_to;
         entry->head.gone = deletion.is_gone;
+        entry->head.erased = deletion.is_erased;
     }
     entry->head.finished |= (record->flags & RECORD_FINISHED) != 0;
     entry->position = position;

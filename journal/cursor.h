@@ -22,6 +22,7 @@ struct relive_cursor {
     uint64_t position; /* of the last event that was lent, or that a feed's filter passed over */
     const relive_filter *filter; /* or NULL */
     struct arena filter_memory;
+    bool tells_erasures;
     size_t budget; /* of records and events that this call may still look at */
 
     struct scan scan;

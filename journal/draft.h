@@ -15,6 +15,7 @@ struct draft {
     uint8_t flags;
     struct slice command_id; /* borrowed until the draft is submitted */
     uint64_t delete_to;      /* with RECORD_DELETION */
+    bool erases;             /* the same: see journal/erasure.h */
 };
 
 static inline struct draft rl_draft(const struct allocator *allocator)

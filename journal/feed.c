@@ -15,6 +15,7 @@ struct feed {
     struct deletion_cache deletions;
     bool deletions_are_fresh; /* they were taken in after the list was fetched */
     uint64_t deleted_to;      /* of the record that is being taken apart */
+    bool is_at_notice;        /* that record is the notice of an erasure */
 };
 
 /* A system record can lie past the store's position, and a bookmark there would be refused. */
@@ -25,10 +26,36 @@ static void pass_record(relive_cursor *cursor, const struct record *record)
         cursor->position = position;
 }
 
+/* Enters it as if it held one event. */
+static bool enter_if_notice(relive_cursor *cursor, struct record record)
+{
+    static const char event[] = "\001\022\002\015" RELIVE_ERASED "\000{}";
+    _Static_assert(SECTION_EVENT == 1 && sizeof event - 3 == 022 && RELIVE_JSON == 2 &&
+                       sizeof RELIVE_ERASED - 1 == 015,
+                   "the notice is not a section with a payload");
+    if (!cursor->tells_erasures || !rl_record_starts_with(&record, SECTION_ERASURE) ||
+        (cursor->filter && !rl_filter_takes_actor(cursor->filter, record.name)))
+        return false;
+    record.sections = rl_slice(event, sizeof event - 1);
+    record.event_count = 1;
+    record.seq_before--;
+    rl_cursor_enter(cursor, &record);
+    return true;
+}
+
+void relive_cursor_tell_erasures(relive_cursor *cursor)
+{
+    if (cursor)
+        cursor->tells_erasures = true;
+}
+
 static relive_status enter_next_record(struct feed *feed, relive_error *error)
 {
     relive_cursor *cursor = &feed->cursor;
     struct record record = rl_record_list_get(&cursor->list, cursor->next_record);
+    feed->is_at_notice = enter_if_notice(cursor, record);
+    if (feed->is_at_notice)
+        return RELIVE_OK;
     struct last_deletion last = {0};
     bool is_wanted = record.event_count &&
                      (!cursor->filter || rl_filter_takes_actor(cursor->filter, record.name));
@@ -69,6 +96,8 @@ static relive_status next_in_feed(relive_cursor *cursor, relive_error *error)
             if (!rl_cursor_spend(cursor))
                 return RELIVE_TIMEOUT;
             status = rl_cursor_take_event(cursor, error);
+            if (feed->is_at_notice && cursor->event.position > cursor->position)
+                return status;
             /* A bookmark, like a deletion, can fall in the middle of a record. */
             if (cursor->event.position <= cursor->position || cursor->event.seq <= feed->deleted_to)
                 continue;

@@ -2,6 +2,7 @@
 #include "journal/handle.h"
 
 #include "base/options.h"
+#include "journal/erasure.h"
 #include "journal/lmdb/open.h"
 #include "journal/lookup.h"
 #include "journal/retention.h"
@@ -104,6 +105,8 @@ relive_status rl_journal_adopt(const struct host *host, struct backend *backend,
         return status;
     }
     rl_schema_cache_init(&adopted->schemas, host->allocator);
+    if (adopted->writer)
+        rl_erasures_resume(adopted);
     *journal = adopted;
     return RELIVE_OK;
 }

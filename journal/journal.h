@@ -39,6 +39,7 @@ relive_status rl_cursor_next_within(relive_cursor *cursor, size_t *budget,
 /* The answer that was stored with a command id. It points into the caller's list. */
 struct stored_answer {
     bool found;
+    bool is_erased; /* then it has no hash and no reply */
     uint64_t command_hash;
     relive_status status; /* RELIVE_OK or RELIVE_REJECTED */
     uint64_t seq;         /* the actor's highest after that turn */

@@ -72,6 +72,7 @@ static relive_status take_head(const struct record_list *found, relive_head *hea
     head->deleted_to = deletion.deleted_to;
     head->finished |= (record.flags & RECORD_FINISHED) != 0;
     head->gone = deletion.is_gone;
+    head->erased = deletion.is_erased;
     return RELIVE_OK;
 }
 
@@ -105,6 +106,16 @@ relive_status rl_lookup_head(struct backend *backend, const struct allocator *al
 bool rl_record_answer(const struct record *record, struct stored_answer *answer)
 {
     struct slice bytes;
+    if (rl_record_erased_command(record, &bytes)) {
+        bool was_rejected = bytes.data[bytes.size - 1] == RELIVE_REJECTED;
+        *answer = (struct stored_answer){
+            .found = true,
+            .is_erased = true,
+            .status = was_rejected ? RELIVE_REJECTED : RELIVE_OK,
+            .seq = record->seq_before,
+            .rejection = rl_slice_of("it was rejected, and the reason has been erased")};
+        return true;
+    }
     if (!rl_record_find_section(record, SECTION_ANSWER, &bytes))
         return false;
     struct reader reader = rl_reader(bytes);
@@ -128,7 +139,7 @@ relive_status rl_journal_find_answer(relive_journal *journal, struct slice name,
                                      relive_error *error)
 {
     *answer = (struct stored_answer){0};
-    struct subject subject = {SUBJECT_COMMAND, name, id};
+    struct subject subject = {.kind = SUBJECT_COMMAND, .name = name, .id = id};
     relive_status status = find_last(rl_journal_backend(journal), &subject, scratch, error);
     if (status == RELIVE_OK && scratch->count) {
         struct record record = rl_record_list_get(scratch, 0);
@@ -175,8 +186,9 @@ relive_status rl_deletion_cache_find(struct deletion_cache *cache, struct slice 
             return rl_context(error, status, "the deletions of " QUOTED_SLICE,
                               SLICE_ARGUMENTS(name));
         if (cache->scratch.count)
-            wanted.last = (struct last_deletion){head.deleted_to, cache->scratch.places[0].position,
-                                                 cache->scratch.places[0].recorded, head.gone};
+            wanted.last =
+                (struct last_deletion){head.deleted_to, cache->scratch.places[0].position,
+                                       cache->scratch.places[0].recorded, head.gone, head.erased};
         *slot = wanted;
     }
     *last = slot->last;

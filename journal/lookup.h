@@ -15,12 +15,19 @@ relive_status rl_lookup_head(struct backend *backend, const struct allocator *al
 /* False if the record has no answer, or a malformed one. */
 bool rl_record_answer(const struct record *record, struct stored_answer *answer);
 
+/* Whether no replay can start from a snapshot with this number. */
+static inline bool rl_is_snapshot_obsolete(const relive_head *head, uint64_t seq)
+{
+    return seq < head->deleted_to || (head->erased && seq == head->deleted_to);
+}
+
 /* All zero for an actor that has none. */
 struct last_deletion {
     uint64_t deleted_to;
     uint64_t position;
     int64_t recorded;
     bool is_gone;
+    bool is_erased;
 };
 
 enum {

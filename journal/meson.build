@@ -7,6 +7,7 @@ sources += files(
   'commit.c',
   'cursor.c',
   'draft.c',
+  'erasure.c',
   'feed.c',
   'filter.c',
   'health.c',

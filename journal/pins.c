@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "journal/handle.h"
+#include "journal/lookup.h"
 
 struct pin_set {
     struct pin_set *next;
@@ -110,6 +111,23 @@ static bool is_pinned_locked(const struct pins *pins, const struct snapshot_entr
     return false;
 }
 
+/* A snapshot that was on its way when its actor was erased would bring the bytes back. */
+static relive_status void_erased_locked(relive_journal *journal, struct snapshot_change *changes,
+                                        size_t count, relive_error *error)
+{
+    for (size_t i = 0; i < count && atomic_load(&journal->has_erased); i++) {
+        if (changes[i].remove)
+            continue;
+        relive_head head;
+        relive_status status = rl_lookup_head(journal->backend, journal->host.allocator,
+                                              changes[i].entry.name, &head, error);
+        if (status != RELIVE_OK)
+            return status;
+        changes[i].remove = rl_is_snapshot_obsolete(&head, changes[i].entry.seq);
+    }
+    return RELIVE_OK;
+}
+
 relive_status rl_change_unpinned(relive_journal *journal, struct snapshot_change *changes,
                                  size_t count, size_t *made, relive_error *error)
 {
@@ -123,8 +141,9 @@ relive_status rl_change_unpinned(relive_journal *journal, struct snapshot_change
         changes[i] = changes[*made];
         changes[(*made)++] = change;
     }
-    relive_status status =
-        *made ? backend->table->change_snapshots(backend, changes, *made, error) : RELIVE_OK;
+    relive_status status = void_erased_locked(journal, changes, *made, error);
+    if (status == RELIVE_OK && *made)
+        status = backend->table->change_snapshots(backend, changes, *made, error);
     pthread_mutex_unlock(&journal->pins.lock);
     return status;
 }

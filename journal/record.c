@@ -92,6 +92,13 @@ bool rl_record_command_id(const struct record *record, struct slice *id)
     return !reader.failed;
 }
 
+bool rl_record_erased_command(const struct record *record, struct slice *bytes)
+{
+    return rl_record_starts_with(record, SECTION_ERASED_COMMAND) &&
+           rl_record_find_section(record, SECTION_ERASED_COMMAND, bytes) &&
+           bytes->size == ERASED_COMMAND_BYTES;
+}
+
 bool rl_event_read(struct reader *sections, struct stored_event *event)
 {
     event->metadata = rl_slice(NULL, 0);
@@ -119,6 +126,7 @@ bool rl_event_read(struct reader *sections, struct stored_event *event)
 enum deletion_flag {
     DELETION_STANDS_IN = 1,
     DELETION_GONE = 2,
+    DELETION_ERASED = 4,
 };
 
 bool rl_record_deletion(const struct record *record, struct deletion *deletion)
@@ -133,6 +141,7 @@ bool rl_record_deletion(const struct record *record, struct deletion *deletion)
     uint8_t flags = rl_read_u8(&reader);
     deletion->stands_in = flags & DELETION_STANDS_IN;
     deletion->is_gone = flags & DELETION_GONE;
+    deletion->is_erased = flags & DELETION_ERASED;
     deletion->replaces = deletion->stands_in ? rl_read_varint(&reader) : 0;
     return !reader.failed && deletion->deleted_to <= record->seq_before;
 }
@@ -144,8 +153,8 @@ struct slice rl_deletion_put(uint8_t to[DELETION_MAX_BYTES], const struct deleti
         size += rl_varint_size(deletion->replaces);
     uint8_t *at = rl_section_put_header(to, SECTION_DELETION, size);
     at = rl_put_varint(rl_put_varint(at, deletion->deleted_to), deletion->events);
-    *at++ =
-        (deletion->stands_in ? DELETION_STANDS_IN : 0) | (deletion->is_gone ? DELETION_GONE : 0);
+    *at++ = (deletion->stands_in ? DELETION_STANDS_IN : 0) |
+            (deletion->is_gone ? DELETION_GONE : 0) | (deletion->is_erased ? DELETION_ERASED : 0);
     if (deletion->stands_in)
         rl_put_varint(at, deletion->replaces);
     return rl_slice(to, rl_section_size(size));
@@ -165,8 +174,19 @@ size_t rl_record_subjects(const struct record *record, struct subject subjects[R
         subjects[count++] = (struct subject){.kind = SUBJECT_DELETION, .name = record->name};
     struct slice id;
     if ((record->flags & RECORD_END) && rl_record_command_id(record, &id))
-        subjects[count++] = (struct subject){SUBJECT_COMMAND, record->name, id};
+        subjects[count++] = (struct subject){SUBJECT_COMMAND, record->name, id, false};
+    else if (rl_record_erased_command(record, &id))
+        subjects[count++] = (struct subject){SUBJECT_COMMAND, record->name, id, true};
     return count;
+}
+
+static bool is_same_id(const struct subject *stored, const struct subject *wanted)
+{
+    if (!stored->is_erased || wanted->is_erased)
+        return rl_slice_equal(stored->id, wanted->id);
+    uint8_t hash[16];
+    rl_hash_wide(wanted->id, hash);
+    return memcmp(stored->id.data + sizeof(uint64_t), hash, sizeof hash) == 0;
 }
 
 bool rl_record_matches(const struct record *record, const struct subject *subject)
@@ -177,12 +197,14 @@ bool rl_record_matches(const struct record *record, const struct subject *subjec
     size_t count = rl_record_subjects(record, subjects);
     for (size_t i = 0; i < count; i++)
         if (subjects[i].kind == subject->kind)
-            return subject->kind != SUBJECT_COMMAND || rl_slice_equal(subjects[i].id, subject->id);
+            return subject->kind != SUBJECT_COMMAND || is_same_id(&subjects[i], subject);
     return false;
 }
 
 uint64_t rl_subject_hash(const struct subject *subject)
 {
+    if (subject->is_erased)
+        return rl_get_u64(subject->id.data);
     uint64_t hash = rl_hash(subject->name, subject->kind);
     return subject->kind == SUBJECT_COMMAND ? rl_hash(subject->id, hash) : hash;
 }

@@ -39,14 +39,19 @@ enum section_tag {
      * is one, or the rejection's text. In the turn's last record. */
     SECTION_ANSWER = 5,
     /* varint deleted_to, varint events that it takes off the total, u8 flags: 1 if it stands in for
-     * the actor's first event in the count of actors, which compaction has removed, and 2 if the
-     * actor is gone. With 1, a varint follows: how many earlier deletions are folded into it. */
+     * the actor's first event in the count of actors, which compaction has removed, 2 if the
+     * actor is gone, and 4 if it is erased. With 1, a varint follows: how many earlier deletions
+     * are folded into it. */
     SECTION_DELETION = 6,
     SECTION_SCHEMA = 7, /* see base/schema.h */
     /* In the turn's last record, after all else; see journal/agenda/change.h. */
     SECTION_PUT = 8,
     SECTION_REMOVE = 9,
     SECTION_TRIMMED = 16, /* i64, after an answer: its turn had been trimmed by then */
+    /* u64 key in the index, XXH3-128 of the id, u8 status: all that an erasure leaves of a command.
+     * It comes first, in a record with neither events nor RECORD_COMMAND. */
+    SECTION_ERASED_COMMAND = 20,
+    SECTION_ERASURE = 21, /* empty, and first: the record is a notice; see journal/erasure.h */
 };
 
 /* A parsed view. It borrows the bytes. */
@@ -114,6 +119,19 @@ static inline uint8_t *rl_section_put_header(uint8_t *to, uint8_t tag, size_t si
 /* The id, which a NUL follows. False if the record has none, or a malformed one. */
 bool rl_record_command_id(const struct record *record, struct slice *id);
 
+enum {
+    ERASED_COMMAND_BYTES = 8 + 16 + 1
+};
+
+/* For a section that comes first if it is there. */
+static inline bool rl_record_starts_with(const struct record *record, uint8_t tag)
+{
+    return record->sections.size && record->sections.data[0] == tag;
+}
+
+/* False if the record has no SECTION_ERASED_COMMAND, or a malformed one. */
+bool rl_record_erased_command(const struct record *record, struct slice *bytes);
+
 /* An event, with what the sections before it say about it. */
 struct stored_event {
     relive_message message; /* ready for rl_message_lend */
@@ -131,6 +149,7 @@ struct deletion {
     uint64_t events;   /* that it takes off the total */
     bool stands_in;    /* for the actor's first event */
     bool is_gone;      /* the actor is finished, and no snapshot stands for its events */
+    bool is_erased;    /* at `deleted_to` its state is an empty one */
     uint64_t replaces; /* earlier deletions; only with `stands_in` */
 };
 
@@ -158,6 +177,7 @@ struct subject {
     enum subject_kind kind;
     struct slice name;
     struct slice id; /* for SUBJECT_COMMAND */
+    bool is_erased;  /* then `id` is a SECTION_ERASED_COMMAND */
 };
 
 enum {

@@ -4,12 +4,14 @@
  * - A put to the agenda is kept while its entry is live: see agenda/sieve.h.
  * - A deleted event is dropped, with its metadata and time. Its record keeps its last position.
  * - A command id and its answer outlast the turn's events by a set time: see answers.c.
- * - An actor's last deletion stands in for the earlier ones, for event 1, and for its finish. */
+ * - An actor's last deletion stands in for the earlier ones, for event 1, and for its finish.
+ * - Of an erased actor's turns, only hashes of the command ids stay: see erasure.h. */
 #include "journal/retention.h"
 
 #include "base/options.h"
 #include "journal/agenda/sieve.h"
 #include "journal/answers.h"
+#include "journal/erasure.h"
 #include "journal/handle.h"
 #include "journal/lookup.h"
 #include "journal/walk.h"
@@ -75,6 +77,7 @@ static relive_status keep_last_deletion(struct retention *retention, struct reco
     struct deletion deletion = {.deleted_to = last->deleted_to,
                                 .stands_in = last->deleted_to != 0, /* else it never had an event */
                                 .is_gone = last->is_gone,
+                                .is_erased = last->is_erased,
                                 .replaces = count - 1};
     record.sections = rl_deletion_put(section, &deletion);
     return rewrite(retention, &record, kept, error);
@@ -130,6 +133,13 @@ static relive_status keep_turn(struct retention *retention, const struct record 
         return position == last.position
                    ? keep_last_deletion(retention, *record, &last, kept, error)
                    : RELIVE_OK;
+    }
+    if (rl_erasures_cover(retention->erasures, record, position)) {
+        struct record scrubbed = *record;
+        if (!rl_record_scrub(&scrubbed, &retention->aged))
+            return retention->aged.failed ? rl_no_memory(error)
+                                          : malformed(record, position, error);
+        return scrubbed.sections.size ? rewrite(retention, &scrubbed, kept, error) : RELIVE_OK;
     }
     if (rl_record_is_trimmed(record, position, &last)) {
         struct record aged = *record;

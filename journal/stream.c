@@ -82,7 +82,8 @@ void rl_stream_close(struct writer *writer, struct stream *stream)
 
 static relive_head head_of(const struct stream *stream)
 {
-    return (relive_head){stream->seq, stream->deleted_to, stream->is_finished, stream->is_gone};
+    return (relive_head){stream->seq, stream->deleted_to, stream->is_finished, stream->is_gone,
+                         stream->is_erased};
 }
 
 relive_head rl_stream_head(struct writer *writer, const struct stream *stream)
@@ -121,6 +122,7 @@ relive_status rl_stream_load(struct writer *writer, struct stream *stream, reliv
                 stream->deleted_to = stored.deleted_to;
                 stream->is_finished = stored.finished;
                 stream->is_gone = stored.gone;
+                stream->is_erased = stored.erased;
                 stream->failures = current;
             }
         }
@@ -136,4 +138,17 @@ relive_status rl_stream_load(struct writer *writer, struct stream *stream, reliv
         read = rl_lookup_head(writer->backend, writer->host->allocator, rl_stream_name(stream),
                               &stored, error);
     }
+}
+
+uint32_t rl_stream_era(const struct stream *stream)
+{
+    return atomic_load(&stream->era);
+}
+
+void rl_stream_hold(struct writer *writer, struct stream *stream, enum stream_hold hold)
+{
+    pthread_mutex_lock(&writer->lock);
+    uint32_t era = rl_stream_era(stream) / HOLD_STEPS * HOLD_STEPS;
+    atomic_store(&stream->era, era + (hold == HOLD_NONE ? HOLD_STEPS : hold));
+    pthread_mutex_unlock(&writer->lock);
 }

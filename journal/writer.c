@@ -81,7 +81,7 @@ static bool is_system_turn(const struct turn_request *request)
 
 static uint64_t command_key(struct slice name, struct slice id)
 {
-    return rl_subject_hash(&(struct subject){SUBJECT_COMMAND, name, id});
+    return rl_subject_hash(&(struct subject){.kind = SUBJECT_COMMAND, .name = name, .id = id});
 }
 
 static relive_status admit(const struct writer *writer, const struct turn_request *request)
@@ -97,6 +97,8 @@ static relive_status admit(const struct writer *writer, const struct turn_reques
         return RELIVE_NOT_STORED;
     if (request->expected_seq != RELIVE_ANY_SEQ && request->expected_seq != stream->seq)
         return RELIVE_CONFLICT;
+    if (request->has_era && rl_stream_era(stream) - request->era > HOLD_DRAINING)
+        return RELIVE_CONFLICT;
     if (stream->is_finished && request->draft && request->draft->event_count)
         return RELIVE_CONFLICT;
     return RELIVE_OK;
@@ -106,11 +108,17 @@ static bool add_deletion(struct batch *batch, struct stream *stream, const struc
 {
     uint64_t to_seq = draft->delete_to < stream->seq ? draft->delete_to : stream->seq;
     bool goes = draft->flags & RECORD_FINISHED;
-    if (goes ? !stream->is_finished || stream->is_gone : to_seq <= stream->deleted_to)
+    if (draft->erases)
+        goes = stream->is_gone;
+    else if (goes ? !stream->is_finished || stream->is_gone : to_seq <= stream->deleted_to)
         return true;
+    /* A finished actor that is erased stays so when it goes. */
+    bool is_erased = draft->erases || (stream->is_erased && to_seq == stream->deleted_to);
     uint8_t section[DELETION_MAX_BYTES];
-    struct deletion deletion = {
-        .deleted_to = to_seq, .events = to_seq - stream->deleted_to, .is_gone = goes};
+    struct deletion deletion = {.deleted_to = to_seq,
+                                .events = to_seq - stream->deleted_to,
+                                .is_gone = goes,
+                                .is_erased = is_erased};
     struct record record = {.flags = RECORD_DELETION | RECORD_END |
                                      (stream->is_finished ? RECORD_FINISHED : 0),
                             .name = rl_stream_name(stream),
@@ -120,6 +128,7 @@ static bool add_deletion(struct batch *batch, struct stream *stream, const struc
         return false;
     stream->deleted_to = to_seq;
     stream->is_gone = goes;
+    stream->is_erased = is_erased;
     return true;
 }
 

@@ -52,6 +52,24 @@ void rl_stream_assume(struct writer *writer, struct stream *stream, uint64_t seq
 /* As far as turns have been submitted; zero if it was never loaded. Does no I/O. */
 relive_head rl_stream_head(struct writer *writer, const struct stream *stream);
 
+/* An erasure changes an actor's state without changing its number, so a state also has an era. */
+enum stream_hold {
+    HOLD_NONE = 0,     /* a new era begins */
+    HOLD_DRAINING = 1, /* no turn may begin; one that has is still taken */
+    HOLD_SEALED = 2,   /* turns of the era are refused, with RELIVE_CONFLICT */
+    HOLD_STEPS = 4,
+};
+
+/* One caller at a time holds a stream. Its era changes with each step. */
+void rl_stream_hold(struct writer *writer, struct stream *stream, enum stream_hold hold);
+/* Read it before the state is loaded. It only reads an atomic. */
+uint32_t rl_stream_era(const struct stream *stream);
+
+static inline bool rl_era_is_held(uint32_t era)
+{
+    return era % HOLD_STEPS != HOLD_NONE;
+}
+
 struct submission;
 
 /* Gets a chain of neighbouring submissions that name the same function, linked by `next`, and owns
@@ -76,6 +94,8 @@ struct turn_request {
     uint64_t expected_seq;     /* or RELIVE_ANY_SEQ */
     uint64_t failures;         /* the count that the caller's state was loaded under */
     size_t held_bytes;         /* what the caller holds until it completes; counts as uncommitted */
+    bool has_era;              /* the turn rests on a state, which was loaded in this era */
+    uint32_t era;
 
     /* For rl_writer_submit_together alone. */
     struct submission *submission;

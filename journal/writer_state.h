@@ -23,11 +23,13 @@ struct stream {
     uint64_t seq;
     uint64_t deleted_to;
     uint64_t failures; /* that the head holds under, or NEVER_LOADED */
-    bool is_finished;
-    bool is_gone;
+    bool is_finished : 1;
+    bool is_gone : 1;
+    bool is_erased : 1;
 
     uint16_t name_size;
-    uint32_t holders; /* under its shard's lock */
+    uint32_t holders;     /* under its shard's lock */
+    _Atomic uint32_t era; /* written under the writer's lock */
     char name[];
 };
 

@@ -151,8 +151,10 @@ static relive_status check_each(struct audit *audit, const struct snapshot_list 
                                                &audit->head, &audit->cause);
     if (status == RELIVE_OK)
         status = rl_state_create(goal->model, &audit->reference.state, &audit->cause);
+    uint64_t erased_to = audit->head.erased ? audit->head.deleted_to : 0;
+    audit->reference.seq = audit->reference_from = erased_to;
     for (size_t i = 0; status == RELIVE_OK && i < list->count; i++)
-        if (list->entries[i].seq <= audit->head.seq)
+        if (list->entries[i].seq > erased_to && list->entries[i].seq <= audit->head.seq)
             status = check_snapshot(audit, &list->entries[i]);
     if (status == RELIVE_OK && audit->follower.state.value)
         status = advance(audit, audit->head.seq);

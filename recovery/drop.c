@@ -36,7 +36,7 @@ static relive_status find_lost(relive_journal *journal, const char *actor, uint6
         *lost_to = *highest = UINT64_MAX;
         return status == RELIVE_DAMAGED ? RELIVE_OK : status;
     }
-    uint64_t seen = 0;
+    uint64_t seen = relive_cursor_head(cursor).erased ? relive_cursor_head(cursor).deleted_to : 0;
     *lost_to = 0;
     *highest = relive_cursor_head(cursor).seq;
     bool is_gone = relive_cursor_head(cursor).gone;

@@ -2,6 +2,7 @@
 #include "recovery/origin.h"
 
 #include "base/error.h"
+#include "journal/lookup.h"
 
 #include <inttypes.h>
 
@@ -109,7 +110,8 @@ static relive_status try_each(const struct goal *goal, const struct snapshot_lis
         const struct snapshot_entry *entry = &list->entries[i];
         bool is_ahead = entry->seq > origin->head.seq;
         if ((goal->options.has_seq && entry->seq > origin->last_seq) ||
-            !is_tail_retained(origin, entry->seq))
+            !is_tail_retained(origin, entry->seq) ||
+            (origin->head.erased && entry->seq <= origin->head.deleted_to))
             continue;
         relive_error reason;
         relive_status status =
@@ -175,6 +177,10 @@ static relive_status refuse(const struct goal *goal, const struct origin *origin
     if (origin->head.gone)
         return rl_fail(error, RELIVE_HISTORY_GONE,
                        "it is finished, and its events and snapshots have gone");
+    if (origin->head.erased)
+        return rl_fail(error, RELIVE_HISTORY_GONE,
+                       "it was erased after event %" PRIu64 ", and has no state before that",
+                       deleted_to);
     if (origin->passed_over)
         return rl_fail(
             error, origin->reason.status, "events 1 to %" PRIu64 " are deleted, and %s; %s",
@@ -190,6 +196,25 @@ static relive_status refuse(const struct goal *goal, const struct origin *origin
         lack = "the kind has no `load` for a snapshot";
     return rl_fail(error, RELIVE_HISTORY_GONE, "events 1 to %" PRIu64 " are deleted, and %s",
                    deleted_to, lack);
+}
+
+/* Whether the replay can start from the empty state that an erasure has left. */
+static relive_status check_erasure(const struct goal *goal, const struct origin *origin,
+                                   bool *can_start, relive_error *error)
+{
+    const relive_head *head = &origin->head;
+    *can_start = head->erased && !head->gone && origin->last_seq >= head->deleted_to;
+    if (!*can_start || !goal->options.has_time)
+        return RELIVE_OK;
+    struct deletion_cache deletions = rl_deletion_cache(rl_journal_backend(goal->journal),
+                                                        rl_journal_host(goal->journal)->allocator);
+    struct last_deletion last = {0};
+    relive_status status = rl_deletion_cache_refresh(&deletions, error);
+    if (status == RELIVE_OK)
+        status = rl_deletion_cache_find(&deletions, goal->name, &last, error);
+    rl_deletion_cache_free(&deletions);
+    *can_start = goal->options.time >= last.recorded;
+    return status;
 }
 
 relive_status rl_origin_find(const struct goal *goal, struct origin *origin, relive_error *error)
@@ -210,8 +235,14 @@ relive_status rl_origin_find(const struct goal *goal, struct origin *origin, rel
                        "there is no event %" PRIu64 ": the highest is %" PRIu64, origin->last_seq,
                        origin->head.seq);
 
-    const struct rule *rule =
-        rule_for(origin->passed_over != 0, origin->progress.seq != 0, is_tail_retained(origin, 0));
+    bool from_erasure = false;
+    status = origin->progress.seq ? RELIVE_OK : check_erasure(goal, origin, &from_erasure, error);
+    if (status != RELIVE_OK)
+        return status;
+    const struct rule *rule = rule_for(origin->passed_over != 0, origin->progress.seq != 0,
+                                       from_erasure || is_tail_retained(origin, 0));
+    if (from_erasure)
+        origin->progress.seq = origin->head.deleted_to;
     origin->warns = rule->warns;
     if (rule->start == REFUSE)
         return refuse(goal, origin, error);

@@ -53,6 +53,7 @@ sources += files(
   'stages/spawn.c',
   'system.c',
 )
+subdir('erasure')
 subdir('mail')
 subdir('retention')
 subdir('sleep')

@@ -150,6 +150,7 @@ typedef struct relive_head {
     uint64_t deleted_to; /* the events up to this number are gone */
     bool finished;       /* by relive_finish: it takes no more events */
     bool gone;           /* it is finished, and its time is up: it has no state any more */
+    bool erased;         /* by relive_erase: at `deleted_to` its state is an empty one */
 } relive_head;
 
 /* Bounds are inclusive, and zero means zero here: start from RELIVE_WHOLE_HISTORY. */
@@ -197,6 +198,12 @@ typedef struct relive_filter {
  * copied and replaces an earlier one, unless the call fails; NULL lets all pass. */
 RELIVE_API relive_status relive_cursor_filter(relive_cursor *cursor, const relive_filter *filter,
                                               relive_error *error);
+/* The type of the notice that an actor was erased. Its data is the JSON `{}`, and its number is the
+ * actor's highest at that time. */
+#define RELIVE_ERASED "relive.Erased"
+/* From here on a feed also lends those notices, as events. Of a filter, only `kinds` holds them
+ * back. */
+RELIVE_API void relive_cursor_tell_erasures(relive_cursor *cursor);
 /* Lends the next event until the next call. After RELIVE_END a feed may have more later.
  * RELIVE_DAMAGED stands in the place of events that cannot be read; the next call goes past them.
  * So does RELIVE_HISTORY_GONE, in a history, for events deleted and reclaimed while it was open. */

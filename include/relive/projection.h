@@ -4,7 +4,10 @@
  * give them. An outside callback gets each at least once; a durable actor, exactly once. Each
  * projection has a thread of its own, on which its callbacks run, one at a time. They may block,
  * but calls of this library that wait give RELIVE_MISUSE there. Trims keep what a projection has
- * not handled, whether it is running or not, until it is forgotten. */
+ * not handled, whether it is running or not, until it is forgotten.
+ *
+ * When an actor of its kinds is erased, it gets an event of the type RELIVE_ERASED, whatever its
+ * other filters are, and should forget what it has of that actor. */
 #ifndef RELIVE_PROJECTION_H
 #define RELIVE_PROJECTION_H
 

@@ -6,6 +6,7 @@
 #include <relive/api.h>
 #include <relive/edit.h>
 #include <relive/effect.h>
+#include <relive/erase.h>
 #include <relive/journal.h>
 #include <relive/kind.h>
 #include <relive/limits.h>

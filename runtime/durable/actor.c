@@ -55,6 +55,7 @@ static void leaving(relive_turn *turn)
     if (rl_durable_is_stale(cell)) {
         rl_durable_unload(turn);
         durable->failures = rl_writer_failures(durables->writer);
+        durable->era = durable->stream ? rl_stream_era(durable->stream) : 0;
     }
     /* A snapshot that is due now has no later turn to be put off to. */
     if (rl_durable_is_snapshot_due(cell) && !rl_snapshotter_has_room(durables->snapshotter))

@@ -173,7 +173,7 @@ static struct payload payload_of(const relive_message *message)
 static void repeat_answer(relive_turn *turn, const struct stored_answer *answer,
                           const relive_message *command)
 {
-    if (answer->command_hash != rl_command_hash(command)) {
+    if (!answer->is_erased && answer->command_hash != rl_command_hash(command)) {
         rl_turn_refuse(turn, rl_fail(&turn->error, RELIVE_INVALID,
                                      "the id " QUOTED " was used before, for another command",
                                      turn->envelope->note));

@@ -20,7 +20,8 @@ bool rl_durable_is_settled(struct cell *cell)
 bool rl_durable_is_stale(const struct cell *cell)
 {
     const struct durable *durable = cell->durable;
-    return durable->failures != rl_writer_failures(writer_of(cell));
+    return durable->failures != rl_writer_failures(writer_of(cell)) ||
+           (durable->stream && durable->era != rl_stream_era(durable->stream));
 }
 
 static void release_outputs(struct submission *first, const char *cause)
@@ -33,9 +34,10 @@ static void release_outputs(struct submission *first, const char *cause)
             __builtin_prefetch(next);
         bool is_conflict = first->status == RELIVE_CONFLICT;
         courier.status = is_conflict ? RELIVE_NOT_STORED : first->status;
-        courier.cause = is_conflict ? "events were appended to the actor's history from outside it"
-                        : cause     ? cause
-                                    : "the turn was not stored";
+        courier.cause = is_conflict
+                            ? "the actor was erased, or events were appended from outside it"
+                        : cause ? cause
+                                : "the turn was not stored";
         courier.position = first->position;
         rl_courier_release(&courier, CONTAINER_OF(first, struct envelope, submission));
     }
@@ -53,6 +55,8 @@ static struct turn_request *request_for(relive_turn *turn)
                               .draft = &turn->draft,
                               .expected_seq = turn->seq - turn->draft.event_count,
                               .failures = durable->failures,
+                              .has_era = true,
+                              .era = durable->era,
                               .held_bytes = turn->has_reply ? turn->reply.size : 0,
                               .submission = &first->submission};
     for (const struct envelope *each = first; each; each = each->next)

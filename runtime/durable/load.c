@@ -171,6 +171,11 @@ enum pace rl_durable_load(relive_turn *turn)
         return PACE_PARK;
     relive_status status = prepare(turn);
     struct durable *durable = cell->durable;
+    if (status == RELIVE_OK && !durable->replay) {
+        durable->era = rl_stream_era(durable->stream);
+        if (rl_era_is_held(durable->era))
+            return PACE_PARK;
+    }
     if (status == RELIVE_OK)
         status = load_some(turn);
     if (status == RELIVE_OK)

@@ -108,7 +108,7 @@ static relive_status add_upcast(void *context, const relive_event *event)
 {
     struct adding *adding = context;
     const struct plan *plan = adding->batch->plan;
-    if (!is_of_types(event, plan->types))
+    if (!is_of_types(event, plan->types) && !relive_message_is(event->message, RELIVE_ERASED))
         return RELIVE_OK;
     return rl_plan_feeds_actors(plan) ? add_routed(adding->batch, event, &adding->failure)
                                       : add_copy(adding->batch, event, NULL, &adding->failure);
@@ -135,7 +135,9 @@ static relive_status add_stored(struct event_batch *batch, const relive_event *e
     adding.batch = batch;
     adding.failure.status = RELIVE_OK;
     size_t count = batch->count;
-    const relive_kind *kind = upcasting_kind(batch->durables, event->actor);
+    const relive_kind *kind = relive_message_is(event->message, RELIVE_ERASED)
+                                  ? NULL
+                                  : upcasting_kind(batch->durables, event->actor);
     relive_status status =
         kind ? relive_upcast(kind, event, add_upcast, &adding, error) : add_upcast(&adding, event);
     if (status == RELIVE_OK)

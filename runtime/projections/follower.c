@@ -215,6 +215,7 @@ static relive_status open_cursor(struct follower *follower, relive_error *error)
         return rl_context(error, status, "it has to be reset");
     if (status != RELIVE_OK)
         return status;
+    relive_cursor_tell_erasures(follower->cursor);
     return relive_cursor_filter(follower->cursor, &follower->plan.before_upcasting, error);
 }
 

@@ -1,0 +1,48 @@
+/* The operation `erase`. Arguments: dry run, exceed budget, a count and that many names. A row for
+ * each actor: its name, its number, and its counts of events, timers and parked letters. */
+#include "runtime/control/operation.h"
+
+#include "base/error.h"
+#include "journal/journal.h"
+
+#include <relive/erase.h>
+
+/* The erasure is done by now, whether the client hears of it or not. */
+static void tell(void *call, const relive_erased *erased)
+{
+    struct buffer *row = rl_control_row(call, 0);
+    rl_control_append_text(row, erased->actor);
+    rl_buffer_append_varint(row, erased->seq);
+    rl_buffer_append_varint(row, erased->deleted);
+    rl_buffer_append_varint(row, erased->timers);
+    rl_buffer_append_varint(row, erased->parked);
+    relive_error ignored;
+    (void)rl_control_emit(call, &ignored);
+}
+
+static relive_status run(struct control_call *call, relive_error *error)
+{
+    const struct allocator *allocator = rl_journal_host(call->journal)->allocator;
+    struct reader *arguments = &call->arguments;
+    relive_erase_options options = {RELIVE_ERASE_OPTIONS_INIT, .each = tell, .context = call};
+    options.dry_run = rl_read_varint(arguments);
+    options.exceed_budget = rl_read_varint(arguments);
+    uint64_t count = rl_read_varint(arguments);
+    if (count > arguments->left)
+        return rl_control_check_arguments(&(struct control_call){.arguments.failed = true}, error);
+    const char **actors = rl_allocate_zeroed(allocator, (size_t)count + 1, sizeof *actors);
+    if (!actors)
+        return rl_no_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        actors[i] = rl_read_text(arguments);
+        arguments->failed |= !actors[i];
+    }
+    options.actors = actors;
+    relive_status status = rl_control_check_arguments(call, error);
+    if (status == RELIVE_OK)
+        status = relive_erase(call->journal, &options, NULL, error);
+    rl_release(allocator, actors);
+    return status;
+}
+
+const struct operation rl_erase_operation = {"erase", run};

@@ -1,0 +1,15 @@
+/* The rows of the operation `trim`. A tool header.
+ *
+ * Its arguments: the actor (empty for all); varints that say whether there is a highest number, and
+ * which; the same for a time; and whether to take snapshots, to archive, and to run dry. */
+#ifndef RELIVE_RUNTIME_CONTROL_TRIM_H
+#define RELIVE_RUNTIME_CONTROL_TRIM_H
+
+enum trim_row {
+    TRIM_ROW_EVENT,   /* a line of the archive, with its line break */
+    TRIM_ROW_SYNC,    /* empty; nothing is deleted until the client has taken it */
+    TRIM_ROW_KEPT,    /* texts of the actor and the reason, and a varint of the events it keeps */
+    TRIM_ROW_DELETED, /* a varint; it comes last, also if only some were trimmed */
+};
+
+#endif

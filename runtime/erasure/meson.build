@@ -1,0 +1,4 @@
+sources += files(
+  'erase.c',
+  'pending.c',
+)
