@@ -1,5 +1,7 @@
 cli_sources = files(
+  'archive.c',
   'arguments.c',
+  'confirm.c',
   'commands.c',
   'crash.c',
   'flags.c',
@@ -24,6 +26,7 @@ cli_sources = files(
   'verbs/compact.c',
   'verbs/dead_letters.c',
   'verbs/effects.c',
+  'verbs/erase.c',
   'verbs/events.c',
   'verbs/import.c',
   'verbs/projections.c',
@@ -33,6 +36,7 @@ cli_sources = files(
   'verbs/state.c',
   'verbs/status.c',
   'verbs/timers.c',
+  'verbs/trim.c',
   'verbs/verify.c',
 )
 

@@ -3,6 +3,7 @@
 
 #include "cli/report.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static bool starts_with(const char *text, const char *prefix)
@@ -46,4 +47,20 @@ bool store_close(relive_journal *journal)
 {
     relive_error error;
     return report_check(relive_journal_close(journal, &error), &error);
+}
+
+bool store_tell_room(const struct invocation *call)
+{
+    enum {
+        MB = 1000000
+    };
+    if (call->flags[FLAG_JSON].given)
+        return true;
+    relive_journal *journal = store_open(call, RELIVE_READ);
+    relive_rewrite_room room;
+    /* The rewrite looks again, and reports what stands in its way. */
+    if (journal && relive_journal_rewrite_room(journal, &room, NULL) == RELIVE_OK)
+        report_note("the rewrite needs up to %" PRIu64 " MB beside the present files",
+                    (room.needed + MB - 1) / MB);
+    return journal && store_close(journal);
 }

@@ -17,4 +17,7 @@ relive_journal *store_open(const struct invocation *call, relive_access access);
 /* Reports a failure. Takes NULL. */
 bool store_close(relive_journal *journal);
 
+/* Before a rewrite: tells people how much room it needs. False if the store cannot be opened. */
+bool store_tell_room(const struct invocation *call);
+
 #endif

@@ -50,6 +50,7 @@ extern const struct verb budget_verb;
 extern const struct verb compact_verb;
 extern const struct verb dead_letters_verb;
 extern const struct verb effects_verb;
+extern const struct verb erase_verb;
 extern const struct verb events_verb;
 extern const struct verb import_verb;
 extern const struct verb projections_verb;
@@ -59,6 +60,7 @@ extern const struct verb snapshots_verb;
 extern const struct verb state_verb;
 extern const struct verb status_verb;
 extern const struct verb timers_verb;
+extern const struct verb trim_verb;
 extern const struct verb verify_verb;
 
 /* In the order of the help. The list ends in NULL. */

@@ -38,7 +38,8 @@ static void run(const struct invocation *call)
 {
     uint64_t before = 0;
     uint64_t after = 0;
-    if (!measure(call, &before) || !rewrite(call) || !measure(call, &after))
+    if (!measure(call, &before) || !store_tell_room(call) || !rewrite(call) ||
+        !measure(call, &after))
         return;
     struct listing listing;
     listing_open(&listing, call, LAYOUT_FACTS, columns);

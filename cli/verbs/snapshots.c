@@ -1,4 +1,5 @@
 /* relive snapshots: lists them, or drops those that replay can do without. */
+#include "cli/confirm.h"
 #include "cli/listing.h"
 #include "cli/near_actor.h"
 #include "cli/report.h"
@@ -6,9 +7,6 @@
 
 #include <inttypes.h>
 #include <relive/recovery.h>
-#include <stdio.h>
-#include <strings.h>
-#include <unistd.h>
 
 static const struct column columns[] = {
     {"actor", "ACTOR", false},      {"seq", "SEQ", true},    {"bytes", "BYTES", true},
@@ -78,15 +76,7 @@ static bool is_confirmed(struct shelf *shelf, relive_drop_options options)
     relive_error error;
     if (!report_check(relive_drop_snapshots(shelf->journal, &options, &error), &error))
         return false;
-    if (count == 0)
-        return true;
-    fprintf(stderr, "Drop %" PRIu64 " snapshot%s? [y/N] ", count, count == 1 ? "" : "s");
-    char answer[16];
-    if (fgets(answer, sizeof answer, stdin) &&
-        (strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0))
-        return true;
-    report_usage("nothing was dropped");
-    return false;
+    return count == 0 || confirm("Drop", count, "snapshot");
 }
 
 static void drop(struct shelf *shelf, bool must_ask)
@@ -126,10 +116,8 @@ static void run(const struct invocation *call)
 {
     bool deletes = call->flags[FLAG_DROP].given && !call->flags[FLAG_DRY_RUN].given;
     bool must_ask = deletes && !call->flags[FLAG_YES].given;
-    if (must_ask && !(isatty(STDIN_FILENO) && isatty(STDERR_FILENO))) {
-        report_usage("--drop deletes snapshots: add --yes to do it, or --dry-run to see which");
+    if (must_ask && !confirm_is_possible("--drop deletes snapshots"))
         return;
-    }
     struct shelf shelf = {
         .call = call,
         .journal = store_open(call, deletes ? RELIVE_WRITE : RELIVE_READ),

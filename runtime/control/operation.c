@@ -5,6 +5,8 @@
 
 static const struct operation *const operations[] = {
     &rl_compact_operation,
+    &rl_erase_operation,
+    &rl_trim_operation,
 };
 
 relive_status rl_control_run(struct control_call *call, const char *name, relive_error *error)

@@ -31,6 +31,8 @@ struct operation {
 };
 
 extern const struct operation rl_compact_operation;
+extern const struct operation rl_erase_operation;
+extern const struct operation rl_trim_operation;
 
 /* Runs the operation of this name, and frees `row`. */
 RELIVE_TOOL relive_status rl_control_run(struct control_call *call, const char *name,

@@ -29,6 +29,7 @@ foreach name : [
   'budget',
   'csv',
   'damage',
+  'erase',
   'events',
   'everywhere',
   'import',

@@ -17,7 +17,8 @@ READING: list[list[Word]] = [
     ["budget"], ["status", "--exact"],
     ["status"], ["actors"], ["actors", "--refusing"], ["events"], ["state", "--plugin", BANK],
     ["snapshots"], ["snapshots", "--drop", "--dry-run"], ["verify", "--plugin", BANK]]
-WRITING: list[list[Word]] = [["compact"], ["recover"], ["snapshots", "--drop", "--yes"]]
+WRITING: list[list[Word]] = [["trim", "--yes"], ["erase", "account/1", "--yes"],
+                             ["compact"], ["recover"], ["snapshots", "--drop", "--yes"]]
 SEND: list[Word] = ["send", "--plugin", BANK]
 VERBS = sorted({"import"} | {str(words[0]) for words in READING + WRITING + [SEND]})
 
@@ -93,8 +94,8 @@ class Usage(StoreTest):
 
 class Stores(StoreTest):
     def test_only_send_makes_a_store(self) -> None:
-        for words in READING + WRITING:
-            self.assertIn(str(self.store), relive(*words, self.store, code=1).err)
+        for verb, *words in READING + WRITING:
+            self.assertIn(str(self.store), relive(verb, self.store, *words, code=1).err)
             self.assertFalse(self.store.exists())
         self.assertEqual(self.send([]), [])
         self.assertEqual(self.row("status")["events"], 0)
@@ -103,9 +104,10 @@ class Stores(StoreTest):
         self.store.mkdir()
         (self.store / "letter.txt").write_text("mine")
         before = contents(self.folder)
-        for words in READING + WRITING + [SEND]:
+        for verb, *words in READING + WRITING + [SEND]:
             for path in (self.store, self.store / "letter.txt"):
-                self.assertIn("store", relive(*words, path, code=1).err.replace(str(path), ""))
+                result = relive(verb, path, *words, code=1)
+                self.assertIn("store", result.err.replace(str(path), ""))
         self.assertEqual(contents(self.folder), before)
 
     def test_a_database_url_is_refused_without_showing_its_password(self) -> None:
@@ -139,8 +141,8 @@ class Stores(StoreTest):
     def test_a_second_owner_gets_exit_4_and_the_first_carries_on(self) -> None:
         owner = self.start_send("--no-socket")
         owner.ask(deposit(1, 10))
-        for words in WRITING + [SEND]:
-            result = relive(*words, self.store, stdin=json_lines([deposit(1, 5)]), code=4)
+        for verb, *words in WRITING + [SEND]:
+            result = relive(verb, self.store, *words, stdin=json_lines([deposit(1, 5)]), code=4)
             self.assertIn(str(owner.process.pid), result.err)
         self.assertEqual(owner.ask(deposit(1, 10))["reply"], {"cents": "20"})
         owner.finish()

@@ -9,7 +9,7 @@ from unittest import mock
 
 import ledger
 from command import (BANK, NOTES, Result, StoreTest, Word, column, command, deposit, json_lines,
-                     relive)
+                     relive, stored_bytes)
 
 # Many steps only zero the new ring. The last ones swap the files, so all of those are tried.
 SEEDED_STEPS = 6
@@ -17,11 +17,15 @@ LAST_STEPS = 20
 
 
 class KilledBetweenSteps(StoreTest):
-    def run_until(self, step: int, *words: Word, stdin: bytes = b"") -> Result:
+    @staticmethod
+    def kill_switch(step: int) -> dict[str, str]:
         """With step 0 it runs to the end. Threads make the count vary, so any other may too."""
-        return relive(*words, self.store, stdin=stdin, code=(0, -signal.SIGKILL), env={
-            "LD_PRELOAD": os.environ["RELIVE_KILL_SWITCH"], "KILL_AT": str(step),
-            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"})
+        return {"LD_PRELOAD": os.environ["RELIVE_KILL_SWITCH"], "KILL_AT": str(step),
+                "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"}
+
+    def run_until(self, step: int, *words: Word, stdin: bytes = b"") -> Result:
+        return relive(*words, self.store, stdin=stdin, code=(0, -signal.SIGKILL),
+                      env=self.kill_switch(step))
 
     def choose_steps(self, *words: Word, stdin: bytes = b"") -> list[int]:
         count = int(re.findall(r"steps: (\d+)", self.run_until(0, *words, stdin=stdin).err)[0])
@@ -52,6 +56,32 @@ class KilledBetweenSteps(StoreTest):
                 self.assertTrue(all(column(self.send(books.commands[::50]), "duplicate")))
                 self.assertEqual(self.balances(), books.balances)
         self.assertEqual(has_swapped, {False, True}, "kills must fall on both sides of the swap")
+
+    def test_an_erasure_never_began_or_is_finished_by_the_next_open(self) -> None:
+        self.make_steady_bank(0)
+        self.send([deposit(number % 2, 1, f"marker-{number % 2}-{number}")
+                   for number in range(240)])
+        original = shutil.copytree(self.store, self.folder / "original")
+        words: list[Word] = ["erase", self.store, "account/1", "--yes", "--json"]
+
+        def erase_until(step: int) -> Result:
+            return relive(*words, code=(0, -signal.SIGKILL), env=self.kill_switch(step))
+
+        count = int(re.findall(r"steps: (\d+)", erase_until(0).err)[0])
+        outcomes = set()
+        for step in sorted({*range(1, 14), *range(1, count, 9), *range(count - 14, count + 1)}):
+            with self.subTest(step=step):
+                self.restore(original)
+                erase_until(step)
+                balances = self.balances()
+                had_bytes = b"marker-1-" in stored_bytes(self.store)
+                self.send([])
+                outcomes.add((balances["account/1"], had_bytes))
+                self.assertEqual(balances["account/0"], 120)
+                self.assertEqual(b"marker-1-" in stored_bytes(self.store),
+                                 balances["account/1"] == 120)
+                self.assertTrue(self.row("verify", "--plugin", BANK)["ok"])
+        self.assertEqual(outcomes, {(120, True), (0, True), (0, False)})
 
     def test_a_sweep_loses_no_state_and_is_finished_by_the_next_start(self) -> None:
         self.make_steady_bank(0)

@@ -1,5 +1,6 @@
 """Runs the `relive` command as a user would. Meson gives the programs' paths by environment."""
 
+import ctypes
 import hashlib
 import json
 import os
@@ -48,6 +49,30 @@ def json_lines(rows: Iterable[Row]) -> bytes:
 
 def column(rows: Iterable[Row], key: str) -> list[Any]:
     return [row[key] for row in rows]
+
+
+def stored_bytes(folder: Path) -> bytes:
+    """All files, and what each zstd frame in them holds, without a dictionary or with any there."""
+    files = b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    zstd, size, pointer = ctypes.CDLL("libzstd.so.1"), ctypes.c_size_t, ctypes.c_void_p
+    zstd.ZSTD_createDCtx.restype = pointer
+    zstd.ZSTD_findFrameCompressedSize.restype = zstd.ZSTD_decompress_usingDict.restype = size
+    context, room = pointer(zstd.ZSTD_createDCtx()), ctypes.create_string_buffer(1 << 20)
+    # A range's description is a block of codec 1, with the dictionary after 60 bytes of payload.
+    starts = [match.start() for match in re.finditer(rb"(?s)RLVB.{8}\x01\x01", files)]
+    dictionaries = {files[at + 132:at + 72 + int.from_bytes(files[at + 36:at + 40], "big")]
+                    for at in starts} | {b""}
+    parts = [files]
+    for match in re.finditer(rb"\x28\xb5\x2f\xfd", files):
+        frame = files[match.start():match.start() + (1 << 16)]
+        frame = frame[:zstd.ZSTD_findFrameCompressedSize(frame, size(len(frame)))]
+        for words in dictionaries:
+            count = zstd.ZSTD_decompress_usingDict(context, room, size(len(room)), frame,
+                                                   size(len(frame)), words, size(len(words)))
+            if count <= len(room):
+                parts.append(ctypes.string_at(room, count))
+    zstd.ZSTD_freeDCtx(context)
+    return b"\0".join(parts)
 
 
 def contents(folder: Path) -> dict[str, str]:
