@@ -89,11 +89,27 @@ struct keeper {
     void *context;
 };
 
+/* Rewrites drop the changes to the agenda that are dead. What was pending at the positions from
+ * `from` and before `before` can then no longer be told from the log. Zeros for none. */
+struct forgotten {
+    uint64_t from;
+    uint64_t before;
+};
+
+static inline void rl_forgotten_widen(struct forgotten *span, struct forgotten more)
+{
+    if (more.from && (!span->before || more.from < span->from))
+        span->from = more.from;
+    if (more.from && more.before > span->before)
+        span->before = more.before;
+}
+
 /* How far the log reaches, and how far it has been written again. */
 struct extent {
     uint64_t last;         /* position, at a turn's end; a system record's counts too */
     uint64_t rewritten_to; /* the records past this position are as they were committed */
     uint64_t rewrites;     /* changes whenever compacting or reclaiming has replaced any */
+    struct forgotten forgotten;
 };
 
 struct health;
@@ -188,7 +204,8 @@ struct load_plan {
 /* A back end's side of a load. Its caller has checked the order of the records. */
 struct loader {
     const struct loader_table *table;
-    struct backend *backend; /* takes snapshots until it is sealed, and reads from then on */
+    struct backend *backend;    /* takes snapshots until it is sealed, and reads from then on */
+    struct forgotten forgotten; /* for sealing to store */
 };
 
 struct loader_table {

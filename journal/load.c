@@ -115,28 +115,45 @@ static relive_status store_snapshots(struct load *load, relive_error *error)
 {
     struct backend *backend = load->loader->backend;
     size_t count = load->changes.size / sizeof(struct snapshot_change);
-    relive_status status =
-        count ? backend->table->change_snapshots(backend, (const void *)load->changes.data, count,
-                                                 error)
-              : RELIVE_OK;
+    relive_status status = count ? backend->table->change_snapshots(
+                                       backend, (const void *)load->changes.data, count, error)
+                                 : RELIVE_OK;
     rl_buffer_clear(&load->changes);
     rl_arena_reset(&load->change_arena);
     load->change_bytes = 0;
     return status;
 }
 
-relive_status rl_load_snapshot(struct load *load, const struct snapshot_entry *entry,
-                               struct slice content, relive_error *error)
+static relive_status add_change(struct load *load, bool remove, const struct snapshot_entry *entry,
+                                struct slice content, relive_error *error)
 {
     const char *name = rl_arena_copy_text(&load->change_arena, entry->name.data, entry->name.size);
     const char *copy = rl_arena_copy_text(&load->change_arena, content.data, content.size);
-    struct snapshot_change change = {.entry = *entry, .content = rl_slice(copy, content.size)};
+    struct snapshot_change change = {remove, *entry, rl_slice(copy, content.size)};
     change.entry.name = rl_slice(name, entry->name.size);
     rl_buffer_append(&load->changes, &change, sizeof change);
     if (!name || !copy || load->changes.failed)
         return rl_no_memory(error);
     load->change_bytes += sizeof change + entry->name.size + content.size;
     return load->change_bytes >= SNAPSHOT_BATCH_BYTES ? store_snapshots(load, error) : RELIVE_OK;
+}
+
+relive_status rl_load_snapshot(struct load *load, const struct snapshot_entry *entry,
+                               struct slice content, relive_error *error)
+{
+    return add_change(load, false, entry, content, error);
+}
+
+relive_status rl_load_remove_snapshot(struct load *load, struct slice name, uint64_t seq,
+                                      relive_error *error)
+{
+    struct snapshot_entry entry = {.name = name, .seq = seq};
+    return add_change(load, true, &entry, rl_slice_of(""), error);
+}
+
+void rl_load_set_forgotten(struct load *load, struct forgotten forgotten)
+{
+    load->loader->forgotten = forgotten;
 }
 
 relive_status rl_load_seal(struct load *load, uint64_t last_position, const struct totals *totals,

@@ -24,6 +24,10 @@ relive_status rl_load_record(struct load *load, struct slice bytes, uint64_t pos
 /* Copies it, in the place of any with the same name and number. */
 relive_status rl_load_snapshot(struct load *load, const struct snapshot_entry *entry,
                                struct slice content, relive_error *error);
+relive_status rl_load_remove_snapshot(struct load *load, struct slice name, uint64_t seq,
+                                      relive_error *error);
+/* That of the store which the records come from; see `read_extent`. */
+void rl_load_set_forgotten(struct load *load, struct forgotten forgotten);
 
 /* Ends the log, derives the index and the agenda, and syncs. The store's next position is past
  * both `last_position` and the last record. With NULL for `totals`, they are counted from the

@@ -357,7 +357,10 @@ static relive_status read_extent(struct backend *backend, struct extent *extent,
     struct memory_store *store = rl_memory_store_of(backend);
     pthread_mutex_lock(&store->lock);
     uint64_t last = store->visible ? store->log.places[store->visible - 1].position : 0;
-    *extent = (struct extent){last, store->compactions ? last : 0, store->compactions};
+    *extent = (struct extent){last,
+                              store->compactions ? last : 0,
+                              store->compactions,
+                              {0, store->compactions ? last : 0}};
     pthread_mutex_unlock(&store->lock);
     return RELIVE_OK;
 }

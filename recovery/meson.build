@@ -12,5 +12,6 @@ sources += files(
   'upcast.c',
   'verify.c',
 )
+subdir('copy')
 subdir('import')
 subdir('trim')

@@ -163,7 +163,8 @@ relive_status rl_generation_create(const struct site *site, uint64_t number,
     struct state state = {.ring_bytes = model->ring_bytes,
                           .next_run = 1,
                           .hash_bits = model->hash_bits,
-                          .max_bytes = model->max_bytes};
+                          .max_bytes = model->max_bytes,
+                          .forgotten = model->forgotten};
     memcpy(state.chain.store_id, model->chain.store_id, STORE_ID_BYTES);
     struct generation *made = allocate(site, number, state.chain.store_id, true);
     relive_status status = made ? start_from(made, &state, error) : rl_no_memory(error);

@@ -71,6 +71,7 @@ static relive_status seal(struct loader *base, uint64_t last, const struct total
     struct totals carried = {totals->events + TOTALS_BIAS - folded->events,
                              totals->actors - folded->actors, totals->deletions - folded->deletions,
                              totals->position};
+    generation->state.forgotten = base->forgotten;
     relive_status status = last ? seal_range(loader, last, &carried, error) : RELIVE_OK;
     rl_record_list_free(&loader->records);
     if (status == RELIVE_OK)
@@ -136,7 +137,8 @@ static relive_status start(struct lmdb_loader *loader, const char *path,
     if (status != RELIVE_OK)
         return status;
     loader->must_undo = true;
-    struct state model = {.ring_bytes = plan->is_scratch ? RING_MIN_BYTES : site->settings.ring_bytes,
+    struct state model = {.ring_bytes =
+                              plan->is_scratch ? RING_MIN_BYTES : site->settings.ring_bytes,
                           .hash_bits = (uint8_t)site->settings.index_hash_bits,
                           .max_bytes = plan->max_bytes};
     if (plan->store_id)
@@ -176,7 +178,7 @@ relive_status rl_lmdb_start_loader(const struct host *host, const char *path,
     }
     struct backend *backend = &loader->store->backend;
     uint64_t share = plan->max_bytes / BUDGET_RANGE_SHARE;
-    loader->loader = (struct loader){&table, backend};
+    loader->loader = (struct loader){.table = &table, .backend = backend};
     loader->records = rl_record_list(host->allocator);
     loader->folded.events = TOTALS_BIAS;
     loader->range_bytes = !share                       ? RANGE_BYTES
@@ -207,7 +209,8 @@ relive_status rl_store_read_extent(struct backend *backend, struct extent *exten
         *extent = (struct extent){
             .last = committed > state.chain.position ? committed : state.chain.position,
             .rewritten_to = state.sealed_to,
-            .rewrites = (view.generation->number << 40) + state.pass.stretches};
+            .rewrites = (view.generation->number << 40) + state.pass.stretches,
+            .forgotten = state.forgotten};
     }
     rl_store_leave(store, &view);
     return status;

@@ -141,6 +141,7 @@ static int put_stretch(const void *context, const struct database *database, MDB
     pass->stretches++;
     if (!stretch->puts.size)
         return 0;
+    rl_forgotten_widen(&state->forgotten, stretch->forgotten);
     if (state->sealed_to < stretch->last)
         state->sealed_to = stretch->last;
     int code = remove_pieces(transaction, database->tables[TABLE_SEALED], first, stretch->last);

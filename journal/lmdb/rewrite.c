@@ -33,6 +33,7 @@ struct compaction {
     struct totals before; /* of the store, at the cut */
     struct totals after;  /* of all that has been kept */
     bool keeps_agenda;
+    struct forgotten forgotten;
     struct changed_snapshots changed; /* under the write mutex */
 };
 
@@ -86,6 +87,11 @@ static relive_status consider_record(struct compaction *compaction, const struct
     struct record kept;
     relive_status status = rl_keep_record(compaction->keep, compaction->context, record, place,
                                           &compaction->kept, &kept, error);
+    if (record->flags & RECORD_AGENDA) {
+        compaction->forgotten.before = place->position;
+        if (!compaction->forgotten.from && !rl_slice_equal(kept.bytes, record->bytes))
+            compaction->forgotten.from = place->position;
+    }
     if (status != RELIVE_OK || !kept.bytes.size)
         return status;
     rl_totals_add(&compaction->after, &kept, place->position);
@@ -95,6 +101,17 @@ static relive_status consider_record(struct compaction *compaction, const struct
         compaction->kept.bytes.size >= compaction->range_bytes)
         return seal_kept(compaction, place->position, error);
     return RELIVE_OK;
+}
+
+/* What made a put dead is a later change to the agenda, which may have come since the cut. */
+static relive_status note_forgotten(struct compaction *compaction, relive_error *error)
+{
+    struct extent now = {0};
+    relive_status status = rl_store_read_extent(&compaction->store->backend, &now, error);
+    if (now.last > compaction->cut.position)
+        compaction->forgotten.before = now.last;
+    rl_forgotten_widen(&compaction->target->state.forgotten, compaction->forgotten);
+    return status;
 }
 
 static relive_status copy_log(struct compaction *compaction, relive_error *error)
@@ -146,6 +163,8 @@ static relive_status build_generation(struct compaction *compaction, relive_erro
     relive_status status = rl_copy_snapshots(compaction->store, target, error);
     if (status == RELIVE_OK)
         status = copy_log(compaction, error);
+    if (status == RELIVE_OK)
+        status = note_forgotten(compaction, error);
     if (status == RELIVE_OK)
         status = rl_generation_settle(target, INDEX_COMPLETE, error);
     if (status == RELIVE_OK && compaction->keeps_agenda)

@@ -6,7 +6,7 @@
 
 enum {
     KEY_BYTES = 6,
-    STATE_NUMBERS = 24,
+    STATE_NUMBERS = 26,
     STATE_BYTES = CHECKSUM_BYTES + STORE_ID_BYTES + STATE_NUMBERS * 8,
 };
 
@@ -16,13 +16,32 @@ int rl_state_put(const struct database *database, MDB_txn *transaction, const st
 {
     const struct chain *chain = &state->chain;
     const struct pass *pass = &state->pass;
-    const uint64_t numbers[STATE_NUMBERS] = {
-        chain->epoch,     chain->position,   chain->checksum,    (uint64_t)chain->recorded,
-        state->sealed_to, state->ring_bytes, state->ring_offset, state->snapshots,
-        state->next_run,  state->hash_bits,  state->clean,       state->used_bytes,
-        state->max_bytes, state->data_cap,   state->health,      pass->at,
-        pass->end,        pass->waste,       pass->deletions,    pass->residue,
-        pass->used_bytes, pass->stretches,   pass->has_spared,   pass->events};
+    const uint64_t numbers[STATE_NUMBERS] = {chain->epoch,
+                                             chain->position,
+                                             chain->checksum,
+                                             (uint64_t)chain->recorded,
+                                             state->sealed_to,
+                                             state->ring_bytes,
+                                             state->ring_offset,
+                                             state->snapshots,
+                                             state->next_run,
+                                             state->hash_bits,
+                                             state->clean,
+                                             state->used_bytes,
+                                             state->max_bytes,
+                                             state->data_cap,
+                                             state->health,
+                                             pass->at,
+                                             pass->end,
+                                             pass->waste,
+                                             pass->deletions,
+                                             pass->residue,
+                                             pass->used_bytes,
+                                             pass->stretches,
+                                             pass->has_spared,
+                                             pass->events,
+                                             state->forgotten.from,
+                                             state->forgotten.before};
     uint8_t value[STATE_BYTES];
     uint8_t *at = rl_put_slice(value + CHECKSUM_BYTES, rl_slice(chain->store_id, STORE_ID_BYTES));
     for (size_t i = 0; i < STATE_NUMBERS; i++)
@@ -69,6 +88,8 @@ static bool parse(struct reader *reader, struct state *state)
     state->data_cap = rl_read_u64(reader);
     state->health = (relive_health)rl_read_u64(reader);
     parse_pass(reader, &state->pass);
+    state->forgotten.from = rl_read_u64(reader);
+    state->forgotten.before = rl_read_u64(reader);
     return !reader->failed && state->ring_bytes >= RING_MIN_BYTES &&
            state->ring_bytes <= RING_MAX_BYTES && state->ring_offset <= state->ring_bytes &&
            (state->ring_bytes | state->ring_offset) % PAGE_BYTES == 0 && state->hash_bits >= 1 &&

@@ -37,6 +37,7 @@ struct state {
     uint64_t data_cap;   /* the data file's share of it, or 0 until that is worked out */
     relive_health health;
     struct pass pass;
+    struct forgotten forgotten;
 };
 
 relive_status rl_state_read_copy(struct view *view, uint8_t copy, struct state *state,

@@ -102,6 +102,8 @@ static relive_status sift(struct work *work, const struct keeper *keeper, relive
         if (!rl_slice_equal(kept.bytes, record.bytes)) {
             work->has_dropped = true;
             work->has_dropped_changes |= (record.flags & RECORD_AGENDA) != 0;
+            if (work->has_dropped_changes && !work->stretch->forgotten.from)
+                work->stretch->forgotten.from = place->position;
         }
         if (kept.bytes.size) {
             rl_totals_add(&left, &kept, place->position);
@@ -148,8 +150,12 @@ static relive_status prepare(struct work *work, const struct keeper *keeper, rel
     relive_status status = gather(work, error);
     if (status == RELIVE_OK)
         status = sift(work, keeper, error);
+    struct extent now = {0};
+    if (status == RELIVE_OK && work->has_dropped_changes)
+        status = rl_store_read_extent(&work->store->backend, &now, error);
     if (status != RELIVE_OK)
         return status;
+    stretch->forgotten.before = now.last;
     stretch->last = work->plan.header.last;
     if (!is_worth_sealing(work))
         status = index_again(work, error);

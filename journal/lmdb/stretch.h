@@ -18,8 +18,9 @@ struct stretch {
     struct buffer puts;    /* the new range; empty if the stretch is one range, which stays */
     struct entry *entries; /* of the index, sorted, whether the range is new or stays */
     size_t entry_count;
-    uint64_t residue; /* records without events that are kept */
-    bool spares_dead; /* it stays, though it holds changes to the agenda that are dead */
+    uint64_t residue;           /* records without events that are kept */
+    bool spares_dead;           /* it stays, though it holds changes to the agenda that are dead */
+    struct forgotten forgotten; /* if it does not stay */
 };
 
 /* Free it whatever this returns. */

@@ -209,6 +209,9 @@ static relive_status open_cursor(struct follower *follower, relive_error *error)
         return rl_fail(error, RELIVE_CONFLICT,
                        "its filter or its receiver is not the one that its offset was stored for; "
                        "change it back, reset the projection, or give it a new `version`");
+    /* Its receivers were copied with its offset, so they cannot be ahead of a restored store. */
+    if (rl_plan_feeds_actors(&follower->plan))
+        memset(follower->offset.bookmark.store_id, 0, sizeof follower->offset.bookmark.store_id);
     relive_status status = relive_journal_feed(
         follower->durables->journal, &follower->offset.bookmark, &follower->cursor, error);
     if (status == RELIVE_CONFLICT)
