@@ -134,6 +134,11 @@ void output_line(struct buffer *line)
     rl_buffer_reset(line, KEPT_LINE_BYTES);
 }
 
+bool output_is_terminal(void)
+{
+    return isatty(descriptor);
+}
+
 bool output_is_open(void)
 {
     return !failure;

@@ -18,6 +18,7 @@ void output_count(uint64_t count);
 void output_line(struct buffer *line);
 void output_flush(void);
 
+bool output_is_terminal(void);
 /* False after a failed write. */
 bool output_is_open(void);
 /* The same, but it also looks whether the reader of a pipe has gone. */

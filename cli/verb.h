@@ -53,6 +53,7 @@ extern const struct verb effects_verb;
 extern const struct verb erase_verb;
 extern const struct verb events_verb;
 extern const struct verb import_verb;
+extern const struct verb metrics_verb;
 extern const struct verb projections_verb;
 extern const struct verb recover_verb;
 extern const struct verb send_verb;
@@ -60,6 +61,7 @@ extern const struct verb snapshots_verb;
 extern const struct verb state_verb;
 extern const struct verb status_verb;
 extern const struct verb timers_verb;
+extern const struct verb top_verb;
 extern const struct verb trim_verb;
 extern const struct verb verify_verb;
 

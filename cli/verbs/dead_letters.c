@@ -1,9 +1,12 @@
-/* relive dead-letters: lists the durable messages that are parked, or those that are pending. */
+/* relive dead-letters: lists the parked or pending durable messages, or changes parked ones. */
+#include "cli/confirm.h"
 #include "cli/listing.h"
+#include "cli/owner.h"
 #include "cli/payload.h"
 #include "cli/report.h"
 #include "cli/store.h"
 
+#include <inttypes.h>
 #include <relive/mail.h>
 
 static const struct column parked_columns[] = {
@@ -58,7 +61,76 @@ static relive_status list_letter(void *context, const relive_letter *letter)
     return listing_end_row(listing);
 }
 
-static void run(const struct invocation *call)
+static const struct column changed_columns[] = {
+    {"id", "ID", false},
+    {"actor", "TO", false},
+    {"type", "TYPE", false},
+    {0},
+};
+
+static relive_status on_changed(void *listing, uint8_t tag, struct reader *row, relive_error *error)
+{
+    (void)tag, (void)error;
+    for (const struct column *column = changed_columns; column->key; column++)
+        listing_text(listing, rl_read_text(row));
+    listing_end_row(listing);
+    return RELIVE_OK;
+}
+
+static relive_status on_counted(void *count, uint8_t tag, struct reader *row, relive_error *error)
+{
+    (void)tag, (void)row, (void)error;
+    ++*(uint64_t *)count;
+    return RELIVE_OK;
+}
+
+/* `request` has all but the operation and its arguments. */
+static relive_status request_change(const struct invocation *call, const char *id, bool retries,
+                                    struct owner_request request, relive_error *error)
+{
+    struct buffer arguments = rl_buffer(rl_system_allocator());
+    rl_control_append_optional(&arguments, strcmp(id, "all") == 0 ? NULL : id);
+    rl_buffer_append_varint(&arguments, retries);
+    rl_buffer_append_varint(&arguments, request.only_reads);
+    request.operation = "parked";
+    request.arguments = &arguments;
+    relive_status status = owner_try(call, &request, error);
+    rl_buffer_free(&arguments);
+    return status;
+}
+
+static bool may_discard(const struct invocation *call, const char *id)
+{
+    uint64_t count = 0;
+    const struct owner_request request = {
+        .only_reads = true, .on_row = on_counted, .context = &count};
+    relive_error error;
+    return confirm_is_possible("--discard gives messages up for good") &&
+           report_check(request_change(call, id, false, request, &error), &error) &&
+           (count == 0 || confirm("Discard", count, "message"));
+}
+
+static void change(const struct invocation *call, const char *id, bool retries)
+{
+    bool is_dry_run = call->flags[FLAG_DRY_RUN].given;
+    if (!retries && !is_dry_run && !call->flags[FLAG_YES].given && !may_discard(call, id))
+        return;
+    struct listing listing;
+    listing_open(&listing, call, LAYOUT_TABLE, changed_columns);
+    const struct owner_request request = {
+        .only_reads = is_dry_run, .on_row = on_changed, .context = &listing};
+    relive_error error;
+    relive_status status = request_change(call, id, retries, request, &error);
+    listing_flush(&listing);
+    static const char *const deeds[2][2] = {{"discarded", "would discard"},
+                                            {"retrying", "would retry"}};
+    if (report_check(status, &error) && listing.layout != LAYOUT_JSON)
+        report_note("%s %" PRIu64 " message%s", deeds[retries][is_dry_run], listing.rows,
+                    listing.rows == 1 ? "" : "s");
+    listing_close(&listing);
+}
+
+static void list(const struct invocation *call)
 {
     struct letters letters = {.journal = store_open(call, RELIVE_READ)};
     if (!letters.journal)
@@ -75,16 +147,37 @@ static void run(const struct invocation *call)
     store_close(letters.journal);
 }
 
+static void run(const struct invocation *call)
+{
+    const struct flag_value *given = call->flags;
+    bool retries = given[FLAG_RETRY].given;
+    if (retries || given[FLAG_DISCARD].given)
+        change(call, given[retries ? FLAG_RETRY : FLAG_DISCARD].text, retries);
+    else if (given[FLAG_DRY_RUN].given || given[FLAG_YES].given)
+        report_usage("--dry-run and --yes need --retry or --discard");
+    else
+        list(call);
+}
+
 static const struct verb_flag flags[] = {
-    {.flag = FLAG_PENDING, .help = "those that are still to be delivered, by receiver"},
+    {.flag = FLAG_PENDING,
+     .help = "those that are still to be delivered, by receiver",
+     .excludes = FLAG_RETRY},
+    {.flag = FLAG_RETRY,
+     .help = "deliver this parked message again, or `all`",
+     .excludes = FLAG_DISCARD},
+    {.flag = FLAG_DISCARD, .help = "return it to its sender, or `all`", .excludes = FLAG_PENDING},
+    {.flag = FLAG_DRY_RUN, .help = "print what would be retried or discarded"},
+    {.flag = FLAG_YES, .help = "do not ask; --discard needs it off a terminal"},
     {0},
 };
 
 const struct verb dead_letters_verb = {
     .name = "dead-letters",
-    .summary = "List the durable messages and timers that are parked",
+    .summary = "List, retry or discard the messages and timers that are parked",
     .details = "A message is parked when its handler has kept failing, or has kept killing the\n"
-               "process. Prints each with its cause, oldest first.",
+               "process. Prints each with its cause, oldest first. With no live owner, what is\n"
+               "retried or returned is delivered when the application next starts.",
     .example = "relive dead-letters bank.db --json",
     .flags = flags,
     .run = run,

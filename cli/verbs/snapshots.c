@@ -2,11 +2,12 @@
 #include "cli/confirm.h"
 #include "cli/listing.h"
 #include "cli/near_actor.h"
+#include "cli/owner.h"
 #include "cli/report.h"
 #include "cli/store.h"
 
 #include <inttypes.h>
-#include <relive/recovery.h>
+#include <relive/snapshot.h>
 
 static const struct column columns[] = {
     {"actor", "ACTOR", false},      {"seq", "SEQ", true},    {"bytes", "BYTES", true},
@@ -46,59 +47,74 @@ static relive_status on_listed(void *context, const relive_snapshot *snapshot)
 }
 
 /* It goes on when nobody reads the output: what is dropped must not depend on that. */
-static relive_status on_dropped(void *context, const relive_snapshot *snapshot)
+static relive_status on_dropped(void *context, uint8_t goes, struct reader *row,
+                                relive_error *error)
 {
-    print_snapshot(&((struct shelf *)context)->listing, snapshot);
+    (void)error;
+    relive_snapshot snapshot = {.actor = rl_read_text(row)};
+    snapshot.seq = rl_read_varint(row);
+    snapshot.bytes = rl_read_varint(row);
+    snapshot.position = rl_read_varint(row);
+    snapshot.time = (int64_t)rl_read_varint(row);
+    snapshot.state_version = (uint32_t)rl_read_varint(row);
+    snapshot.partial = rl_read_varint(row);
+    const char *damage = rl_read_text(row);
+    snapshot.damage = damage && *damage ? damage : NULL;
+    if (row->failed)
+        return RELIVE_OK;
+    if (goes)
+        print_snapshot(&((struct shelf *)context)->listing, &snapshot);
+    else
+        report_note("actor '%s', snapshot %" PRIu64 " stays: replay cannot do without it",
+                    snapshot.actor, snapshot.seq);
     return RELIVE_OK;
 }
 
-static relive_status on_kept(void *context, const relive_snapshot *snapshot)
+static relive_status on_counted(void *context, uint8_t goes, struct reader *row,
+                                relive_error *error)
 {
-    (void)context;
-    report_note("actor '%s', snapshot %" PRIu64 " stays: replay cannot do without it",
-                snapshot->actor, snapshot->seq);
+    (void)row, (void)error;
+    *(uint64_t *)context += goes;
     return RELIVE_OK;
 }
 
-static relive_status on_counted(void *context, const relive_snapshot *snapshot)
+static relive_status request_drop(const struct invocation *call, bool is_dry_run,
+                                  owner_row_fn *on_row, void *context, relive_error *error)
 {
-    (void)snapshot;
-    ++*(uint64_t *)context;
-    return RELIVE_OK;
+    struct buffer arguments = rl_buffer(rl_system_allocator());
+    rl_control_append_optional(&arguments, call->operands[0]);
+    rl_buffer_append_varint(&arguments, call->flags[FLAG_AFTER].count);
+    rl_buffer_append_varint(&arguments, is_dry_run);
+    const struct owner_request request = {.operation = "drop-snapshots",
+                                          .arguments = &arguments,
+                                          .only_reads = is_dry_run,
+                                          .on_row = on_row,
+                                          .context = context};
+    relive_status status = owner_try(call, &request, error);
+    rl_buffer_free(&arguments);
+    return status;
 }
 
-static bool is_confirmed(struct shelf *shelf, relive_drop_options options)
+static bool is_confirmed(const struct invocation *call)
 {
+    if (call->flags[FLAG_DRY_RUN].given || call->flags[FLAG_YES].given)
+        return true;
     uint64_t count = 0;
-    options.dry_run = true;
-    options.dropped = on_counted;
-    options.context = &count;
     relive_error error;
-    if (!report_check(relive_drop_snapshots(shelf->journal, &options, &error), &error))
-        return false;
-    return count == 0 || confirm("Drop", count, "snapshot");
+    return confirm_is_possible("--drop deletes snapshots") &&
+           report_check(request_drop(call, true, on_counted, &count, &error), &error) &&
+           (count == 0 || confirm("Drop", count, "snapshot"));
 }
 
-static void drop(struct shelf *shelf, bool must_ask)
+static void drop(struct shelf *shelf)
 {
-    const struct invocation *call = shelf->call;
-    relive_drop_options options = {
-        RELIVE_DROP_OPTIONS_INIT,
-        .actor = call->operands[0],
-        .after_position = call->flags[FLAG_AFTER].count,
-        .dry_run = call->flags[FLAG_DRY_RUN].given,
-    };
-    if (must_ask && !is_confirmed(shelf, options))
-        return;
-    options.dropped = on_dropped;
-    options.kept = on_kept;
-    options.context = shelf;
+    bool is_dry_run = shelf->call->flags[FLAG_DRY_RUN].given;
     relive_error error;
-    relive_status status = relive_drop_snapshots(shelf->journal, &options, &error);
+    relive_status status = request_drop(shelf->call, is_dry_run, on_dropped, shelf, &error);
     listing_flush(&shelf->listing);
     uint64_t count = shelf->listing.rows;
     if (report_check(status, &error) && shelf->listing.layout != LAYOUT_JSON)
-        report_note("%s %" PRIu64 " snapshot%s", options.dry_run ? "would drop" : "dropped", count,
+        report_note("%s %" PRIu64 " snapshot%s", is_dry_run ? "would drop" : "dropped", count,
                     count == 1 ? "" : "s");
 }
 
@@ -114,20 +130,15 @@ static void list(struct shelf *shelf)
 
 static void run(const struct invocation *call)
 {
-    bool deletes = call->flags[FLAG_DROP].given && !call->flags[FLAG_DRY_RUN].given;
-    bool must_ask = deletes && !call->flags[FLAG_YES].given;
-    if (must_ask && !confirm_is_possible("--drop deletes snapshots"))
+    struct shelf shelf = {.call = call};
+    bool drops = call->flags[FLAG_DROP].given;
+    if (!drops)
+        shelf.journal = store_open(call, RELIVE_READ);
+    if (drops ? !is_confirmed(call) : !shelf.journal)
         return;
-    struct shelf shelf = {
-        .call = call,
-        .journal = store_open(call, deletes ? RELIVE_WRITE : RELIVE_READ),
-    };
-    if (!shelf.journal)
-        return;
-    near_actor_suggest(shelf.journal, call->operands[0]);
     listing_open(&shelf.listing, call, LAYOUT_TABLE, columns);
-    if (call->flags[FLAG_DROP].given)
-        drop(&shelf, must_ask);
+    if (drops)
+        drop(&shelf);
     else
         list(&shelf);
     listing_close(&shelf.listing);

@@ -1,9 +1,13 @@
 sources += files(
   'client.c',
   'compact.c',
+  'drop.c',
   'link.c',
   'erase.c',
+  'metrics.c',
   'operation.c',
+  'parked.c',
+  'projection.c',
   'trim.c',
   'relay.c',
   'replies.c',

@@ -4,9 +4,8 @@
 #include "base/error.h"
 
 static const struct operation *const operations[] = {
-    &rl_compact_operation,
-    &rl_erase_operation,
-    &rl_trim_operation,
+    &rl_compact_operation, &rl_drop_operation,   &rl_erase_operation, &rl_forget_operation,
+    &rl_metrics_operation, &rl_parked_operation, &rl_reset_operation, &rl_trim_operation,
 };
 
 relive_status rl_control_run(struct control_call *call, const char *name, relive_error *error)

@@ -31,7 +31,12 @@ struct operation {
 };
 
 extern const struct operation rl_compact_operation;
+extern const struct operation rl_drop_operation;
 extern const struct operation rl_erase_operation;
+extern const struct operation rl_forget_operation;
+extern const struct operation rl_metrics_operation;
+extern const struct operation rl_parked_operation;
+extern const struct operation rl_reset_operation;
 extern const struct operation rl_trim_operation;
 
 /* Runs the operation of this name, and frees `row`. */
@@ -41,7 +46,7 @@ RELIVE_TOOL relive_status rl_control_run(struct control_call *call, const char *
 /* RELIVE_INVALID unless the arguments have been read to their end, and no further. */
 relive_status rl_control_check_arguments(const struct control_call *call, relive_error *error);
 
-/* Begins a row, of at most 64 MB. The tag tells the operation's kinds of row apart. */
+/* Begins a row, of less than 1 GB. The tag tells the operation's kinds of row apart. */
 struct buffer *rl_control_row(struct control_call *call, uint8_t tag);
 /* Hands the row over. It may wait for a slow client, so hold no lock and no transaction. It fails
  * once the client has gone, has stalled for 30 seconds or has refused a row, and from then on. */
@@ -55,6 +60,12 @@ bool rl_control_is_abandoned(struct control_call *call);
 static inline void rl_control_append_text(struct buffer *to, const char *text)
 {
     rl_buffer_append_sized(to, rl_slice_with_nul(text ? text : ""));
+}
+
+/* For rl_read_text, which gives NULL back as NULL. */
+static inline void rl_control_append_optional(struct buffer *to, const char *text)
+{
+    rl_buffer_append_sized(to, text ? rl_slice_with_nul(text) : rl_slice(NULL, 0));
 }
 
 #endif

@@ -32,7 +32,8 @@ static bool offer(struct sender *sender)
     relive_error error;
     relive_status status = relive_send(sender->inbox, relive_to_name(request->actor),
                                        request->message, &options, sender->replies.added, &error);
-    if (status == RELIVE_CLOSED && sender->setup.is_relayed)
+    if (status == RELIVE_CLOSED && sender->setup.is_relayed &&
+        !atomic_load(&sender->setup.system->fatal))
         return false;
     if (status == RELIVE_OVERLOADED && rl_replies_are_awaited(&sender->replies))
         return false;

@@ -29,7 +29,7 @@ relive_status rl_news_add(struct durables *durables, struct draft *draft,
     bool is_timer = about->sort == LETTER_TIMER;
     if (!is_timer && !(about->sort == LETTER_MESSAGE && about->from))
         return RELIVE_OK;
-    struct buffer extra = rl_buffer(durables->system->host.allocator);
+    struct buffer extra = rl_buffer(draft->changes.allocator);
     rl_buffer_append_u8(&extra, (uint8_t)news.reason);
     rl_buffer_append_sized(&extra, rl_slice_with_nul(news.text));
     uint8_t *room = rl_buffer_extend(&extra, rl_payload_stored_size(&about->payload));

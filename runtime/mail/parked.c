@@ -1,5 +1,7 @@
 /* Retrying and discarding a parked letter. */
-#include "base/error.h"
+#include "runtime/mail/parked.h"
+
+#include "journal/handle.h"
 #include "runtime/mail/news.h"
 #include "runtime/mail/post_state.h"
 
@@ -52,10 +54,13 @@ static relive_status write_down(struct change *change, const struct agenda_entry
                        change->error);
 }
 
-static relive_status carry_out(struct durables *durables, struct place place, bool retries,
-                               relive_error *error)
+static relive_status carry_out(relive_journal *journal, struct durables *durables, const char *id,
+                               bool retries, relive_error *error)
 {
-    const struct host *host = &durables->system->host;
+    struct place place;
+    if (!parse_id(id, &place))
+        return rl_fail(error, RELIVE_INVALID, QUOTED " is not a message's id, such as 1042.0", id);
+    const struct host *host = &journal->host;
     struct change change = {.submission.complete = complete_changes,
                             .durables = durables,
                             .draft = rl_draft(host->allocator),
@@ -64,22 +69,22 @@ static relive_status carry_out(struct durables *durables, struct place place, bo
     struct turn_request request = {.draft = &change.draft};
     struct agenda_key key = rl_parked_key(place);
     struct agenda_page page = rl_agenda_page(host->allocator);
-    relive_status status = rl_writer_check_ready(durables->writer, &request.failures, error);
+    relive_status status = rl_writer_check_ready(journal->writer, &request.failures, error);
     if (status == RELIVE_OK)
-        status = rl_agenda_get(durables->journal, &key, &page, error);
+        status = rl_agenda_get(journal, &key, &page, error);
     if (status == RELIVE_OK && !page.count)
         status = rl_fail(error, RELIVE_NOT_FOUND, "no such message is parked");
     if (status == RELIVE_OK)
         status = write_down(&change, &page.entries[0], retries);
     if (status == RELIVE_OK) {
-        rl_writer_submit(durables->writer, &request, &change.submission);
+        rl_writer_submit(journal->writer, &request, &change.submission);
         rl_wait(host, &change.done, DEADLINE_NEVER);
         status = change.submission.status;
     }
     rl_mail_release(durables, &change.copies, RELIVE_NOT_STORED, 0);
     rl_agenda_page_free(&page);
     rl_draft_free(&change.draft);
-    return status;
+    return status == RELIVE_OK ? RELIVE_OK : rl_context(error, status, "the message %s", id);
 }
 
 static relive_status change_parked(relive_system *system, const char *id, bool retries,
@@ -94,17 +99,21 @@ static relive_status change_parked(relive_system *system, const char *id, bool r
     if (!id || !system->directory)
         return rl_fail(error, RELIVE_MISUSE,
                        "a parked message needs an id, and a system with a store");
-    struct place place;
-    if (!parse_id(id, &place))
-        return rl_fail(error, RELIVE_INVALID, QUOTED " is not a message's id, such as 1042.0", id);
 
     /* One at a time, or two callers could both find it parked. */
     struct durables *durables = rl_durables(system);
     for (struct latch never = {0}; atomic_exchange(&durables->post->is_changing_parked, true);)
         rl_wait(&system->host, &never, rl_deadline_in(&system->host, 1));
-    status = carry_out(durables, place, retries, error);
+    status = carry_out(durables->journal, durables, id, retries, error);
     atomic_store(&durables->post->is_changing_parked, false);
-    return status == RELIVE_OK ? RELIVE_OK : rl_context(error, status, "the message %s", id);
+    return status;
+}
+
+relive_status rl_parked_change_alone(relive_journal *journal, const char *id, bool retries,
+                                     relive_error *error)
+{
+    relive_status status = rl_journal_check_may_change(journal, error);
+    return status == RELIVE_OK ? carry_out(journal, NULL, id, retries, error) : status;
 }
 
 relive_status relive_retry_parked(relive_system *system, const char *id, relive_error *error)

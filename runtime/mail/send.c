@@ -40,6 +40,8 @@ relive_status rl_mail_add(struct durables *durables, struct draft *draft,
     if (status != RELIVE_OK)
         return status;
     rl_letter_put(letter, value);
+    if (!durables)
+        return RELIVE_OK; /* no system runs, so nobody takes a copy */
     struct delivery *delivery;
     status = rl_delivery_create(durables->post, rl_slice(value, put.size), &delivery, error);
     if (status != RELIVE_OK)
@@ -54,6 +56,8 @@ relive_status rl_mail_add(struct durables *durables, struct draft *draft,
 void rl_mail_release(struct durables *durables, struct envelope_queue *copies, relive_status status,
                      uint64_t position)
 {
+    if (!durables)
+        return;
     struct courier courier = rl_courier(durables->system);
     courier.status = status;
     courier.position = position;

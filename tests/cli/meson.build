@@ -28,6 +28,7 @@ command_environment = {
 foreach name : [
   'budget',
   'csv',
+  'control',
   'damage',
   'erase',
   'events',

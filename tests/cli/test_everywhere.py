@@ -20,7 +20,8 @@ READING: list[list[Word]] = [
 WRITING: list[list[Word]] = [["trim", "--yes"], ["erase", "account/1", "--yes"],
                              ["compact"], ["recover"], ["snapshots", "--drop", "--yes"]]
 SEND: list[Word] = ["send", "--plugin", BANK]
-VERBS = sorted({"import"} | {str(words[0]) for words in READING + WRITING + [SEND]})
+LIVE: list[list[Word]] = [["top", "--limit", 1], ["metrics"]]
+VERBS = sorted({"import"} | {str(words[0]) for words in LIVE + READING + WRITING + [SEND]})
 
 HOSTILE = "\x1b[2J\x07\r\n\x7f\x9b\u202e\u2028"
 CONTROL_CODE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e\u2028]")

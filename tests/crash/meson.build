@@ -11,6 +11,7 @@ poison_plugin = shared_module('poison', 'poison.c',
 )
 
 foreach name : [
+  'parked',
   'poison',
   'send',
   'steps',

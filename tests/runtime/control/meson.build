@@ -1,0 +1,1 @@
+unit_tests += [{'name': 'control_frames', 'sources': files('test_frames.c')}]
