@@ -36,6 +36,7 @@ foreach name : [
   'import',
   'maintenance',
   'manual',
+  'output',
   'projections',
   'retention',
   'send',
