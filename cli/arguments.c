@@ -151,7 +151,7 @@ static bool check_flags(const struct invocation *call)
 static bool take_operands(char *const *words, struct invocation *call)
 {
     const struct verb *verb = call->verb;
-    if (!words[0] || !words[0][0] || strcmp(words[0], "-") == 0) {
+    if (!words[0] || !words[0][0] || (strcmp(words[0], "-") == 0 && !verb->source)) {
         report_usage("%s needs a STORE, the folder that holds the journal", verb->name);
         return false;
     }

@@ -39,7 +39,8 @@ static void write_flags(struct buffer *page, const struct verb_flag *flags)
 
 static void write_verb(struct buffer *page, const struct verb *verb)
 {
-    rl_buffer_printf(page, "Usage: relive %s STORE", verb->name);
+    rl_buffer_printf(page, "Usage: relive %s %s", verb->name,
+                     verb->source ? verb->source : "STORE");
     for (const struct verb_flag *rule = verb->flags; rule->flag; rule++)
         if (rule->required)
             rl_buffer_printf(page, " --%s %s", flag_shapes[rule->flag].name,

@@ -47,7 +47,7 @@ static void write_section(struct buffer *page, const struct verb *verb)
     write_roff(page, verb->name);
     rl_buffer_append_text(page, ".B relive ");
     write_roff(page, verb->name);
-    write_roff(page, "STORE");
+    write_roff(page, verb->source ? verb->source : "STORE");
     if (verb->operands)
         write_roff(page, verb->operands);
     rl_buffer_append_text(page, ".PP\n");

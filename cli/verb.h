@@ -33,6 +33,7 @@ struct verb_flag {
 
 struct verb {
     const char *name;
+    const char *source;   /* in the place of STORE, if the first argument may be a file or - */
     const char *operands; /* after STORE, in the help */
     size_t max_operands;
     const char *summary;
@@ -46,16 +47,19 @@ struct verb {
 };
 
 extern const struct verb actors_verb;
+extern const struct verb backup_verb;
 extern const struct verb budget_verb;
 extern const struct verb compact_verb;
 extern const struct verb dead_letters_verb;
 extern const struct verb effects_verb;
 extern const struct verb erase_verb;
 extern const struct verb events_verb;
+extern const struct verb export_verb;
 extern const struct verb import_verb;
 extern const struct verb metrics_verb;
 extern const struct verb projections_verb;
 extern const struct verb recover_verb;
+extern const struct verb restore_verb;
 extern const struct verb send_verb;
 extern const struct verb snapshots_verb;
 extern const struct verb state_verb;

@@ -26,6 +26,7 @@ command_environment = {
 }
 
 foreach name : [
+  'backups',
   'budget',
   'csv',
   'control',

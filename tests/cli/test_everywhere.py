@@ -11,7 +11,7 @@ from command import (BANK, NOTES, RELIVE, Running, StoreTest, Word, column, comm
 
 READING: list[list[Word]] = [
     ["projections"],
-    ["effects"],
+    ["effects"], ["export"],
     ["timers"],
     ["dead-letters"], ["dead-letters", "--pending"],
     ["budget"], ["status", "--exact"],
@@ -21,7 +21,8 @@ WRITING: list[list[Word]] = [["trim", "--yes"], ["erase", "account/1", "--yes"],
                              ["compact"], ["recover"], ["snapshots", "--drop", "--yes"]]
 SEND: list[Word] = ["send", "--plugin", BANK]
 LIVE: list[list[Word]] = [["top", "--limit", 1], ["metrics"]]
-VERBS = sorted({"import"} | {str(words[0]) for words in LIVE + READING + WRITING + [SEND]})
+VERBS = sorted({"backup", "restore"}
+               | {"import"} | {str(words[0]) for words in LIVE + READING + WRITING + [SEND]})
 
 HOSTILE = "\x1b[2J\x07\r\n\x7f\x9b\u202e\u2028"
 CONTROL_CODE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e\u2028]")
