@@ -15,6 +15,7 @@
 enum {
     NAME_BYTES = 128, /* longer names are pasted, not typed */
     MOST_KINDS = 16,
+    MOST_OPERANDS = 16,
 };
 
 struct search {
@@ -114,4 +115,15 @@ void near_actor_suggest(relive_journal *journal, const char *typed)
     try_kinds(&search);
     if (search.best[0] && strcmp(search.best, typed) != 0)
         report_note(QUOTED " has no events; did you mean " QUOTED "?", typed, search.best);
+}
+
+void near_actor_suggest_for(const struct invocation *call)
+{
+    relive_journal *journal = NULL;
+    if (!call->operands[0] ||
+        relive_journal_open(call->store, RELIVE_READ, NULL, &journal, NULL) != RELIVE_OK)
+        return;
+    for (size_t i = 0; i < MOST_OPERANDS && call->operands[i]; i++)
+        near_actor_suggest(journal, call->operands[i]);
+    (void)relive_journal_close(journal, NULL);
 }

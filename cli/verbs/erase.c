@@ -1,6 +1,7 @@
 /* relive erase: takes all that some actors have stored out of the store's files. */
 #include "cli/confirm.h"
 #include "cli/listing.h"
+#include "cli/near_actor.h"
 #include "cli/owner.h"
 #include "cli/report.h"
 #include "cli/store.h"
@@ -65,6 +66,7 @@ static void run(const struct invocation *call)
         report_usage("erase needs an ACTOR, such as account/25");
         return;
     }
+    near_actor_suggest_for(call);
     if ((must_ask && !confirm_is_possible("erase deletes actors for good")) ||
         !store_tell_room(call))
         return;

@@ -6,6 +6,7 @@
 #include "cli/archive.h"
 #include "cli/confirm.h"
 #include "cli/listing.h"
+#include "cli/near_actor.h"
 #include "cli/output.h"
 #include "cli/owner.h"
 #include "cli/report.h"
@@ -140,6 +141,7 @@ static void run(const struct invocation *call)
         report_usage("the ACTOR is empty; leave it out to trim all actors");
         return;
     }
+    near_actor_suggest_for(call);
     if (!is_dry && !call->flags[FLAG_YES].given && !is_confirmed(call))
         return;
     struct trimming trimming;

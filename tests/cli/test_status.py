@@ -49,6 +49,9 @@ class Small(StoreTest):
                            relive("state", self.store, typed, "--plugin", BANK, code=1)):
                 self.assertIn(f"did you mean 'account/{meant}'", result.err)
                 self.assertEqual(result.out, "")
+        for verb in ("trim", "erase"):
+            result = relive(verb, self.store, "account/alise", "--dry-run", code=(0, 1))
+            self.assertIn("did you mean 'account/alice'", result.err)
         for actor in ("account/25", "something/else/altogether"):
             self.assertEqual(relive("events", self.store, actor).err, "")
 
