@@ -19,6 +19,7 @@ cli_sources = files(
   'relay.c',
   'remote.c',
   'report.c',
+  'salvage.c',
   'stop.c',
   'store.c',
   'verbs/actors.c',

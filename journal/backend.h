@@ -14,6 +14,7 @@
 
 struct backend {
     const struct backend_table *table;
+    _Atomic bool holds_nothing; /* false at first; see rl_loss_check_store */
 };
 
 /* One turn of a commit. */

@@ -41,6 +41,7 @@ void rl_census_count(struct census_entry *entry, const struct record *record, ui
         entry->head.erased = deletion.is_erased;
     }
     entry->head.finished |= (record->flags & RECORD_FINISHED) != 0;
+    entry->is_marked |= (record->flags & RECORD_LOSS) != 0;
     entry->position = position;
 }
 
@@ -86,7 +87,7 @@ static relive_status tell(relive_journal *journal, const struct census_entry *en
 {
     relive_actor_info info = {.actor = entry->name, .head = entry->head};
     relive_error cause;
-    if (in_doubt) {
+    if (in_doubt || entry->is_marked) {
         /* The index knows whose newest records the damage held. */
         relive_status status =
             rl_lookup_head(journal->backend, journal->host.allocator,

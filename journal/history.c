@@ -4,6 +4,7 @@
 #include "journal/cursor.h"
 
 #include "journal/lookup.h"
+#include "journal/loss.h"
 
 #include <inttypes.h>
 
@@ -39,7 +40,19 @@ static relive_status pass_gap(struct history *history, uint64_t gap_end, relive_
     bool deleted = now.deleted_to >= first;
     if (deleted && now.deleted_to < gap_end)
         gap_end = now.deleted_to;
+    uint64_t lost_to = 0;
+    bool is_covered = false;
+    status = deleted ? RELIVE_OK : rl_loss_find_accepted(journal->backend, journal->host.allocator, name_of(history), first, &lost_to, &is_covered, error);
+    if (status != RELIVE_OK)
+        return status;
+    if (lost_to && lost_to < gap_end)
+        gap_end = lost_to;
     history->next_seq = gap_end + 1;
+    cursor->has_passed_loss |= lost_to != 0;
+    if (lost_to && is_covered && cursor->is_replay)
+        return rl_fail(error, RELIVE_HISTORY_GONE, QUOTED ": salvage lost %s, and only a snapshot stands for that", history->name, rl_span_text(first, gap_end).text);
+    if (lost_to)
+        return RELIVE_OK;
     struct span_text span = rl_span_text(first, gap_end);
     if (deleted)
         return rl_fail(error, RELIVE_HISTORY_GONE,

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "journal/loss.h"
 
 #include <inttypes.h>
 
@@ -64,6 +65,11 @@ static relive_status take_head(const struct record_list *found, relive_head *hea
                        "the end of the turn at position %" PRIu64
                        " is missing; run `relive verify`",
                        found->places[0].position);
+    struct loss loss;
+    if (rl_record_loss(&record, &loss) && (loss.flags & LOSS_HOLDS)) {
+        rl_loss_explain(&loss, error);
+        return RELIVE_DAMAGED;
+    }
     struct deletion deletion = {0};
     if ((record.flags & RECORD_DELETION) && !rl_record_deletion(&record, &deletion))
         return malformed("deletion", found, error);
@@ -91,6 +97,8 @@ relive_status rl_lookup_head(struct backend *backend, const struct allocator *al
     relive_head found = {0};
     uint64_t deletions = 0;
     relive_status status = raise_head(backend, SUBJECT_HISTORY, name, &scratch, &found, error);
+    if (status == RELIVE_OK && !scratch.count)
+ status = rl_loss_check_store(backend, allocator, LOSS_HOLDS, error);
     if (status == RELIVE_OK && found.seq && !found.deleted_to)
         status = count_deletions(backend, &deletions, error);
     if (status == RELIVE_OK && deletions)

@@ -504,7 +504,7 @@ relive_status rl_memory_open(struct memory_store *store, relive_access access,
     struct memory_backend *memory = rl_allocate(store->allocator, sizeof *memory);
     if (!memory)
         return rl_no_memory(error);
-    *memory = (struct memory_backend){{&table}, store, access != RELIVE_READ};
+    *memory = (struct memory_backend){{.table = &table}, store, access != RELIVE_READ};
     if (memory->is_owner && !take_ownership(store)) {
         rl_release(store->allocator, memory);
         return rl_fail(error, RELIVE_OWNED, "the store in memory is open for writing already");

@@ -15,6 +15,7 @@ sources += files(
   'journal.c',
   'load.c',
   'lookup.c',
+  'loss.c',
   'memory.c',
   'memory_agenda.c',
   'memory_snapshots.c',

@@ -163,6 +163,8 @@ struct slice rl_deletion_put(uint8_t to[DELETION_MAX_BYTES], const struct deleti
 size_t rl_record_subjects(const struct record *record, struct subject subjects[RECORD_MAX_SUBJECTS])
 {
     size_t count = 0;
+    if (record->flags & RECORD_LOSS)
+ subjects[count++] = (struct subject){.kind = SUBJECT_LOSS, .name = record->name};
     if (record->flags & RECORD_SYSTEM) {
         if (record->name.size)
             subjects[count++] = (struct subject){.kind = SUBJECT_SCHEMA, .name = record->name};

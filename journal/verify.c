@@ -4,6 +4,7 @@
 #include "journal/cursor.h"
 #include "journal/lookup.h"
 #include "journal/walk.h"
+#include "journal/loss.h"
 
 #include <inttypes.h>
 
@@ -88,6 +89,11 @@ static relive_status check_numbers(struct check *check, const struct census_entr
     relive_status status = read_deleted_to(check, actor, &deleted_to, error);
     if (status == RELIVE_OK && deleted_to < record->seq_before) {
         uint64_t before = deleted_to > actor->head.seq ? deleted_to : actor->head.seq;
+        uint64_t lost_to;
+        bool is_covered;
+        status = rl_loss_find_accepted(check->deletions.backend, check->scratch.allocator, record->name, before + 1, &lost_to, &is_covered, error);
+        if (status != RELIVE_OK || lost_to >= record->seq_before)
+            return status;
         struct span_text span = rl_span_text(before + 1, record->seq_before);
         tell(check, actor->name, first_position, position, QUOTED ": its history lacks %s",
              actor->name, span.text);
@@ -146,6 +152,25 @@ static relive_status check_schema(struct check *check, const struct record *reco
     return RELIVE_OK;
 }
 
+/* A mark that holds is a problem until a later one accepts it. */
+static relive_status check_mark(struct check *check, const struct record *record, uint64_t position, relive_error *error)
+{
+    struct record_list scratch = rl_record_list(check->scratch.allocator);
+    struct loss loss;
+    relive_status status = rl_loss_find(check->deletions.backend, record->name, &scratch, &loss, error);
+    if ((loss.flags & (LOSS_HOLDS | LOSS_HOLDS_AGENDA)) && scratch.places[0].position == position) {
+        const char *actor = record->name.size ? (const char *)record->name.data : NULL;
+        relive_error cause;
+        rl_loss_explain(&loss, &cause);
+        if (actor)
+            tell(check, actor, position, position, QUOTED ": %s", actor, cause.message);
+        else
+            tell(check, NULL, position, position, "since salvage, unknown actors or pending work are held; `relive recover STORE --accept-loss all` goes on");
+    }
+    rl_record_list_free(&scratch);
+    return status == RELIVE_DAMAGED ? RELIVE_OK : status;
+}
+
 static relive_status on_record(void *context, const struct record *record, uint64_t position,
                                relive_error *error)
 {
@@ -154,6 +179,8 @@ static relive_status on_record(void *context, const struct record *record, uint6
     if (rl_census_counts(record) && !(actor = rl_census_find(&check->census, record->name)))
         return rl_no_memory(error);
     relive_status status = actor != check->unfinished ? check_turn_ended(check, error) : RELIVE_OK;
+    if (status == RELIVE_OK && (record->flags & RECORD_LOSS))
+ status = check_mark(check, record, position, error);
     if (status != RELIVE_OK)
         return status;
     if (!record->name.size && !has_sound_changes(record))

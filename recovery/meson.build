@@ -15,3 +15,4 @@ sources += files(
 subdir('copy')
 subdir('import')
 subdir('trim')
+subdir('salvage')

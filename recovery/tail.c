@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "recovery/upcast.h"
+#include "journal/cursor.h"
 
 #include <inttypes.h>
 
@@ -18,7 +19,11 @@ relive_status rl_tail_open(const struct goal *goal, relive_head head,
 relive_status rl_tail_next(relive_cursor *cursor, uint64_t seq, const relive_event **event,
                            relive_error *error)
 {
+    cursor->is_replay = true;
+    cursor->has_passed_loss = false;
     relive_status status = relive_cursor_next(cursor, event, error);
+    if (cursor->has_passed_loss && (status == RELIVE_OK || status == RELIVE_END))
+        return status;
     if (status == RELIVE_END || (status == RELIVE_OK && (*event)->seq != seq))
         return rl_fail(error, RELIVE_DAMAGED,
                        "event %" PRIu64 " is missing from the journal; run `relive verify`", seq);

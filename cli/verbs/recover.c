@@ -4,6 +4,7 @@
 #include "cli/problems.h"
 #include "cli/report.h"
 #include "cli/store.h"
+#include "cli/salvage.h"
 
 #include <relive/recovery.h>
 
@@ -145,11 +146,10 @@ static void advise(const char *store, const struct findings *findings)
 {
     output_flush();
     if (!findings->has_opened)
-        report_note("the store cannot be taken over; keep a copy of its folder, and restore a "
-                    "backup");
+        report_note("the store cannot be taken over; restore a backup, or copy what is intact with 'relive recover %s --salvage NEW'", store);
     else if (findings->lost.count)
         report_note("'relive actors %s --refusing' lists the actors that cannot start; restore a "
-                    "backup to get lost events back",
+                    "backup to get lost events back, or go on without them by --salvage",
                     store);
     else
         report_note("nothing is lost; 'relive snapshots %s ACTOR --drop' removes a damaged "
@@ -157,7 +157,7 @@ static void advise(const char *store, const struct findings *findings)
                     store, store);
 }
 
-static void run(const struct invocation *call)
+static void check_and_mend(const struct invocation *call)
 {
     struct findings findings = {
         .lost = problems_create(call),
@@ -182,14 +182,29 @@ static void run(const struct invocation *call)
     problems_free(&findings.remaining);
 }
 
+static void run(const struct invocation *call)
+{
+    if (call->flags[FLAG_SALVAGE].given)
+        salvage_run(call);
+    else if (call->flags[FLAG_ACCEPT_LOSS].given)
+        salvage_accept(call);
+    else
+        check_and_mend(call);
+}
+
 const struct verb recover_verb = {
     .name = "recover",
     .summary = "After a crash: check, rebuild what is derived, and report",
     .details = "Takes over the commits that the last owner left in the ring, checks the whole\n"
                "store, and rebuilds the index and the totals if they are wrong. It deletes no\n"
-               "history. Exits 3 if anything is lost or still damaged.",
+               "history. Exits 3 if anything is lost or still damaged.\n"
+"After --salvage, actors that lost events refuse until --accept-loss.",
     .example = "relive recover bank.db",
-    .flags = (const struct verb_flag[]){{0}},
+    .flags = (const struct verb_flag[]){
+        {.flag = FLAG_SALVAGE, .help = "Copy all that is intact into a new store; change nothing here", .excludes = FLAG_ACCEPT_LOSS},
+        {.flag = FLAG_ACCEPT_LOSS, .help = "Let an actor of a salvaged store go on; or 'all'"},
+        {0},
+    },
     .advises_on_damage = true,
     .run = run,
 };

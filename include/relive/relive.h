@@ -21,6 +21,7 @@
 #include <relive/recovery.h>
 #include <relive/retention.h>
 #include <relive/router.h>
+#include <relive/salvage.h>
 #include <relive/schedule.h>
 #include <relive/send.h>
 #include <relive/snapshot.h>

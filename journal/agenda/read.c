@@ -2,6 +2,7 @@
 #include "base/hash.h"
 #include "journal/agenda/span.h"
 #include "journal/handle.h"
+#include "journal/loss.h"
 
 enum {
     WALK_PAGE_ENTRIES = 1024
@@ -42,8 +43,14 @@ static relive_status read_span(relive_journal *journal, struct agenda_span *span
 relive_status rl_agenda_read(relive_journal *journal, struct agenda_scan *scan,
                              struct agenda_page *page, relive_error *error)
 {
+    relive_status status = rl_loss_check_store(journal->backend, journal->host.allocator, LOSS_HOLDS_AGENDA, error);
+    if (status != RELIVE_OK) {
+        page->count = 0;
+        scan->more = scan->more && status != RELIVE_DAMAGED;
+        return status;
+    }
     struct agenda_span span = rl_span_of_scan(scan);
-    relive_status status = read_span(journal, &span, page, error);
+    status = read_span(journal, &span, page, error);
     if (status == RELIVE_OK || status == RELIVE_DAMAGED)
         rl_span_update_scan(&span, scan);
     return status;

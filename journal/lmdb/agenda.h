@@ -52,6 +52,9 @@ relive_status rl_agenda_read_head(struct view *view, struct agenda_head *head, r
 /* Last in a transaction that changed the table. Takes the head away if the table is lost. */
 int rl_agenda_put_head(MDB_cursor *cursor, const struct agenda_head *head);
 
+/* From the first item of a table that has so many. It leaves `head` alone if that is damaged. */
+void rl_agenda_parse_head(const struct item *first, uint64_t items, struct agenda_head *head);
+
 /* Where a cursor stands. */
 struct agenda_item {
     struct item item; /* with no key past the last */

@@ -172,14 +172,9 @@ int rl_agenda_put_head(MDB_cursor *cursor, const struct agenda_head *head)
     return 0;
 }
 
-static void parse_head(MDB_cursor *cursor, struct agenda_head *head)
+void rl_agenda_parse_head(const struct item *first, uint64_t items, struct agenda_head *head)
 {
-    struct agenda_item found;
-    uint64_t items;
-    if (move_cursor(cursor, rl_slice(NULL, 0), MDB_FIRST, &found) != 0 ||
-        !rl_agenda_is_at(&found, &head_rank) || count_items(cursor, &items) != 0)
-        return;
-    struct reader reader = open_value(&found);
+    struct reader reader = open_value(&(struct agenda_item){.item = *first});
     if (rl_read_u64(&reader) != AGENDA_VERSION || rl_read_u64(&reader) != items)
         return;
     head->damaged_at = rl_read_u64(&reader);
@@ -188,6 +183,16 @@ static void parse_head(MDB_cursor *cursor, struct agenda_head *head)
         head->health = head->damaged_at ? AGENDA_REFUSED
                        : head->whole_to ? AGENDA_BEHIND
                                         : AGENDA_SOUND;
+}
+
+static void parse_head(MDB_cursor *cursor, struct agenda_head *head)
+{
+    struct agenda_item found;
+    uint64_t items;
+    if (move_cursor(cursor, rl_slice(NULL, 0), MDB_FIRST, &found) != 0 ||
+        !rl_agenda_is_at(&found, &head_rank) || count_items(cursor, &items) != 0)
+        return;
+    rl_agenda_parse_head(&found.item, items, head);
 }
 
 relive_status rl_agenda_read_head(struct view *view, struct agenda_head *head, relive_error *error)

@@ -132,3 +132,20 @@ size_t rl_manifest_find(const struct manifest *manifest, uint64_t id)
         index++;
     return index;
 }
+
+bool rl_manifest_parse_alone(const struct item *item, struct coverage *covered, struct buffer *shapes)
+{
+    if (!rl_slice_equal(item->key, rl_slice(manifest_key, sizeof manifest_key)))
+        return false;
+    struct reader reader = rl_item_open(item, MANIFEST_MAX_BYTES);
+    if (rl_read_varint(&reader) != INDEX_VERSION)
+        return false;
+    read_coverage(&reader, covered);
+    for (uint64_t count = rl_read_varint(&reader); count; count--) {
+        struct run_shape shape;
+        if (!read_shape(&reader, &shape))
+            return false;
+        rl_buffer_append(shapes, &shape, sizeof shape);
+    }
+    return !reader.failed;
+}

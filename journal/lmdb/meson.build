@@ -18,6 +18,7 @@ sources += files(
   'load.c',
   'manifest.c',
   'memtable.c',
+  'mend.c',
   'open.c',
   'pages.c',
   'queue.c',
@@ -28,7 +29,6 @@ sources += files(
   'ring.c',
   'room.c',
   'run.c',
-  'salvage.c',
   'scanning.c',
   'seal.c',
   'segments.c',
@@ -40,3 +40,4 @@ sources += files(
   'view.c',
   'weigh.c',
 )
+subdir('wreck')

@@ -22,10 +22,6 @@ enum {
 
 static const struct entry highest = {UINT64_MAX, UINT64_MAX, 0};
 
-struct run_key {
-    uint8_t bytes[PREFIX_BYTES + FENCE_BYTES];
-};
-
 static void put_fence(uint8_t *to, const struct entry *fence)
 {
     rl_put_u64(to, fence->key);
@@ -37,7 +33,7 @@ static struct entry get_fence(const uint8_t *from)
     return (struct entry){rl_get_u64(from), rl_get_u64(from + 8), 0};
 }
 
-static struct slice page_key(struct run_key *key, uint64_t id, const struct entry *fence)
+struct slice rl_run_page_key(struct run_key *key, uint64_t id, const struct entry *fence)
 {
     rl_put_u64(key->bytes, id);
     key->bytes[8] = KIND_ENTRIES;
@@ -184,29 +180,25 @@ static struct entry entry_at(const struct run_cursor *cursor, size_t index)
                           (uint32_t)get_narrow(at + 8 + shape->position_bytes, shape->chunk_bytes)};
 }
 
-static relive_status seek(struct view *view, const struct run_shape *shape, struct entry target,
-                          struct run_cursor *cursor, relive_error *error)
+/* False unless the item is the intact page that has the target's place. */
+static bool enter_page(const struct run_shape *shape, const struct item *item, struct entry target, struct run_cursor *cursor)
 {
-    struct run_key key;
-    struct item item;
-    relive_status status =
-        rl_view_seek(view, TABLE_INDEX, page_key(&key, shape->id, &target), &item, error);
-    if (status != RELIVE_OK)
-        return status;
-    if (item.key.size != sizeof key.bytes || memcmp(item.key.data, key.bytes, PREFIX_BYTES) != 0)
-        return fail_damaged(shape, error);
-    struct reader reader = rl_item_open(&item, PAGE_VALUE_BYTES);
+ struct run_key key;
+ rl_run_page_key(&key, shape->id, &target);
+    if (item->key.size != sizeof key.bytes || memcmp(item->key.data, key.bytes, PREFIX_BYTES) != 0)
+        return false;
+    struct reader reader = rl_item_open(item, PAGE_VALUE_BYTES);
     struct slice lower = rl_read_bytes(&reader, FENCE_BYTES);
     if (!lower.size)
-        return fail_damaged(shape, error);
+        return false;
     *cursor = (struct run_cursor){.shape = shape,
                                   .entries = reader.at,
                                   .count = reader.left / stride_of(shape),
                                   .lower = get_fence(lower.data),
-                                  .upper = get_fence(item.key.data + PREFIX_BYTES)};
+                                  .upper = get_fence(item->key.data + PREFIX_BYTES)};
     if (!cursor->count || !rl_entry_before(&cursor->lower, &target) ||
         rl_entry_before(&cursor->upper, &target))
-        return fail_damaged(shape, error);
+        return false;
     for (size_t high = cursor->count; cursor->index < high;) {
         size_t middle = (cursor->index + high) / 2;
         struct entry entry = entry_at(cursor, middle);
@@ -215,7 +207,28 @@ static relive_status seek(struct view *view, const struct run_shape *shape, stru
         else
             high = middle;
     }
-    return RELIVE_OK;
+    return true;
+}
+
+static relive_status seek(struct view *view, const struct run_shape *shape, struct entry target,
+                          struct run_cursor *cursor, relive_error *error)
+{
+    struct run_key key;
+    struct item item;
+    relive_status status =
+        rl_view_seek(view, TABLE_INDEX, rl_run_page_key(&key, shape->id, &target), &item, error);
+    if (status != RELIVE_OK)
+        return status;
+    return enter_page(shape, &item, target, cursor) ? RELIVE_OK : fail_damaged(shape, error);
+}
+
+bool rl_run_page_find(const struct run_shape *shape, const struct item *page, struct entry target, struct entry *entry)
+{
+    struct run_cursor cursor;
+    if (!enter_page(shape, page, target, &cursor))
+        return false;
+    *entry = cursor.index < cursor.count ? entry_at(&cursor, cursor.index) : (struct entry){0};
+    return true;
 }
 
 relive_status rl_run_seek(struct view *view, const struct run *run, struct entry target,
@@ -291,7 +304,7 @@ static void put_sealed(struct buffer *puts, struct slice key, uint8_t *value, si
 static void put_page(struct run_writer *writer, const struct entry *fence, struct buffer *puts)
 {
     struct run_key key;
-    put_sealed(puts, page_key(&key, writer->shape.id, fence), writer->page, writer->page_size);
+    put_sealed(puts, rl_run_page_key(&key, writer->shape.id, fence), writer->page, writer->page_size);
     put_fence(writer->page + CHECKSUM_BYTES, fence);
     writer->page_size = PAGE_HEADER_BYTES;
 }

@@ -76,4 +76,13 @@ void rl_run_writer_init(struct run_writer *writer, const struct run_shape *plan,
 void rl_run_writer_add(struct run_writer *writer, const struct entry *entry, struct buffer *puts);
 void rl_run_writer_finish(struct run_writer *writer, struct buffer *puts);
 
+/* For those who have pages, but no view: a run's id, the kind of page, and its last entry. */
+struct run_key {
+    uint8_t bytes[8 + 1 + 16];
+};
+
+struct slice rl_run_page_key(struct run_key *key, uint64_t id, const struct entry *fence);
+/* The first entry that is not before `target`, as rl_run_next gives it. False unless this is the intact page that would have it. */
+bool rl_run_page_find(const struct run_shape *shape, const struct item *page, struct entry target, struct entry *entry);
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "journal/lmdb/snapshots.h"
 
 #include <inttypes.h>
 #include <relive/limits.h>
@@ -17,18 +18,12 @@ enum {
     CHUNK_KEY_BYTES = SNAPSHOT_KEY_BYTES + 4,
     MIN_CONTENT_BYTES = 2048, /* in a chunk, even if a long name then takes it past a page */
     SNAPSHOT_CHUNK_MAX_BYTES = 2 * PAGE_BYTES,
+    MOST_CHUNKS = 1 << 20, /* more than the largest state takes */
     LISTED_AT_ONCE = 4096,
 };
 
 struct chunk_key {
     uint8_t bytes[CHUNK_KEY_BYTES];
-};
-
-struct chunk {
-    struct snapshot_entry entry;
-    uint64_t content_hash; /* of the whole snapshot */
-    uint32_t number;
-    struct slice content;
 };
 
 static struct chunk_key key_for(struct slice name, uint64_t seq)
@@ -52,10 +47,9 @@ static bool shares(struct slice found, const struct chunk_key *key, size_t bytes
 
 /* ---- Reading ---- */
 
-static bool parse_chunk(const struct item *item, struct chunk *chunk)
+static bool read_chunk(struct reader reader, struct snapshot_chunk *chunk)
 {
-    struct reader reader = rl_item_open(item, SNAPSHOT_CHUNK_MAX_BYTES);
-    *chunk = (struct chunk){0};
+    *chunk = (struct snapshot_chunk){0};
     uint32_t magic = rl_read_u32(&reader);
     chunk->entry.name = rl_read_sized(&reader);
     chunk->entry.seq = rl_read_varint(&reader);
@@ -68,6 +62,32 @@ static bool parse_chunk(const struct item *item, struct chunk *chunk)
     chunk->number = (uint32_t)rl_read_varint(&reader);
     chunk->content = rl_slice(reader.at, reader.left);
     return !reader.failed && magic == MAGIC;
+}
+
+static bool parse_chunk(const struct item *item, struct snapshot_chunk *chunk)
+{
+    return read_chunk(rl_item_open(item, SNAPSHOT_CHUNK_MAX_BYTES), chunk);
+}
+
+static size_t room_after(size_t header)
+{
+    return header + MIN_CONTENT_BYTES < PAGE_VALUE_BYTES ? PAGE_VALUE_BYTES - header : MIN_CONTENT_BYTES;
+}
+
+bool rl_snapshot_chunk_find(struct slice bytes, struct snapshot_chunk *chunk)
+{
+    struct reader reader = rl_reader(bytes);
+    (void)rl_read_u64(&reader);
+    if (!read_chunk(reader, chunk) || chunk->entry.name.size > RELIVE_MAX_NAME_BYTES || chunk->number > MOST_CHUNKS)
+        return false;
+    size_t header = bytes.size - chunk->content.size;
+    uint64_t left = chunk->entry.bytes;
+    for (uint32_t number = 0; number < chunk->number; number++)
+        left -= room_after(header - rl_varint_size(chunk->number) + rl_varint_size(number));
+    size_t size = header + (left < room_after(header) ? left : room_after(header));
+    struct chunk_key key = key_for(chunk->entry.name, chunk->entry.seq);
+    struct item item = {key_of_chunk(&key, chunk->number), rl_slice(bytes.data, size)};
+    return size <= bytes.size && parse_chunk(&item, chunk);
 }
 
 /* The name in a damaged chunk is still good if it has the hash that the key has. */
@@ -84,7 +104,7 @@ static struct slice name_in_damaged(const struct item *item)
 
 static bool list_item(const struct item *item, struct slice name, struct snapshot_list *list)
 {
-    struct chunk chunk;
+    struct snapshot_chunk chunk;
     if (!parse_chunk(item, &chunk) || chunk.number != 0) {
         bool has_seq = item->key.size == CHUNK_KEY_BYTES;
         chunk.entry = (struct snapshot_entry){
@@ -175,7 +195,7 @@ static relive_status read_chunks(struct view *view, struct slice name, uint64_t 
 {
     struct chunk_key key = key_for(name, seq);
     struct item item;
-    struct chunk first = {0}, chunk;
+    struct snapshot_chunk first = {0}, chunk;
     size_t start = content->size;
     relive_status status = rl_view_seek(view, TABLE_SNAPSHOTS, key_of_chunk(&key, 0), &item, error);
     if (status == RELIVE_OK && !shares(item.key, &key, SNAPSHOT_KEY_BYTES))
@@ -271,8 +291,7 @@ static int put_snapshot(MDB_cursor *cursor, struct chunk_key *key,
     for (uint32_t number = 0; code == 0 && (number == 0 || content.left); number++) {
         uint8_t *at = rl_put_varint(shared + 8, number);
         size_t header = (size_t)(at - value);
-        size_t room = header + MIN_CONTENT_BYTES < PAGE_VALUE_BYTES ? PAGE_VALUE_BYTES - header
-                                                                    : MIN_CONTENT_BYTES;
+        size_t room = room_after(header);
         at = rl_put_slice(at, rl_read_bytes(&content, room < content.left ? room : content.left));
         MDB_val chunk_key = rl_value_of(key_of_chunk(key, number));
         MDB_val chunk = {(size_t)(at - value), value};

@@ -96,6 +96,15 @@ static bool parse(struct reader *reader, struct state *state)
            state->hash_bits <= 64;
 }
 
+bool rl_state_parse(const struct item *item, struct state *state)
+{
+    *state = (struct state){0};
+    if (item->key.size != KEY_BYTES)
+        return false;
+    struct reader reader = rl_item_open(item, STATE_BYTES);
+    return parse(&reader, state);
+}
+
 relive_status rl_state_read_copy(struct view *view, uint8_t copy, struct state *state,
                                  relive_error *error)
 {
@@ -104,9 +113,7 @@ relive_status rl_state_read_copy(struct view *view, uint8_t copy, struct state *
         rl_view_get(view, TABLE_META, rl_slice(keys[copy], KEY_BYTES), &item, error);
     if (status != RELIVE_OK)
         return status;
-    struct reader reader = rl_item_open(&item, STATE_BYTES);
-    *state = (struct state){0};
-    if (!parse(&reader, state))
+    if (!rl_state_parse(&item, state))
         return rl_fail(error, RELIVE_DAMAGED,
                        "the record in " DATA_FILE " of where the log ends is damaged; restore the "
                        "store from a backup");

@@ -47,4 +47,7 @@ relive_status rl_state_read(struct view *view, struct state *state, relive_error
 /* Returns 0 or LMDB's code. */
 int rl_state_put(const struct database *database, MDB_txn *transaction, const struct state *state);
 
+/* False unless the item is an intact copy, of any store. */
+bool rl_state_parse(const struct item *item, struct state *state);
+
 #endif

@@ -83,11 +83,11 @@ relive_status rl_store_take_up(struct store *store, bool drop_index, relive_erro
 /* With both mutexes: makes a generation the one in use, and closes the one that was. */
 void rl_store_switch(struct store *store, struct generation *generation);
 
-/* ---- salvage.c ---- */
+/* ---- mend.c ---- */
 
 /* For an owner's generation, before it is taken over. If its pages were found broken, or prove so
  * now that its index is lost, a sound copy becomes the current generation and takes its place. */
-relive_status rl_salvage_if_broken(struct generation **generation, relive_error *error);
+relive_status rl_mend_if_broken(struct generation **generation, relive_error *error);
 
 /* ---- The table; see journal/backend.h ---- */
 

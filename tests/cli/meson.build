@@ -40,6 +40,7 @@ foreach name : [
   'output',
   'projections',
   'retention',
+  'salvage',
   'send',
   'state',
   'status',

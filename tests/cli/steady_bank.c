@@ -3,6 +3,8 @@
  * the smallest, which makes it quick to copy.
  *
  *     steady_bank STORE DEPOSITS [RANGE_EVENTS]     with the latter, it is compacted
+ *
+ * With a RANGE_EVENTS of 0 it ends as if it were killed.
  */
 #include "account.h"
 #include "bank.pb-c.h"
@@ -55,6 +57,8 @@ int main(int count, char **words)
         if (number % DEPOSITS_A_COMMIT == 0 || number == deposits - 1)
             rl_manual_host_settle(&manual);
     }
+    if (status == RELIVE_OK && count > 3 && strcmp(words[3], "0") == 0)
+        _Exit(0);
     if (status == RELIVE_OK && count > 3) {
         relive_compact_options compaction = {RELIVE_COMPACT_OPTIONS_INIT,
                                              .range_events = strtoull(words[3], NULL, 10)};

@@ -1,4 +1,4 @@
-/* Salvage: copying what a file with broken pages holds into the next generation. It writes nothing
+/* Mending: copying what a file with broken pages holds into the next generation. It writes nothing
  * to that file, where a write could destroy what is still intact, nor lets LMDB read its log. */
 #include "journal/lmdb/store.h"
 
@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-struct salvage {
+struct mending {
     struct generation *source;
     struct generation *target;
     struct buffer puts;
@@ -18,17 +18,17 @@ struct salvage {
 };
 
 /* Only the block that continues the chain, under the key that it gives itself. */
-static void copy_block(struct salvage *salvage, const struct block *block)
+static void copy_block(struct mending *mending, const struct block *block)
 {
-    struct chain *chain = &salvage->state.chain;
+    struct chain *chain = &mending->state.chain;
     if (block->codec != BLOCK_RECORDS || block->first != chain->position + 1 ||
-        (chain->position > salvage->state.sealed_to && block->previous != chain->checksum))
+        (chain->position > mending->state.sealed_to && block->previous != chain->checksum))
         return;
     chain->position = block->last;
     chain->checksum = block->checksum;
     uint8_t key[sizeof block->last];
     rl_put_u64(key, block->last);
-    rl_puts_add(&salvage->puts, TABLE_LOG, rl_slice(key, sizeof key),
+    rl_puts_add(&mending->puts, TABLE_LOG, rl_slice(key, sizeof key),
                 rl_slice(block->payload.data - BLOCK_HEADER_BYTES,
                          BLOCK_HEADER_BYTES + block->payload.size));
 }
@@ -36,47 +36,47 @@ static void copy_block(struct salvage *salvage, const struct block *block)
 static relive_status copy_item(void *context, enum table_id table, const struct item *item,
                                relive_error *error)
 {
-    struct salvage *salvage = context;
+    struct mending *mending = context;
     struct block block;
     if (table == TABLE_LOG) {
         if (item->key.size != sizeof block.last + SEGMENT_NUMBER_BYTES)
-            salvage->block.size = 0;
-        rl_buffer_append(&salvage->block, item->value.data, item->value.size);
-        if (salvage->block.failed)
+            mending->block.size = 0;
+        rl_buffer_append(&mending->block, item->value.data, item->value.size);
+        if (mending->block.failed)
             return rl_no_memory(error);
-        if (rl_block_read(rl_buffer_slice(&salvage->block), salvage->source->store_id, &block))
-            copy_block(salvage, &block);
+        if (rl_block_read(rl_buffer_slice(&mending->block), mending->source->store_id, &block))
+            copy_block(mending, &block);
     }
     if (table == TABLE_SEALED && (item->key.size == RANGE_KEY_BYTES ||
                                   item->key.size == RANGE_KEY_BYTES + SEGMENT_NUMBER_BYTES))
-        rl_puts_add(&salvage->puts, table, item->key, item->value);
+        rl_puts_add(&mending->puts, table, item->key, item->value);
     if (table == TABLE_SNAPSHOTS)
-        salvage->snapshot_chunks +=
-            rl_snapshot_copy_chunk(item, &salvage->puts, &salvage->state.snapshots);
-    if (salvage->puts.size < BULK_BYTES)
+        mending->snapshot_chunks +=
+            rl_snapshot_copy_chunk(item, &mending->puts, &mending->state.snapshots);
+    if (mending->puts.size < BULK_BYTES)
         return RELIVE_OK;
-    return rl_generation_store(salvage->target, &salvage->puts, NULL, error);
+    return rl_generation_store(mending->target, &mending->puts, NULL, error);
 }
 
-static relive_status copy_all(struct salvage *salvage, relive_error *error)
+static relive_status copy_all(struct mending *mending, relive_error *error)
 {
-    struct generation *source = salvage->source;
-    struct state *state = &salvage->state;
+    struct generation *source = mending->source;
+    struct state *state = &mending->state;
     struct view view = rl_view(source);
     struct page_report report;
-    *state = salvage->target->state;
+    *state = mending->target->state;
     state->chain.position = state->sealed_to = source->sealed_to;
     state->pass.stretches = source->state.pass.stretches;
-    relive_status status = rl_pages_walk(&view, copy_item, salvage, &report, error);
+    relive_status status = rl_pages_walk(&view, copy_item, mending, &report, error);
     rl_view_end(&view);
     if (status != RELIVE_OK)
         return status;
-    salvage->lost_snapshots = state->snapshots < source->state.snapshots ||
-                              salvage->snapshot_chunks < report.snapshot_chunks;
+    mending->lost_snapshots = state->snapshots < source->state.snapshots ||
+                              mending->snapshot_chunks < report.snapshot_chunks;
     struct block block;
     for (uint64_t after = source->queue.released_to; rl_queue_find(&source->queue, after, &block);
          after = block.last)
-        copy_block(salvage, &block);
+        copy_block(mending, &block);
     if (state->chain.position != source->head.position ||
         (state->chain.position > state->sealed_to &&
          state->chain.checksum != source->head.checksum))
@@ -84,35 +84,35 @@ static relive_status copy_all(struct salvage *salvage, relive_error *error)
                        "the log breaks off after position %" PRIu64 "; restore a backup",
                        state->chain.position);
     state->chain = source->head;
-    return rl_generation_store(salvage->target, &salvage->puts, state, error);
+    return rl_generation_store(mending->target, &mending->puts, state, error);
 }
 
 /* Indexing it reads every block and chunk. */
-static relive_status prove_whole(struct salvage *salvage, const struct current *next,
+static relive_status prove_whole(struct mending *mending, const struct current *next,
                                  relive_error *error)
 {
-    rl_generation_close(salvage->target);
+    rl_generation_close(mending->target);
     relive_status status =
-        rl_generation_open(salvage->source->site, next, true, &salvage->target, error);
+        rl_generation_open(mending->source->site, next, true, &mending->target, error);
     if (status != RELIVE_OK)
         return status;
-    salvage->target->indexer.behind = true;
-    status = rl_generation_settle(salvage->target, INDEX_COMPLETE, error);
-    const struct coverage *covered = &salvage->target->index.manifest.covered;
+    mending->target->indexer.behind = true;
+    status = rl_generation_settle(mending->target, INDEX_COMPLETE, error);
+    const struct coverage *covered = &mending->target->index.manifest.covered;
     if (status == RELIVE_OK && covered->hole.last)
         return rl_fail_damaged(covered->hole.first, covered->hole.last, error);
     if (status == RELIVE_OK)
-        status = rl_agenda_derive(salvage->target, error);
-    if (status == RELIVE_OK && salvage->lost_snapshots && covered->totals.deletions)
+        status = rl_agenda_derive(mending->target, error);
+    if (status == RELIVE_OK && mending->lost_snapshots && covered->totals.deletions)
         return rl_fail(error, RELIVE_DAMAGED,
                        "snapshots cannot be reached, which may stand for deleted events; restore a "
                        "backup");
     return status;
 }
 
-static relive_status replace(struct salvage *salvage, relive_error *error)
+static relive_status replace(struct mending *mending, relive_error *error)
 {
-    struct generation *source = salvage->source;
+    struct generation *source = mending->source;
     const struct folder *folder = &source->site->folder;
     struct current next = {.generation = source->number + 1};
     memcpy(next.store_id, source->store_id, STORE_ID_BYTES);
@@ -121,11 +121,11 @@ static relive_status replace(struct salvage *salvage, relive_error *error)
         source->state.clean ? rl_folder_keep_readers_out(folder, error) : RELIVE_OK;
     if (status == RELIVE_OK)
         status = rl_generation_create(source->site, next.generation, &source->state,
-                                      &salvage->target, error);
+                                      &mending->target, error);
     if (status == RELIVE_OK)
-        status = copy_all(salvage, error);
+        status = copy_all(mending, error);
     if (status == RELIVE_OK)
-        status = prove_whole(salvage, &next, error);
+        status = prove_whole(mending, &next, error);
     if (status == RELIVE_OK)
         status = rl_folder_write_current(folder, &next, error);
     else
@@ -134,7 +134,7 @@ static relive_status replace(struct salvage *salvage, relive_error *error)
     return status;
 }
 
-relive_status rl_salvage_if_broken(struct generation **generation, relive_error *error)
+relive_status rl_mend_if_broken(struct generation **generation, relive_error *error)
 {
     struct generation *source = *generation;
     relive_status status = RELIVE_OK;
@@ -147,22 +147,22 @@ relive_status rl_salvage_if_broken(struct generation **generation, relive_error 
     /* Taking over refuses a damaged ring. */
     if (status != RELIVE_OK || !rl_pages_broken(&source->pages) || source->ring_damaged)
         return status;
-    struct salvage salvage = {.source = source,
+    struct mending mending = {.source = source,
                               .puts = rl_buffer(source->host->allocator),
                               .block = rl_buffer(source->host->allocator)};
-    status = replace(&salvage, error);
-    rl_buffer_free(&salvage.puts);
-    rl_buffer_free(&salvage.block);
+    status = replace(&mending, error);
+    rl_buffer_free(&mending.puts);
+    rl_buffer_free(&mending.block);
     if (status != RELIVE_OK) {
-        rl_generation_close(salvage.target);
+        rl_generation_close(mending.target);
         return rl_context(error, status, "%s, and that was not mended",
                           source->pages.first_fault.message);
     }
-    rl_log(source->host, RELIVE_LOG_WARNING, salvage.lost_snapshots ? RELIVE_DAMAGED : RELIVE_OK,
+    rl_log(source->host, RELIVE_LOG_WARNING, mending.lost_snapshots ? RELIVE_DAMAGED : RELIVE_OK,
            NULL, "%s. The store %s has been copied into new files and its index rebuilt; %s",
            source->pages.first_fault.message, source->site->folder.path,
-           salvage.lost_snapshots ? "some snapshots are lost, but no event" : "nothing is lost");
+           mending.lost_snapshots ? "some snapshots are lost, but no event" : "nothing is lost");
     rl_generation_close(source);
-    *generation = salvage.target;
+    *generation = mending.target;
     return RELIVE_OK;
 }

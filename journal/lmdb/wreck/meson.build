@@ -1,0 +1,9 @@
+sources += files(
+  'chain.c',
+  'derived.c',
+  'files.c',
+  'finds.c',
+  'ranges.c',
+  'snapshots.c',
+  'trees.c',
+)

@@ -1,0 +1,254 @@
+/* Marks of loss: their bytes, finding them, and accepting them. */
+#include "journal/loss.h"
+
+#include "journal/census.h"
+#include "journal/handle.h"
+#include "journal/walk.h"
+
+#include <inttypes.h>
+#include <relive/salvage.h>
+
+void rl_intervals_add(struct buffer *intervals, uint64_t first, uint64_t last)
+{
+    size_t count = LENGTH(struct interval, intervals);
+    if (count && ITEMS(struct interval, intervals)[count - 1].last + 1 == first)
+        ITEMS(struct interval, intervals)[count - 1].last = last;
+    else
+        rl_buffer_append(intervals, &(struct interval){first, last}, sizeof(struct interval));
+}
+
+const struct interval *rl_intervals_after(struct slice intervals, uint64_t number)
+{
+    const struct interval *items = (const void *)intervals.data;
+    size_t count = intervals.size / sizeof *items, low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (items[middle].last <= number)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < count ? &items[low] : NULL;
+}
+
+bool rl_record_loss(const struct record *record, struct loss *loss)
+{
+    struct slice bytes;
+    if (!(record->flags & RECORD_LOSS) || !rl_record_find_section(record, SECTION_LOSS, &bytes))
+        return false;
+    struct reader reader = rl_reader(bytes);
+    loss->flags = rl_read_u8(&reader);
+    loss->covered_to = rl_read_varint(&reader);
+    loss->holes = rl_slice(reader.at, reader.left);
+    return true;
+}
+
+void rl_loss_write(struct buffer *to, struct slice name, const relive_head *head,
+                   const struct loss *loss)
+{
+    size_t size = 1 + rl_varint_size(loss->covered_to) + loss->holes.size;
+    struct record record = {.flags = RECORD_LOSS | RECORD_END | (name.size ? 0 : RECORD_SYSTEM) |
+                                     (head->finished ? RECORD_FINISHED : 0),
+                            .name = name,
+                            .seq_before = head->seq,
+                            .sections = {.size = rl_section_size(size)}};
+    uint8_t *at = rl_buffer_extend(to, rl_record_header_size(&record) + record.sections.size);
+    if (!at)
+        return;
+    at = rl_section_put_header(rl_record_put_header(at, &record), SECTION_LOSS, size);
+    *at++ = loss->flags;
+    rl_put_slice(rl_put_varint(at, loss->covered_to), loss->holes);
+}
+
+uint64_t rl_loss_hole_end(const struct loss *loss, uint64_t seq)
+{
+    for (struct reader holes = rl_reader(loss->holes); holes.left;) {
+        uint64_t first = rl_read_varint(&holes), last = rl_read_varint(&holes);
+        if (first <= seq && seq <= last)
+            return last;
+    }
+    return 0;
+}
+
+relive_status rl_loss_find(struct backend *backend, struct slice name, struct record_list *scratch,
+                           struct loss *loss, relive_error *error)
+{
+    *loss = (struct loss){0};
+    struct subject subject = {.kind = SUBJECT_LOSS, .name = name};
+    relive_status status = backend->table->find_last(backend, &subject, scratch, error);
+    if (status == RELIVE_OK && scratch->count) {
+        struct record record = rl_record_list_get(scratch, scratch->count - 1);
+        (void)rl_record_loss(&record, loss);
+    }
+    return status;
+}
+
+relive_status rl_loss_find_accepted(struct backend *backend, const struct allocator *allocator,
+                                    struct slice name, uint64_t seq, uint64_t *end,
+                                    bool *is_covered, relive_error *error)
+{
+    struct record_list scratch = rl_record_list(allocator);
+    struct loss loss;
+    relive_status status = rl_loss_find(backend, name, &scratch, &loss, error);
+    *end = loss.flags & LOSS_ACCEPTED ? rl_loss_hole_end(&loss, seq) : 0;
+    *is_covered = seq <= loss.covered_to;
+    rl_record_list_free(&scratch);
+    return status == RELIVE_DAMAGED ? RELIVE_OK : status;
+}
+
+relive_status rl_loss_check_store(struct backend *backend, const struct allocator *allocator,
+                                  enum loss_flag flag, relive_error *error)
+{
+    if (atomic_load_explicit(&backend->holds_nothing, memory_order_relaxed))
+        return RELIVE_OK;
+    struct record_list scratch = rl_record_list(allocator);
+    struct loss loss;
+    relive_status status = rl_loss_find(backend, rl_slice_of(""), &scratch, &loss, error);
+    rl_record_list_free(&scratch);
+    /* Damage that may hide any record is met by whoever reads on. */
+    if (status != RELIVE_OK)
+        return status == RELIVE_DAMAGED ? RELIVE_OK : status;
+    if (!(loss.flags & (LOSS_HOLDS | LOSS_HOLDS_AGENDA)))
+        atomic_store(&backend->holds_nothing, true);
+    if (!(loss.flags & flag))
+        return RELIVE_OK;
+    return rl_fail(error, RELIVE_DAMAGED, "%s; `relive recover STORE --accept-loss all` goes on",
+                   flag == LOSS_HOLDS
+                       ? "salvage lost whole actors, whose names are not known, so every name "
+                         "without a record refuses"
+                       : "pending messages, timers and effects are held, since salvage cannot "
+                         "tell which of them were done already");
+}
+
+void rl_loss_explain(const struct loss *loss, relive_error *error)
+{
+    static const char advice[] =
+        "restore a backup, or go on with `relive recover STORE --accept-loss ACTOR`";
+    struct reader holes = rl_reader(loss->holes);
+    uint64_t first = rl_read_varint(&holes), last = rl_read_varint(&holes);
+    if (first)
+        rl_error_set(error, RELIVE_DAMAGED, "salvage lost its events %" PRIu64 " to %" PRIu64 "%s; %s",
+                     first, last, holes.left ? ", and more" : "", advice);
+    else
+        rl_error_set(error, RELIVE_DAMAGED, "salvage may have lost part of its history; %s", advice);
+}
+
+/* ---- Accepting ---- */
+
+struct acceptance {
+    relive_journal *journal;
+    const char *actor; /* or NULL for all */
+    struct census census;
+    struct record_list scratch;
+    struct buffer records;
+    uint64_t count;
+};
+
+static relive_status note_actor(void *context, const struct record *record, uint64_t position,
+                                relive_error *error)
+{
+    struct acceptance *acceptance = context;
+    if (!rl_census_counts(record))
+        return RELIVE_OK;
+    struct census_entry *entry = rl_census_find(&acceptance->census, record->name);
+    if (!entry)
+        return rl_no_memory(error);
+    rl_census_count(entry, record, position);
+    return RELIVE_OK;
+}
+
+static relive_status accept_mark(struct acceptance *acceptance, struct slice name,
+                                 const relive_head *head, relive_error *error)
+{
+    struct loss loss;
+    rl_record_list_clear(&acceptance->scratch);
+    relive_status status =
+        rl_loss_find(acceptance->journal->backend, name, &acceptance->scratch, &loss, error);
+    if (status != RELIVE_OK || (loss.flags & LOSS_ACCEPTED) || !acceptance->scratch.count)
+        return status;
+    loss.flags = LOSS_ACCEPTED;
+    rl_loss_write(&acceptance->records, name, head, &loss);
+    acceptance->count++;
+    return RELIVE_OK;
+}
+
+/* A name without a record is held by the store's mark, and is let go by one of its own. */
+static relive_status accept_unknown(struct acceptance *acceptance, struct slice name,
+                                    relive_error *error)
+{
+    relive_journal *journal = acceptance->journal;
+    relive_status status =
+        rl_loss_check_store(journal->backend, journal->host.allocator, LOSS_HOLDS, error);
+    if (status == RELIVE_OK)
+        return rl_fail(error, RELIVE_NOT_FOUND,
+                       "there is no actor " QUOTED "; `relive actors --refusing` lists those that "
+                       "are held",
+                       acceptance->actor);
+    if (status != RELIVE_DAMAGED)
+        return status;
+    rl_loss_write(&acceptance->records, name, &(relive_head){0},
+                  &(struct loss){.flags = LOSS_ACCEPTED});
+    acceptance->count++;
+    return RELIVE_OK;
+}
+
+static relive_status gather(struct acceptance *acceptance, relive_error *error)
+{
+    relive_journal *journal = acceptance->journal;
+    struct subject one = {.kind = SUBJECT_HISTORY};
+    relive_status status =
+        acceptance->actor ? rl_actor_name_check(acceptance->actor, &one.name, error) : RELIVE_OK;
+    struct walk walk = {
+        .subject = acceptance->actor ? &one : NULL, .record = note_actor, .context = acceptance};
+    if (status == RELIVE_OK)
+        status = rl_walk(journal->backend, journal->host.allocator, &walk, error);
+    const struct table *actors = &acceptance->census.actors;
+    for (size_t i = 0; status == RELIVE_OK && i < actors->capacity; i++) {
+        const struct census_entry *entry = actors->slots[i].item;
+        if (entry && entry->is_marked)
+            status = accept_mark(acceptance, rl_slice(entry->name, entry->name_size), &entry->head,
+                                 error);
+    }
+    if (status != RELIVE_OK)
+        return status;
+    if (!acceptance->actor)
+        return accept_mark(acceptance, rl_slice_of(""), &(relive_head){0}, error);
+    return actors->count ? RELIVE_OK : accept_unknown(acceptance, one.name, error);
+}
+
+/* The writer takes no turn of an actor that refuses. Nobody else has this journal, so the writer is
+ * idle, and the marks go straight to the back end. */
+static relive_status commit_marks(struct acceptance *acceptance, relive_error *error)
+{
+    if (acceptance->records.failed)
+        return rl_no_memory(error);
+    struct backend *backend = acceptance->journal->backend;
+    struct commit_turn turn = {.size = acceptance->records.size};
+    struct commit commit = {.records = rl_buffer_slice(&acceptance->records),
+                            .turns = &turn,
+                            .turn_count = 1,
+                            .now = rl_wall_us(&acceptance->journal->host)};
+    return backend->table->commit(backend, &commit, error);
+}
+
+relive_status relive_accept_loss(const char *store, const char *actor, uint64_t *accepted,
+                                 relive_error *error)
+{
+    relive_journal *journal;
+    relive_status status = relive_journal_open(store, RELIVE_WRITE, NULL, &journal, error);
+    if (status != RELIVE_OK)
+        return status;
+    const struct allocator *allocator = journal->host.allocator;
+    struct acceptance acceptance = {
+        journal, actor, rl_census(allocator), rl_record_list(allocator), rl_buffer(allocator), 0};
+    status = gather(&acceptance, error);
+    if (status == RELIVE_OK && acceptance.count)
+        status = commit_marks(&acceptance, error);
+    if (accepted)
+        *accepted = status == RELIVE_OK ? acceptance.count : 0;
+    rl_buffer_free(&acceptance.records);
+    rl_record_list_free(&acceptance.scratch);
+    rl_census_free(&acceptance.census);
+    relive_status closed = relive_journal_close(journal, status == RELIVE_OK ? error : NULL);
+    return status == RELIVE_OK ? closed : status;
+}

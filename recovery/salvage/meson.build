@@ -1,0 +1,5 @@
+sources += files(
+  'actors.c',
+  'pending.c',
+  'salvage.c',
+)
