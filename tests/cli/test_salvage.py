@@ -167,8 +167,10 @@ class Salvage(StoreTest):
 
     def test_a_dropped_snapshot_stays_dropped(self) -> None:
         self.send([deposit(1, 1)] * 100)
+        data = read_files(self.store)["data.mdb"]
+        freed = data[data.index(b"RLVS") // PAGE * PAGE:][:PAGE]
         self.rows("snapshots", "--drop", "--yes")
-        self.assertIn(b"RLVS", read_files(self.store)["data.mdb"])
+        self.write_files({"data.mdb": read_files(self.store)["data.mdb"] + freed})
         self.assertEqual(self.salvage(0)["snapshots"], 0)
 
     def lose_a_delivery(self) -> None:
