@@ -36,7 +36,12 @@ static bool exists(relive_journal *journal, const char *actor)
 static void offer(struct search *search, const char *actor)
 {
     rl_suggest_offer(&search->suggestion, actor);
-    if (search->suggestion.best == actor) {
+    /* Only the id counts as length: a long kind does not make any two short ids alike. */
+    const char *slash = strchr(actor, '/');
+    if (search->suggestion.distance > 1 + strlen(slash ? slash + 1 : actor) / 4) {
+        search->suggestion.best = NULL;
+        search->suggestion.distance = 0;
+    } else if (search->suggestion.best == actor) {
         snprintf(search->best, sizeof search->best, "%s", actor);
         search->suggestion.best = search->best;
     }

@@ -136,6 +136,8 @@ static void run(const struct invocation *call)
         shelf.journal = store_open(call, RELIVE_READ);
     if (drops ? !is_confirmed(call) : !shelf.journal)
         return;
+    if (!drops)
+        near_actor_suggest(shelf.journal, call->operands[0]);
     listing_open(&shelf.listing, call, LAYOUT_TABLE, columns);
     if (drops)
         drop(&shelf);

@@ -52,7 +52,7 @@ class Small(StoreTest):
         for verb in ("trim", "erase"):
             result = relive(verb, self.store, "account/alise", "--dry-run", code=(0, 1))
             self.assertIn("did you mean 'account/alice'", result.err)
-        for actor in ("account/25", "something/else/altogether"):
+        for actor in ("account/25", "account/99", "something/else/altogether"):
             self.assertEqual(relive("events", self.store, actor).err, "")
 
 
