@@ -1,6 +1,5 @@
 """backup, export and restore."""
 
-import json
 import os
 import subprocess
 from pathlib import Path
@@ -190,12 +189,6 @@ class EarlierPositions(Copies):
         self.assertEqual(self.rewind(position)["position"], position)
         self.assertEqual(self.balances(), {"account/1": 150})
         self.assertEqual(len(self.rows("snapshots")), 1)
-
-    def test_it_stops_at_the_end_of_a_turn(self) -> None:
-        rows = self.folder / "rows.jsonl"
-        rows.write_text("".join(json.dumps({"a": 1, "b": "x" * 900}) + "\n" for _ in range(20)))
-        self.row("import", rows, "--actor", "a")
-        self.assertEqual(self.rewind(self.rows("events")[10]["position"])["events"], 0)
 
     def test_trimmed_history_is_refused_by_name_unless_a_snapshot_stands_for_it(self) -> None:
         self.send([deposit(1, 1)] * 100)

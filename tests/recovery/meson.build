@@ -16,5 +16,6 @@ unit_tests += [
   {'name': 'recovery_verify', 'sources': files('test_verify.c'), 'dependencies': [ledger]},
   {'name': 'recovery_trim', 'sources': files('test_trim.c'), 'dependencies': [ledger]},
   {'name': 'recovery_property', 'sources': files('test_property.c'), 'dependencies': [ledger]},
+  {'name': 'recovery_backup', 'sources': files('test_backup.c'), 'dependencies': [ledger], 'threaded': true},
   {'name': 'recovery_live', 'sources': files('test_live.c'), 'dependencies': [ledger], 'threaded': true},
 ]

@@ -1,0 +1,127 @@
+/* Copies by the store's owner, with changes placed between the copy's reads. */
+#include "journal/journal.h"
+#include "recovery/copy/portable.h"
+#include "runtime/projections/stored.h"
+#include "tests/support/support.h"
+
+#include <relive/relive.h>
+#include <stdio.h>
+
+static struct {
+    struct scratch scratch;
+    char path[700];
+    relive_journal *journal;
+    const struct backend_table *real;
+    struct backend_table hooked;
+    void (*after_read)(void);
+} rig;
+
+static relive_error error;
+
+static relive_status read_log(struct backend *backend, struct scan *scan, struct record_list *list,
+                              relive_error *cause)
+{
+    relive_status status = rig.real->read_log(backend, scan, list, cause);
+    void (*hook)(void) = rig.after_read;
+    rig.after_read = NULL;
+    if (hook)
+        hook();
+    return status;
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    scratch_create(&rig.scratch);
+    snprintf(rig.path, sizeof rig.path, "%s/copy", rig.scratch.folder);
+    assert_ok(relive_journal_open(rig.scratch.store, RELIVE_CREATE, NULL, &rig.journal, &error));
+    struct backend *backend = rl_journal_backend(rig.journal);
+    rig.real = backend->table;
+    rig.hooked = *rig.real;
+    rig.hooked.read_log = read_log;
+    backend->table = &rig.hooked;
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    assert_ok(relive_journal_close(rig.journal, &error));
+    scratch_remove(&rig.scratch);
+    return 0;
+}
+
+/* A turn of four events, each in a record of its own. Two turns are more than one read. */
+static void append_turns(int count)
+{
+    static const char bytes[40000];
+    relive_raw payload = relive_bytes("filler", bytes, sizeof bytes);
+    const relive_new_event event = {RELIVE_NEW_EVENT_INIT, .payload = &payload.base};
+    const relive_new_event events[] = {event, event, event, event};
+    for (int i = 0; i < count; i++) {
+        relive_append turn = {RELIVE_APPEND_INIT, .actor = "a/1", .expected_seq = RELIVE_ANY_SEQ,
+                              .events = events, .event_count = COUNT_OF(events)};
+        assert_ok(relive_journal_append(rig.journal, &turn, 1, &error));
+    }
+}
+
+static void go_on_with_copy(uint64_t events)
+{
+    relive_journal_info info = {RELIVE_JOURNAL_INFO_INIT};
+    assert_ok(relive_journal_close(rig.journal, &error));
+    assert_ok(relive_journal_open(rig.path, RELIVE_WRITE, NULL, &rig.journal, &error));
+    assert_ok(relive_journal_describe(rig.journal, &info, &error));
+    assert_int_equal(info.events, events);
+    assert_ok(relive_check_actor(rig.journal, "a/1", &error));
+}
+
+static void forget_trim_and_compact(void)
+{
+    relive_raw state = relive_json("state", "1");
+    assert_ok(relive_forget_projection(rig.journal, "view", &error));
+    append_turns(1);
+    assert_ok(relive_snapshot_save(rig.journal, "a/1", 18, &state.base, NULL, &error));
+    assert_ok(relive_journal_delete(rig.journal, "a/1", 18, &error));
+    assert_ok(relive_journal_compact(rig.journal, NULL, &error));
+}
+
+static void an_overtaken_backup_gets_the_new_snapshot_and_revives_no_work(void **state)
+{
+    (void)state;
+    struct offset offset = {.name = "view", .error = ""};
+    assert_ok(rl_projection_save(rig.journal, &offset, &error));
+    append_turns(4);
+    rig.after_read = forget_trim_and_compact;
+    assert_ok(relive_backup(rig.journal, rig.path, NULL, &error));
+    go_on_with_copy(2);
+    struct agenda_page page = rl_agenda_page(rl_system_allocator());
+    assert_status(rl_offset_get(rig.journal, "view", &page, &offset, &error), RELIVE_NOT_FOUND,
+                  &error);
+    rl_agenda_page_free(&page);
+}
+
+static void a_position_within_a_turn_restores_up_to_the_turn_before(void **state)
+{
+    (void)state;
+    append_turns(2);
+    struct restore restore = {.backup = rig.journal,
+                              .store = rig.path,
+                              .scratch = rig.scratch.folder,
+                              .has_position = true,
+                              .position = 8};
+    struct restored restored;
+    assert_ok(rl_restore(&restore, &restored, &error));
+    assert_int_equal(restored.position, 5);
+    go_on_with_copy(4);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(
+            an_overtaken_backup_gets_the_new_snapshot_and_revives_no_work, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_position_within_a_turn_restores_up_to_the_turn_before,
+                                        set_up, tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
