@@ -75,6 +75,27 @@ class Erase(StoreTest):
         self.assertIn("account/9", result.err)
         self.assertEqual(self.balances(), {"account/1": 5})
 
+    def test_it_lasts_through_export_and_restore(self) -> None:
+        first = [deposit(1, 5, SECRET)]
+        self.send(first)
+        self.row("erase", "account/1", "--yes")
+        self.send([deposit(1, 2)])
+        export, self.store = relive("export", self.store).out, self.folder / "restored"
+        relive("restore", "-", self.store, stdin=export.encode())
+        self.assertTrue(self.send(first)[0]["duplicate"])
+        self.assertEqual(self.balances(), {"account/1": 2})
+        self.assertTrue(self.row("verify", "--plugin", BANK)["ok"])
+
+    def test_importing_again_brings_nobody_back(self) -> None:
+        rows = self.folder / "rows.csv"
+        rows.write_text(f"who,key,text\na,1,{SECRET}\nb,2,other\n")
+        self.row("import", rows, "--actor", "who", "--id", "key")
+        self.row("erase", "item/a", "--yes")
+        for words in ([], ["--source", "another"]):
+            again = self.row("import", rows, "--actor", "who", "--id", "key", *words)
+            self.assertEqual((again["imported"], again["skipped"]), (0, 2))
+        self.assertNotIn(SECRET.encode(), stored_bytes(self.store))
+
     def test_a_live_actor_forgets_its_state(self) -> None:
         owner = self.start_send()
         owner.ask(deposit(1, 5, SECRET))

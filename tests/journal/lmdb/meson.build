@@ -14,7 +14,12 @@ unit_tests += [
     'dependencies': [lmdb_rig],
     'threaded': true,
   },
-  {'name': 'lmdb_online', 'sources': files('test_online.c'), 'dependencies': [lmdb_rig]},
+  {
+    'name': 'lmdb_online',
+    'sources': files('test_online.c'),
+    'dependencies': [lmdb_rig],
+    'threaded': true,
+  },
   {'name': 'lmdb_pages', 'sources': files('test_pages.c'), 'dependencies': [lmdb_rig]},
   {'name': 'lmdb_ring', 'sources': files('test_ring.c'), 'dependencies': [lmdb_rig]},
 ]

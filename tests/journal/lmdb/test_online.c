@@ -5,6 +5,9 @@
 #include "journal/journal.h"
 #include "journal/retention.h"
 
+#include <pthread.h>
+#include <sched.h>
+
 static relive_status keep_and_write(void *context, const struct record *record, uint64_t position,
                                     struct slice *kept, relive_error *cause)
 {
@@ -142,12 +145,50 @@ static void a_disk_without_room_is_refused_before_anything_is_written(void **sta
     assert_ok(relive_journal_close(journal, &error));
 }
 
+struct compacting {
+    relive_journal *journal;
+    relive_status status;
+    atomic_bool is_done;
+};
+
+static void *compact_journal(void *context)
+{
+    struct compacting *compacting = context;
+    compacting->status = relive_journal_compact(compacting->journal, NULL, NULL);
+    atomic_store(&compacting->is_done, true);
+    return NULL;
+}
+
+static void a_close_meanwhile_leaves_one_whole_generation(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    struct compacting compacting = {0};
+    pthread_t thread;
+    use_real_threads(rig);
+    open_store(rig, RELIVE_CREATE);
+    commit_turns(rig, 0, 10, 5000);
+    assert_ok(rl_journal_adopt(&rig->host, rig->backend, RELIVE_WRITE, NULL, &compacting.journal,
+                               &error));
+    rig->backend = NULL;
+    assert_int_equal(pthread_create(&thread, NULL, compact_journal, &compacting), 0);
+    while (count_entries(rig->scratch.store) == 2 && !atomic_load(&compacting.is_done))
+        sched_yield();
+    assert_ok(relive_journal_close(compacting.journal, &error));
+    pthread_join(thread, NULL);
+    assert_true(compacting.status == RELIVE_STOPPED || compacting.status == RELIVE_OK);
+    assert_int_equal(count_entries(rig->scratch.store), 2);
+    open_store(rig, RELIVE_READ);
+    assert_whole(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(commits_and_snapshots_that_come_meanwhile_reach_the_new_files),
         rig_test(a_reopening_meanwhile_leaves_the_old_files),
         rig_test(deletions_that_come_meanwhile_are_counted_once),
+        rig_test(a_close_meanwhile_leaves_one_whole_generation),
         rig_test(a_disk_without_room_is_refused_before_anything_is_written),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
