@@ -199,11 +199,13 @@ relive_status relive_erase(relive_journal *journal, const relive_erase_options *
 {
     if (deleted)
         *deleted = 0;
+    if (!journal)
+        return rl_null_argument(error, "a journal");
     struct erasing erasing = {.journal = journal};
     const relive_erase_options *options = &erasing.options;
     relive_status status =
         rl_options_read(&erasing.options, sizeof *options, given, "relive_erase_options", error);
-    if (status == RELIVE_OK && !(journal && options->dry_run))
+    if (status == RELIVE_OK && !options->dry_run)
         status = rl_journal_check_may_change(journal, error);
     if (status != RELIVE_OK)
         return status;

@@ -42,7 +42,8 @@ class Snapshots(StoreTest):
             ended = subprocess.run([RELIVE, "snapshots", self.store, "--drop"], stdin=terminal,
                                    stdout=terminal, stderr=terminal, timeout=PATIENCE_SECONDS)
             screen = b""
-            while b"dropped" not in screen and ended.returncode == code:
+            last_words = b"nothing was changed" if code else b"dropped"
+            while last_words not in screen and ended.returncode == code:
                 screen += os.read(keyboard, 4096)
             os.close(keyboard)
             os.close(terminal)
