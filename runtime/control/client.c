@@ -118,8 +118,8 @@ static relive_status serve(struct client *client, relive_error *error)
     /* A copy: the operation keeps its arguments while confirmations are read. */
     struct buffer request = rl_buffer(client->venue->host->allocator);
     rl_buffer_append(&request, body.data, body.size);
-    relive_status status = request.failed ? rl_no_memory(error)
-                                          : run_request(client, rl_buffer_slice(&request), error);
+    relive_status status =
+        !request.data ? rl_no_memory(error) : run_request(client, rl_buffer_slice(&request), error);
     rl_buffer_free(&request);
     return status;
 }
