@@ -14,6 +14,7 @@ unit_tests += [
   {'name': 'recovery_versions', 'sources': files('test_versions.c'), 'dependencies': [ledger]},
   {'name': 'recovery_upcast', 'sources': files('test_upcast.c'), 'dependencies': [ledger]},
   {'name': 'recovery_verify', 'sources': files('test_verify.c'), 'dependencies': [ledger]},
+  {'name': 'recovery_cargo', 'sources': files('test_cargo.c')},
   {'name': 'recovery_trim', 'sources': files('test_trim.c'), 'dependencies': [ledger]},
   {'name': 'recovery_property', 'sources': files('test_property.c'), 'dependencies': [ledger]},
   {'name': 'recovery_backup', 'sources': files('test_backup.c'), 'dependencies': [ledger], 'threaded': true},
