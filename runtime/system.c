@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "recovery/owned_kinds.h"
 #include "runtime/control/server.h"
 #include "runtime/core/failure.h"
 #include "runtime/durable/durables.h"
@@ -132,6 +133,8 @@ static relive_status assemble(relive_system *system, const struct host *host,
         return status;
     *backend = NULL;
     status = rl_durables_attach(rl_durables(system), journal, error);
+    if (status == RELIVE_OK)
+        status = rl_kinds_record(journal, options->kinds, error);
     return status == RELIVE_OK ? open_services(system, error) : status;
 }
 

@@ -206,7 +206,7 @@ enum rows_outcome rl_layout_find(struct input *input, const struct wanted *wante
                                  struct record *record, struct dialect *dialect,
                                  relive_error *error)
 {
-    struct sample best;
+    struct sample best = {0};
     for (;;) {
         if (!find_best(&best, input, wanted, record))
             return rl_rows_outcome(rl_no_memory(error));

@@ -1,4 +1,4 @@
-/* Remembers a number for each of millions of names, in fixed memory, and forgets some when full. */
+/* Remembers a number for each of millions of names, in at most 128 MB; then it forgets some. */
 #ifndef RELIVE_RECOVERY_IMPORT_MEMO_H
 #define RELIVE_RECOVERY_IMPORT_MEMO_H
 
@@ -6,11 +6,11 @@
 
 struct memo {
     const struct allocator *allocator;
-    struct memo_bucket *buckets;
-    void *memory;
+    struct memo_slot *slots;
+    unsigned bits;
 };
 
-/* It takes 64 MB of addresses, and only such pages as it uses. False if memory runs out. */
+/* False if memory runs out. */
 bool rl_memo_init(struct memo *memo, const struct allocator *allocator);
 /* Takes a zeroed one. */
 void rl_memo_free(struct memo *memo);

@@ -158,6 +158,32 @@ class Again(ImportTest):
         self.assertEqual(self.counts("-", "--id", "n", stdin=b"who,n\na,2\n"), (0, 1, 0))
         self.assertEqual(self.rows("events", "item/a"), [])
 
+    def test_nobody_comes_back_after_an_erasure_or_in_a_restored_export(self) -> None:
+        plain = self.file("who,n\na,1\nb,2\n")
+        self.counts(plain)
+        self.counts("-", "--id", "n", stdin=b"who,n\na,3\n")
+        self.row("erase", "item/a", "--yes")
+        self.fixture("expire", "ids")
+        copy = self.file(relive("export", self.store).out, "export.jsonl")
+        relive("restore", copy, self.folder / "restored")
+        for self.store in (self.store, self.folder / "restored"):
+            self.assertEqual(self.counts(plain), (0, 2, 0))
+            self.assertEqual(self.counts("-", "--id", "n", stdin=b"who,n\na,3\n"), (0, 1, 0))
+            self.assertEqual(self.stored(), [2])
+
+    def test_a_store_restored_to_the_middle_of_a_commit_gets_just_the_rest(self) -> None:
+        path = self.file("who,n\n" + numbered(0, 10))
+        self.counts(path)
+        position = self.rows("events")[3]["position"]
+        relive("backup", self.store, self.folder / "backup")
+        self.store = self.folder / "restored"
+        relive("restore", self.folder / "backup", self.store, "--to-position", position)
+        self.fixture("append", "other/1", "tick", 1)
+        self.assertEqual(self.counts(path), (6, 4, 0))
+        self.assertEqual(self.counts(path), (0, 10, 0))
+        self.assertEqual([row["data"]["n"] for row in self.rows("events", "--type", "row")],
+                         list(map(str, range(10))))
+
     def test_a_dry_run_counts_and_changes_nothing(self) -> None:
         self.assertEqual(self.counts(self.file("who,n\na,1\n"), "--dry-run"), (1, 0, 0))
         self.assertFalse(self.store.exists())
@@ -284,18 +310,18 @@ class Pipes(ImportTest):
 
 class Kills(ImportTest):
     def test_kills_at_seeded_moments_and_a_rerun_store_each_row_once_and_in_order(self) -> None:
-        total = 40_000
-        path = self.file("who,n\n" + numbered(0, total, 1000))
+        total = 24_000
+        text = ("who,n,pad\n" + numbered(0, total, 1000).replace("\n", f",{'x' * 99}\n")).encode()
+        path = self.file(text)
         for seed, words in enumerate([[], ["--id", "n"]]):
             self.store = self.folder / f"store-{seed}"
-            moments = random.Random(seed)
             seen = set()
-            for stored in [0, *sorted(moments.sample(range(total // 2), 4))]:
-                running = Running(self, "import", self.store, path, "--actor", "who", *words)
-                self.await_events(stored)
-                time.sleep(moments.random() / 100)  # the moment itself, not a wait for anything
-                running.process.kill()
-                running.process.wait()
+            # Through a pipe, which takes no more than the import reads: that sets the moment.
+            for size in sorted(random.Random(seed).sample(range(len(text)), 8)):
+                running = Running(self, "import", self.store, "-", "--source", path.name,
+                                  "--actor", "who", *words)
+                running.write(text[:size])
+                running.kill()
                 seen.add(self.event_count())
             self.assertTrue(seen - {0, total}, "no kill came in the middle")
             self.assertEqual(self.counts(path, *words), (total - max(seen), max(seen), 0))

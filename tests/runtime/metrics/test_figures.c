@@ -181,6 +181,7 @@ static void commit_together(struct rig *rig, size_t count, relive_status outcome
 static void the_store_counts_commits_with_their_sizes_and_times(void **state)
 {
     struct rig *rig = slow.rig = *state;
+    tally_open(rig); /* the first open has a commit of its own, for the kinds */
     struct backend *backend = rl_journal_backend(relive_system_journal(rig->system));
     static struct backend_table table;
     table = *(slow.table = backend->table);

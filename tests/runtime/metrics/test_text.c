@@ -19,6 +19,7 @@ static const char *text_of(relive_metrics *metrics)
 static void times_are_exact_seconds_in_cumulative_buckets(void **state)
 {
     struct rig *rig = *state;
+    tally_open(rig); /* the first open has a commit of its own, for the kinds */
     relive_ref worker = spawn_worker(rig, (relive_props){.stage = "sign"});
     give_work(rig, worker, 1 << 20, 2);
     give_work(rig, worker, (1 << 20) + 1, 1);
@@ -187,14 +188,14 @@ static void readings_of_a_running_system_only_grow(void **state)
         assert_ok(relive_metrics_read(system, &metrics, &error));
         assert_in_range(metrics->kinds[0]->handled, handled, sent);
         assert_in_range(metrics->kinds[0]->queue_depth, 0, sent - handled);
-        assert_in_range(metrics->store->batch_turns->sum, turns, sent);
+        assert_in_range(metrics->store->batch_turns->sum, turns, sent + 1);
         handled = metrics->kinds[0]->handled;
         turns = metrics->store->batch_turns->sum;
         assert_true(metrics->store->file_bytes > 0);
         relive_metrics_free(metrics);
     }
     assert_int_equal(handled, 200);
-    assert_int_equal(turns, 200);
+    assert_int_equal(turns, 201); /* with the one that records the kinds */
     assert_ok(relive_close(system, &error));
     scratch_remove(&scratch);
 }

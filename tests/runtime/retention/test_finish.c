@@ -81,7 +81,8 @@ static relive_status count_bytes(void *bytes, const struct record *record, uint6
 {
     (void)position;
     (void)error;
-    *(size_t *)bytes += record->bytes.size;
+    if (!(record->flags & RECORD_SYSTEM))
+        *(size_t *)bytes += record->bytes.size;
     return RELIVE_OK;
 }
 
