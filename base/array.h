@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#define ITEMS(type, buffer)  ((type *)(void *)(buffer)->data)
+#define ITEMS(type, buffer) ((type *)(void *)(buffer)->data)
 #define LENGTH(type, buffer) ((buffer)->size / sizeof(type))
 #define SORT(type, buffer, compare) \
     ((buffer)->size ? qsort((buffer)->data, LENGTH(type, buffer), sizeof(type), compare) : (void)0)

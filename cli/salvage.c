@@ -53,8 +53,8 @@ void salvage_accept(const struct invocation *call)
     const char *actor = call->flags[FLAG_ACCEPT_LOSS].text;
     uint64_t accepted;
     relive_error error;
-    relive_status status =
-        relive_accept_loss(call->store, strcmp(actor, "all") == 0 ? NULL : actor, &accepted, &error);
+    relive_status status = relive_accept_loss(call->store, strcmp(actor, "all") == 0 ? NULL : actor,
+                                              &accepted, &error);
     if (!report_check(status, &error))
         return;
     relive_journal *journal = store_open(call, RELIVE_READ);

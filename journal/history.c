@@ -40,23 +40,32 @@ static relive_status pass_gap(struct history *history, uint64_t gap_end, relive_
     bool deleted = now.deleted_to >= first;
     if (deleted && now.deleted_to < gap_end)
         gap_end = now.deleted_to;
-    uint64_t lost_to = 0;
-    bool is_covered = false;
-    status = deleted ? RELIVE_OK : rl_loss_find_accepted(journal->backend, journal->host.allocator, name_of(history), first, &lost_to, &is_covered, error);
-    if (status != RELIVE_OK)
+    struct marked_hole hole = {0};
+    if (!deleted)
+        status = rl_loss_find_hole(journal->backend, journal->host.allocator, name_of(history),
+                                   first, &hole, error);
+    uint64_t lost_to = hole.is_accepted ? hole.end : 0;
+    if (status != RELIVE_OK && status != RELIVE_DAMAGED)
         return status;
     if (lost_to && lost_to < gap_end)
         gap_end = lost_to;
     history->next_seq = gap_end + 1;
     cursor->has_passed_loss |= lost_to != 0;
-    if (lost_to && is_covered && cursor->is_replay)
-        return rl_fail(error, RELIVE_HISTORY_GONE, QUOTED ": salvage lost %s, and only a snapshot stands for that", history->name, rl_span_text(first, gap_end).text);
+    if (lost_to && hole.is_covered && cursor->is_replay)
+        return rl_fail(error, RELIVE_HISTORY_GONE,
+                       QUOTED ": salvage lost %s, and only a snapshot stands for that",
+                       history->name, rl_span_text(first, gap_end).text);
     if (lost_to)
         return RELIVE_OK;
     struct span_text span = rl_span_text(first, gap_end);
     if (deleted)
         return rl_fail(error, RELIVE_HISTORY_GONE,
                        QUOTED ": %s cannot be read: deleted while the history was being read",
+                       history->name, span.text);
+    if (hole.end)
+        return rl_fail(error, RELIVE_DAMAGED,
+                       QUOTED
+                       ": salvage lost %s; `relive recover STORE --accept-loss ACTOR` accepts that",
                        history->name, span.text);
     bool has_cause = cursor->has_damage;
     cursor->has_damage = false;

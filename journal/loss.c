@@ -83,15 +83,15 @@ relive_status rl_loss_find(struct backend *backend, struct slice name, struct re
     return status;
 }
 
-relive_status rl_loss_find_accepted(struct backend *backend, const struct allocator *allocator,
-                                    struct slice name, uint64_t seq, uint64_t *end,
-                                    bool *is_covered, relive_error *error)
+relive_status rl_loss_find_hole(struct backend *backend, const struct allocator *allocator,
+                                struct slice name, uint64_t seq, struct marked_hole *hole,
+                                relive_error *error)
 {
     struct record_list scratch = rl_record_list(allocator);
     struct loss loss;
     relive_status status = rl_loss_find(backend, name, &scratch, &loss, error);
-    *end = loss.flags & LOSS_ACCEPTED ? rl_loss_hole_end(&loss, seq) : 0;
-    *is_covered = seq <= loss.covered_to;
+    *hole = (struct marked_hole){rl_loss_hole_end(&loss, seq), loss.flags & LOSS_ACCEPTED,
+                                 seq <= loss.covered_to};
     rl_record_list_free(&scratch);
     return status == RELIVE_DAMAGED ? RELIVE_OK : status;
 }
@@ -120,6 +120,16 @@ relive_status rl_loss_check_store(struct backend *backend, const struct allocato
                          "tell which of them were done already");
 }
 
+bool rl_loss_was_salvaged(struct backend *backend, const struct allocator *allocator)
+{
+    struct record_list scratch = rl_record_list(allocator);
+    struct loss loss;
+    bool has_mark =
+        rl_loss_find(backend, rl_slice_of(""), &scratch, &loss, NULL) == RELIVE_OK && scratch.count;
+    rl_record_list_free(&scratch);
+    return has_mark;
+}
+
 void rl_loss_explain(const struct loss *loss, relive_error *error)
 {
     static const char advice[] =
@@ -127,10 +137,12 @@ void rl_loss_explain(const struct loss *loss, relive_error *error)
     struct reader holes = rl_reader(loss->holes);
     uint64_t first = rl_read_varint(&holes), last = rl_read_varint(&holes);
     if (first)
-        rl_error_set(error, RELIVE_DAMAGED, "salvage lost its events %" PRIu64 " to %" PRIu64 "%s; %s",
-                     first, last, holes.left ? ", and more" : "", advice);
+        rl_error_set(error, RELIVE_DAMAGED,
+                     "salvage lost its events %" PRIu64 " to %" PRIu64 "%s; %s", first, last,
+                     holes.left ? ", and more" : "", advice);
     else
-        rl_error_set(error, RELIVE_DAMAGED, "salvage may have lost part of its history; %s", advice);
+        rl_error_set(error, RELIVE_DAMAGED, "salvage may have lost part of its history; %s",
+                     advice);
 }
 
 /* ---- Accepting ---- */

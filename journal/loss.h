@@ -44,13 +44,22 @@ uint64_t rl_loss_hole_end(const struct loss *loss, uint64_t seq);
 /* The newest mark, which points into `scratch`. */
 relive_status rl_loss_find(struct backend *backend, struct slice name, struct record_list *scratch,
                            struct loss *loss, relive_error *error);
-/* Where the hole with this number ends, if its loss is accepted; else 0. */
-relive_status rl_loss_find_accepted(struct backend *backend, const struct allocator *allocator,
-                                    struct slice name, uint64_t seq, uint64_t *end,
-                                    bool *is_covered, relive_error *error);
+
+struct marked_hole {
+    uint64_t end; /* 0 if no mark has the number */
+    bool is_accepted;
+    bool is_covered;
+};
+
+/* What the actor's newest mark says of a number. */
+relive_status rl_loss_find_hole(struct backend *backend, const struct allocator *allocator,
+                                struct slice name, uint64_t seq, struct marked_hole *hole,
+                                relive_error *error);
 /* RELIVE_DAMAGED if the store's mark has this flag. Only an atomic is read once it has none. */
 relive_status rl_loss_check_store(struct backend *backend, const struct allocator *allocator,
                                   enum loss_flag flag, relive_error *error);
+/* Whether the store has a mark of its own, as after any salvage that lost positions. */
+bool rl_loss_was_salvaged(struct backend *backend, const struct allocator *allocator);
 /* Says what an actor's mark means, and what to do. */
 void rl_loss_explain(const struct loss *loss, relive_error *error);
 

@@ -5,6 +5,7 @@
 #include "base/schema.h"
 #include "journal/handle.h"
 #include "journal/lookup.h"
+#include "journal/loss.h"
 #include "journal/walk.h"
 
 #include <inttypes.h>
@@ -180,6 +181,8 @@ relive_status relive_journal_schema(relive_journal *journal, const char *type, u
     if (!version && position == UINT64_MAX)
         return rl_fail(error, RELIVE_NOT_FOUND, "the store has no schema for the type " QUOTED,
                        type);
+    if (!version && rl_loss_was_salvaged(journal->backend, journal->host.allocator))
+        return rl_fail(error, RELIVE_DAMAGED, "salvage lost the schema of " QUOTED, type);
     if (!version)
         return rl_fail(error, RELIVE_NOT_FOUND,
                        "the store has no schema for the type " QUOTED " at position %" PRIu64, type,

@@ -3,8 +3,8 @@
 #include "journal/census.h"
 #include "journal/cursor.h"
 #include "journal/lookup.h"
-#include "journal/walk.h"
 #include "journal/loss.h"
+#include "journal/walk.h"
 
 #include <inttypes.h>
 
@@ -12,6 +12,7 @@ struct check {
     relive_problem_fn *each;
     void *context;
     bool backend_told_damage; /* to the log itself, so that it need not be told twice */
+    bool tells_marked;        /* the problem at hand is a loss that salvage has recorded */
     struct census census;
     struct deletion_cache deletions;
     struct arena scratch;
@@ -33,6 +34,7 @@ static void tell(const struct check *check, const char *actor, uint64_t first_po
                               .actor = actor,
                               .first_position = first_position,
                               .last_position = last_position,
+                              .marked = check->tells_marked,
                               .text = text.message};
     check->each(check->context, &problem);
 }
@@ -89,14 +91,17 @@ static relive_status check_numbers(struct check *check, const struct census_entr
     relive_status status = read_deleted_to(check, actor, &deleted_to, error);
     if (status == RELIVE_OK && deleted_to < record->seq_before) {
         uint64_t before = deleted_to > actor->head.seq ? deleted_to : actor->head.seq;
-        uint64_t lost_to;
-        bool is_covered;
-        status = rl_loss_find_accepted(check->deletions.backend, check->scratch.allocator, record->name, before + 1, &lost_to, &is_covered, error);
-        if (status != RELIVE_OK || lost_to >= record->seq_before)
+        struct marked_hole hole;
+        status = rl_loss_find_hole(check->deletions.backend, check->scratch.allocator, record->name,
+                                   before + 1, &hole, error);
+        bool is_marked = hole.end >= record->seq_before;
+        if (status != RELIVE_OK || (is_marked && hole.is_accepted))
             return status;
         struct span_text span = rl_span_text(before + 1, record->seq_before);
+        check->tells_marked = is_marked;
         tell(check, actor->name, first_position, position, QUOTED ": its history lacks %s",
              actor->name, span.text);
+        check->tells_marked = false;
     }
     return status;
 }
@@ -153,19 +158,25 @@ static relive_status check_schema(struct check *check, const struct record *reco
 }
 
 /* A mark that holds is a problem until a later one accepts it. */
-static relive_status check_mark(struct check *check, const struct record *record, uint64_t position, relive_error *error)
+static relive_status check_mark(struct check *check, const struct record *record, uint64_t position,
+                                relive_error *error)
 {
     struct record_list scratch = rl_record_list(check->scratch.allocator);
     struct loss loss;
-    relive_status status = rl_loss_find(check->deletions.backend, record->name, &scratch, &loss, error);
+    relive_status status =
+        rl_loss_find(check->deletions.backend, record->name, &scratch, &loss, error);
     if ((loss.flags & (LOSS_HOLDS | LOSS_HOLDS_AGENDA)) && scratch.places[0].position == position) {
         const char *actor = record->name.size ? (const char *)record->name.data : NULL;
         relive_error cause;
         rl_loss_explain(&loss, &cause);
+        check->tells_marked = true;
         if (actor)
             tell(check, actor, position, position, QUOTED ": %s", actor, cause.message);
         else
-            tell(check, NULL, position, position, "since salvage, unknown actors or pending work are held; `relive recover STORE --accept-loss all` goes on");
+            tell(check, NULL, position, position,
+                 "since salvage, unknown actors or pending work are held; `relive recover STORE "
+                 "--accept-loss all` goes on");
+        check->tells_marked = false;
     }
     rl_record_list_free(&scratch);
     return status == RELIVE_DAMAGED ? RELIVE_OK : status;
@@ -180,7 +191,7 @@ static relive_status on_record(void *context, const struct record *record, uint6
         return rl_no_memory(error);
     relive_status status = actor != check->unfinished ? check_turn_ended(check, error) : RELIVE_OK;
     if (status == RELIVE_OK && (record->flags & RECORD_LOSS))
- status = check_mark(check, record, position, error);
+        status = check_mark(check, record, position, error);
     if (status != RELIVE_OK)
         return status;
     if (!record->name.size && !has_sound_changes(record))

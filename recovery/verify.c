@@ -14,6 +14,7 @@ struct verification {
     relive_problem_fn *each;
     void *context;
     uint64_t problems;
+    bool has_unmarked;
     relive_error first;  /* the first problem's text */
     bool met_damage;     /* in the log or the snapshots */
     relive_error cause;  /* of whatever failed last */
@@ -23,6 +24,7 @@ struct verification {
 static void count_problem(void *context, const relive_problem *problem)
 {
     struct verification *verification = context;
+    verification->has_unmarked |= !problem->marked;
     if (verification->problems++ == 0)
         rl_error_set(&verification->first, problem->status, "%s", problem->text);
     if (verification->each)
@@ -124,7 +126,7 @@ static relive_status check_actors(struct verification *verification)
 {
     /* With no code to run and every byte sound, there is nothing more to learn. */
     verification->met_damage = verification->problems != 0;
-    if (!verification->models && !verification->met_damage)
+    if (!verification->models && !verification->has_unmarked)
         return RELIVE_OK;
     relive_error cause;
     relive_status status =

@@ -304,6 +304,7 @@ typedef struct relive_problem {
     uint64_t last_position;
     bool derived; /* relive_journal_rebuild mends it, and nothing is lost */
     bool spare;   /* in a spare copy or in bookkeeping, and no record; compacting mends it */
+    bool marked;  /* a loss that salvage has recorded: see <relive/salvage.h> */
     const char *text;
 } relive_problem;
 

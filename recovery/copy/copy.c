@@ -3,6 +3,7 @@
 
 #include "journal/agenda.h"
 #include "journal/handle.h"
+#include "journal/loss.h"
 #include "recovery/copy/portable.h"
 
 #include <inttypes.h>
@@ -85,10 +86,22 @@ relive_status rl_copy_walk(relive_journal *source, placed_record_fn *each, void 
     return status;
 }
 
+static void weigh_problem(void *is_faulty, const relive_problem *problem)
+{
+    *(bool *)is_faulty |= !problem->marked;
+}
+
+relive_status rl_copy_verify(const struct copy *copy, relive_error *error)
+{
+    bool is_faulty = false;
+    relive_status status = relive_verify(copy->journal, NULL, weigh_problem, &is_faulty, error);
+    return status == RELIVE_DAMAGED && !is_faulty ? RELIVE_OK : status;
+}
+
 static relive_status verify(const struct copy *copy, struct totals *totals, relive_error *error)
 {
     struct backend *backend = copy->journal->backend;
-    relive_status status = relive_verify(copy->journal, NULL, NULL, NULL, error);
+    relive_status status = rl_copy_verify(copy, error);
     if (status != RELIVE_OK)
         return rl_context(error, status, "the copy fails verification");
     return backend->table->totals(backend, totals, error);
@@ -172,7 +185,9 @@ relive_status rl_restore(const struct restore *restore, struct restored *restore
                                                  : read_source(restore, &copy, error);
     if (status == RELIVE_OK)
         status = verify(&copy, &totals, error);
-    if (status == RELIVE_OK)
+    /* Work that salvage holds cannot be listed, and will not run. */
+    if (status == RELIVE_OK && rl_loss_check_store(copy.journal->backend, host.allocator,
+                                                   LOSS_HOLDS_AGENDA, NULL) != RELIVE_DAMAGED)
         status = count_pending(copy.journal, restored, error);
     if (status == RELIVE_OK)
         status = rl_load_publish(copy.load, error);

@@ -52,4 +52,7 @@ enum {
 #define EXPORT_CHECK ",\"check\":\"%016" PRIx64 "\"}"
 #define EXPORT_CHECK_BYTES (sizeof ",\"check\":\"\"}" - 1 + 16)
 
+/* What salvage has marked as lost is no fault of a copy. */
+relive_status rl_copy_verify(const struct copy *copy, relive_error *error);
+
 #endif

@@ -102,8 +102,8 @@ static void put_payload(struct exporter *exporter, const char *key, relive_messa
         descriptor = NULL;
     put_text(&exporter->line, "type", message->type);
     put_key(&exporter->line, key);
-    (void)rl_message_to_json(&exporter->line, rl_message_lend(message, &exporter->arena), descriptor,
-                             NULL);
+    (void)rl_message_to_json(&exporter->line, rl_message_lend(message, &exporter->arena),
+                             descriptor, NULL);
 }
 
 static void put_metadata(struct exporter *exporter, struct slice metadata)
@@ -285,12 +285,12 @@ relive_status rl_export(relive_journal *journal, const char *scratch, export_lin
                         scratch);
     /* An export that `restore` would refuse is worth nothing. */
     if (status == RELIVE_OK)
-        status = relive_verify(copy.journal, NULL, NULL, NULL, error);
+        status = rl_copy_verify(&copy, error);
     struct exporter exporter = {.journal = copy.journal,
-                            .each = each,
-                            .context = context,
-                            .line = rl_buffer(journal->host.allocator),
-                            .arena = rl_arena(journal->host.allocator)};
+                                .each = each,
+                                .context = context,
+                                .line = rl_buffer(journal->host.allocator),
+                                .arena = rl_arena(journal->host.allocator)};
     if (status == RELIVE_OK)
         status = write_start(&exporter, journal->store_id, error);
     if (status == RELIVE_OK)

@@ -245,7 +245,8 @@ static bool tell_doubts(const struct salvage *salvage, const struct survivor *ac
                         "any events after %" PRIu64, actor->head.seq);
     if (other)
         rl_salvage_tell(salvage, actor->name, (struct interval){0},
-                        "the proof that its snapshot at %" PRIu64 ", which it needs, was not dropped",
+                        "the proof that its snapshot at %" PRIu64
+                        ", which it needs, was not dropped",
                         actor->other_snapshot);
     if (!other && !salvage->facts->has_all_snapshots && !actor->head.gone && !actor->head.erased &&
         actor->live_snapshot < actor->head.deleted_to)

@@ -122,7 +122,7 @@ relive_status rl_pending_mend(struct salvage *salvage, relive_error *error)
         return status;
     if (rl_salvage_doubt_to(salvage))
         rl_salvage_tell(salvage, NULL, (struct interval){0},
-                    "any message, timer or effect that the lost records asked for");
+                        "any message, timer or effect that the lost records asked for");
     /* What the table brought back may have been done in a lost record after it. */
     if (doubtful || has_restored) {
         salvage->store_flags |= LOSS_HOLDS_AGENDA;

@@ -90,7 +90,7 @@ static void tell_gaps(const struct salvage *salvage)
 static relive_status mark_store(struct salvage *salvage, relive_error *error)
 {
     struct loss loss = {.flags = salvage->store_flags | salvage->earlier_store_flags};
-    if (!salvage->store_flags)
+    if (!salvage->store_flags && !rl_salvage_doubt_to(salvage))
         return RELIVE_OK;
     rl_loss_write(&salvage->record, rl_slice_of(""), &(relive_head){0}, &loss);
     return rl_salvage_append(salvage, error);
@@ -144,7 +144,7 @@ relive_status relive_salvage(const char *store, const char *destination, relive_
                               .each = each,
                               .context = context,
                               .result = {RELIVE_SALVAGE_RESULT_INIT},
- .actors = rl_table(allocator),
+                              .actors = rl_table(allocator),
                               .cuts = rl_buffer(allocator),
                               .pending = rl_table(allocator),
                               .record = rl_buffer(allocator)};

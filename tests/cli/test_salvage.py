@@ -122,9 +122,9 @@ class Salvage(StoreTest):
         self.assertEqual(lost[2]["first_position"], lost[0]["first_position"])
 
         self.row("compact")
-        exported = relive("export", self.store, code=(0, 3)).out.encode()
+        exported = relive("export", self.store).out.encode()
         self.store = self.folder / "restored"
-        relive("restore", "-", self.store, stdin=exported, code=(0, 3))
+        relive("restore", "-", self.store, stdin=exported)
         self.salvage(0)
         self.assertEqual(self.refusing(), ["account/hole", "account/tail"])
         self.assertIn("--accept-loss", relive("events", self.store, "account/hole", code=3).err)

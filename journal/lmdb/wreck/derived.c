@@ -4,7 +4,8 @@
 
 /* ---- The index ---- */
 
-/* A stale manifest is still true of the positions that it reaches, and pages of runs never change. */
+/* A stale manifest is still true of the positions that it reaches, and pages of runs never change.
+ */
 void rl_wreck_consider_manifest(struct wreck *wreck, const struct item *item)
 {
     struct buffer runs = rl_buffer(wreck->allocator);

@@ -72,9 +72,11 @@ static relive_status map_files(struct wreck *wreck, const char *store, relive_er
 }
 
 #define BUFFERS_OF(wreck)                                                                    \
-    {&(wreck)->live,   &(wreck)->items,     &(wreck)->agenda, &(wreck)->runs,                \
-     &(wreck)->blocks, &(wreck)->parts,     &(wreck)->chunks, &(wreck)->links,               \
-     &(wreck)->joined, &(wreck)->facts.gaps}
+    {                                                                                        \
+        &(wreck)->live, &(wreck)->items, &(wreck)->agenda, &(wreck)->runs, &(wreck)->blocks, \
+            &(wreck)->parts, &(wreck)->chunks, &(wreck)->links, &(wreck)->joined,            \
+            &(wreck)->facts.gaps                                                             \
+    }
 
 static relive_status survey(struct wreck *wreck, relive_error *error)
 {

@@ -1,7 +1,7 @@
 /* What the parts of reading a wreck share. LMDB's code never sees the file.
  *
- * Checksums say what is intact, wherever it lies. LMDB's trees, as far as they can be followed, only
- * say what of that is live and what is a stale copy. */
+ * Checksums say what is intact, wherever it lies. LMDB's trees, as far as they can be followed,
+ * only say what of that is live and what is a stale copy. */
 #ifndef RELIVE_JOURNAL_LMDB_WRECK_INSIDE_H
 #define RELIVE_JOURNAL_LMDB_WRECK_INSIDE_H
 
@@ -48,7 +48,7 @@ struct wreck {
     struct buffer live;   /* of pointers to the values that the live trees reach, sorted */
     struct buffer items;  /* of struct item: segments and index pages from any leaf, by key */
     struct buffer agenda; /* of struct item: the live table */
-    struct buffer runs; /* of struct run_shape */
+    struct buffer runs;   /* of struct run_shape */
 
     struct buffer blocks; /* of struct find */
     struct buffer parts;  /* the same, by last position and part, the best first */

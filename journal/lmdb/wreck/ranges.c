@@ -44,9 +44,10 @@ static bool parse_chunk(struct slice bytes, struct chunk *chunk)
         chunk->plain_size > 2 * RELIVE_MAX_TURN_BYTES)
         return false;
     /* An error of zstd's is a size that no pack has. */
-    chunk->body = rl_read_bytes(&reader, chunk->codec == CHUNK_PLAIN
-                                             ? chunk->plain_size
-                                             : ZSTD_findFrameCompressedSize(reader.at, reader.left));
+    chunk->body =
+        rl_read_bytes(&reader, chunk->codec == CHUNK_PLAIN
+                                   ? chunk->plain_size
+                                   : ZSTD_findFrameCompressedSize(reader.at, reader.left));
     chunk->whole = rl_slice(bytes.data, bytes.size - reader.left);
     return !reader.failed && (chunk->codec != CHUNK_PLAIN || holds_records(chunk->body));
 }
@@ -72,9 +73,9 @@ static bool unpack(struct unpacking *unpacking, const struct chunk *chunk)
         uint8_t *room = rl_buffer_reserve(&unpacking->plain, chunk->plain_size);
         unpacking->is_out_of_memory |= !room;
         if (!room || (needs_dictionary && !unpacking->dictionary) ||
-            ZSTD_decompress_usingDDict(unpacking->context, room, chunk->plain_size, plain.data,
-                                       plain.size, needs_dictionary ? unpacking->dictionary : NULL) !=
-                chunk->plain_size)
+            ZSTD_decompress_usingDDict(
+                unpacking->context, room, chunk->plain_size, plain.data, plain.size,
+                needs_dictionary ? unpacking->dictionary : NULL) != chunk->plain_size)
             return false;
         plain = rl_slice(room, chunk->plain_size);
     }
@@ -161,7 +162,8 @@ relive_status rl_wreck_read_range(struct wreck *wreck, const struct link *link,
             part->serial == link->serial)
             is_described = describe(&unpacking, part, &range);
         if (part->part < RANGE_FIRST_PACK || part->part == settled ||
-            (is_described && (uint64_t)(part->part - RANGE_FIRST_PACK) * PACK_CHUNKS >= range.chunks))
+            (is_described &&
+             (uint64_t)(part->part - RANGE_FIRST_PACK) * PACK_CHUNKS >= range.chunks))
             continue;
         read_pack(&unpacking, part);
         settled = part->is_intact ? part->part : settled;

@@ -1,6 +1,6 @@
 /* Putting a wreck's snapshots together from chunks, each of which says whose it is. */
-#include "base/hash.h"
 #include "journal/lmdb/snapshots.h"
+#include "base/hash.h"
 #include "journal/lmdb/wreck/inside.h"
 
 struct found_chunk {
@@ -12,7 +12,8 @@ static int compare_snapshots(const struct snapshot_chunk *a, const struct snapsh
 {
     const uint64_t first[] = {a->entry.name.size, ~a->entry.seq, a->content_hash};
     const uint64_t second[] = {b->entry.name.size, ~b->entry.seq, b->content_hash};
-    int order = first[0] == second[0] ? memcmp(a->entry.name.data, b->entry.name.data, first[0]) : 0;
+    int order =
+        first[0] == second[0] ? memcmp(a->entry.name.data, b->entry.name.data, first[0]) : 0;
     return order ? order : rl_compare_numbers(first, second, COUNT_OF(first));
 }
 

@@ -38,8 +38,8 @@ static bool read_node(const struct wreck *wreck, const struct page *page, size_t
     if (offset > PAGE_BYTES - sizeof *node)
         return false;
     memcpy(node, page->bytes + offset, sizeof *node);
-    struct reader rest =
-        rl_reader(rl_slice(page->bytes + offset + sizeof *node, PAGE_BYTES - offset - sizeof *node));
+    struct reader rest = rl_reader(
+        rl_slice(page->bytes + offset + sizeof *node, PAGE_BYTES - offset - sizeof *node));
     *item = (struct item){.key = rl_read_bytes(&rest, node->key_bytes)};
     if (page->flags == BRANCH_PAGE)
         return !rest.failed;
@@ -190,12 +190,13 @@ static uint64_t find_root(struct wreck *wreck)
     size_t metas = read_newest_meta(wreck, &meta), pages = wreck->data.size / PAGE_BYTES;
     if (metas == META_PAGES && has_newest_state(wreck, meta.tables.root))
         return meta.tables.root;
-    wreck->is_cut_short = wreck->data.size % PAGE_BYTES != 0 ||
-                          (metas ? meta.last_page >= pages
-                                 : wreck->state.used_bytes > wreck->data.size);
+    wreck->is_cut_short =
+        wreck->data.size % PAGE_BYTES != 0 ||
+        (metas ? meta.last_page >= pages : wreck->state.used_bytes > wreck->data.size);
     /* The newest state that is found may then be an older one. */
     struct state state;
-    if (wreck->is_cut_short || (metas == META_PAGES && !read_state(wreck, meta.tables.root, &state)))
+    if (wreck->is_cut_short ||
+        (metas == META_PAGES && !read_state(wreck, meta.tables.root, &state)))
         return 0;
     uint64_t root = 0;
     for (size_t number = META_PAGES; number < pages; number++) {
@@ -242,7 +243,6 @@ void rl_wreck_follow_trees(struct wreck *wreck)
 
 bool rl_wreck_is_live(const struct wreck *wreck, const uint8_t *value)
 {
-    return wreck->live.size &&
-           bsearch((const void *)&value, wreck->live.data, wreck->live.size / sizeof value,
-                   sizeof value, by_address);
+    return wreck->live.size && bsearch((const void *)&value, wreck->live.data,
+                                       wreck->live.size / sizeof value, sizeof value, by_address);
 }
