@@ -8,7 +8,7 @@
 struct census_entry {
     relive_head head;
     uint64_t position; /* of its last record that was counted */
-    bool is_marked; /* see journal/loss.h */
+    bool is_marked;    /* see journal/loss.h */
     size_t name_size;
     char name[]; /* with a NUL */
 };

@@ -25,7 +25,7 @@ struct relive_cursor {
     bool tells_erasures;
     size_t budget; /* of records and events that this call may still look at */
 
-    bool is_replay; /* it must not pass over lost events that a snapshot covered */
+    bool is_replay;       /* it must not pass over lost events that a snapshot covered */
     bool has_passed_loss; /* it has left out events whose loss is accepted */
 
     struct scan scan;

@@ -98,7 +98,7 @@ relive_status rl_lookup_head(struct backend *backend, const struct allocator *al
     uint64_t deletions = 0;
     relive_status status = raise_head(backend, SUBJECT_HISTORY, name, &scratch, &found, error);
     if (status == RELIVE_OK && !scratch.count)
- status = rl_loss_check_store(backend, allocator, LOSS_HOLDS, error);
+        status = rl_loss_check_store(backend, allocator, LOSS_HOLDS, error);
     if (status == RELIVE_OK && found.seq && !found.deleted_to)
         status = count_deletions(backend, &deletions, error);
     if (status == RELIVE_OK && deletions)

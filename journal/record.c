@@ -164,7 +164,7 @@ size_t rl_record_subjects(const struct record *record, struct subject subjects[R
 {
     size_t count = 0;
     if (record->flags & RECORD_LOSS)
- subjects[count++] = (struct subject){.kind = SUBJECT_LOSS, .name = record->name};
+        subjects[count++] = (struct subject){.kind = SUBJECT_LOSS, .name = record->name};
     if (record->flags & RECORD_SYSTEM) {
         if (record->name.size)
             subjects[count++] = (struct subject){.kind = SUBJECT_SCHEMA, .name = record->name};

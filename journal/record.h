@@ -24,7 +24,7 @@ enum record_flag {
     RECORD_COMMAND = 4,  /* it has a SECTION_COMMAND, which comes first */
     RECORD_DELETION = 8, /* it has a SECTION_DELETION, which comes first */
     RECORD_AGENDA = 16,  /* it has changes to the agenda */
-    RECORD_LOSS = 64, /* it is a mark of loss: see journal/loss.h */
+    RECORD_LOSS = 64,    /* it is a mark of loss: see journal/loss.h */
     RECORD_FINISHED =
         128, /* the actor takes no more events: on its last turn, and deletions since */
 };
@@ -77,7 +77,8 @@ static inline uint64_t rl_record_positions(const struct record *record)
 /* Whether an actor's record is part of its history. */
 static inline bool rl_record_is_history(const struct record *record)
 {
-    return record->event_count || (record->flags & (RECORD_DELETION | RECORD_FINISHED | RECORD_LOSS));
+    return record->event_count ||
+           (record->flags & (RECORD_DELETION | RECORD_FINISHED | RECORD_LOSS));
 }
 
 /* The size of all that comes before a record's sections. Only their size is looked at. */
@@ -173,7 +174,7 @@ enum subject_kind {
     SUBJECT_COMMAND = 2,  /* the record that holds an actor's answer to a command id */
     SUBJECT_DELETION = 3, /* an actor's deletions */
     SUBJECT_SCHEMA = 4,   /* the versions of a type */
-    SUBJECT_LOSS = 5, /* an actor's marks of loss, or without a name the store's */
+    SUBJECT_LOSS = 5,     /* an actor's marks of loss, or without a name the store's */
 };
 
 struct subject {

@@ -109,7 +109,7 @@ static relive_status advance(struct audit *audit, uint64_t seq)
     if (cursor)
         relive_cursor_close(cursor);
     if (status == RELIVE_END)
- reference->seq = seq;
+        reference->seq = seq;
     if (status == RELIVE_OK || status == RELIVE_END)
         return compare(audit);
     let_go(audit, reference);

@@ -113,9 +113,9 @@ static relive_status apply_some(struct replay *replay, relive_error *error)
         relive_error cause;
         relive_status status = rl_tail_next(replay->cursor, progress->seq + 1, &event, &cause);
         if (status == RELIVE_END) {
- progress->seq = replay->origin.last_seq;
- break;
-}
+            progress->seq = replay->origin.last_seq;
+            break;
+        }
         if (status != RELIVE_OK)
             return explain_unread(replay, status, &cause, error);
         if (options->has_time && event->time > options->time)

@@ -2,8 +2,8 @@
 #include "recovery/tail.h"
 
 #include "base/error.h"
-#include "recovery/upcast.h"
 #include "journal/cursor.h"
+#include "recovery/upcast.h"
 
 #include <inttypes.h>
 

@@ -9,7 +9,8 @@ relive_status rl_tail_open(const struct goal *goal, relive_head head,
                            const struct progress *progress, uint64_t last_seq,
                            relive_cursor **cursor, relive_error *error);
 
-/* Lends event `seq`, which must be the cursor's next: anything else is RELIVE_DAMAGED. But it passes over events whose loss is accepted, and gives RELIVE_END if no other is left. */
+/* Lends event `seq`, which must be the cursor's next: anything else is RELIVE_DAMAGED. But it
+ * passes over events whose loss is accepted, and gives RELIVE_END if no other is left. */
 relive_status rl_tail_next(relive_cursor *cursor, uint64_t seq, const relive_event **event,
                            relive_error *error);
 

@@ -3,8 +3,8 @@
 #include "cli/output.h"
 #include "cli/problems.h"
 #include "cli/report.h"
-#include "cli/store.h"
 #include "cli/salvage.h"
+#include "cli/store.h"
 
 #include <relive/recovery.h>
 
@@ -146,7 +146,9 @@ static void advise(const char *store, const struct findings *findings)
 {
     output_flush();
     if (!findings->has_opened)
-        report_note("the store cannot be taken over; restore a backup, or copy what is intact with 'relive recover %s --salvage NEW'", store);
+        report_note("the store cannot be taken over; restore a backup, or copy what is intact with "
+                    "'relive recover %s --salvage NEW'",
+                    store);
     else if (findings->lost.count)
         report_note("'relive actors %s --refusing' lists the actors that cannot start; restore a "
                     "backup to get lost events back, or go on without them by --salvage",
@@ -198,13 +200,16 @@ const struct verb recover_verb = {
     .details = "Takes over the commits that the last owner left in the ring, checks the whole\n"
                "store, and rebuilds the index and the totals if they are wrong. It deletes no\n"
                "history. Exits 3 if anything is lost or still damaged.\n"
-"After --salvage, actors that lost events refuse until --accept-loss.",
+               "After --salvage, actors that lost events refuse until --accept-loss.",
     .example = "relive recover bank.db",
-    .flags = (const struct verb_flag[]){
-        {.flag = FLAG_SALVAGE, .help = "Copy all that is intact into a new store; change nothing here", .excludes = FLAG_ACCEPT_LOSS},
-        {.flag = FLAG_ACCEPT_LOSS, .help = "Let an actor of a salvaged store go on; or 'all'"},
-        {0},
-    },
+    .flags =
+        (const struct verb_flag[]){
+            {.flag = FLAG_SALVAGE,
+             .help = "Copy all that is intact into a new store; change nothing here",
+             .excludes = FLAG_ACCEPT_LOSS},
+            {.flag = FLAG_ACCEPT_LOSS, .help = "Let an actor of a salvaged store go on; or 'all'"},
+            {0},
+        },
     .advises_on_damage = true,
     .run = run,
 };

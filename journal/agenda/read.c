@@ -43,7 +43,8 @@ static relive_status read_span(relive_journal *journal, struct agenda_span *span
 relive_status rl_agenda_read(relive_journal *journal, struct agenda_scan *scan,
                              struct agenda_page *page, relive_error *error)
 {
-    relive_status status = rl_loss_check_store(journal->backend, journal->host.allocator, LOSS_HOLDS_AGENDA, error);
+    relive_status status =
+        rl_loss_check_store(journal->backend, journal->host.allocator, LOSS_HOLDS_AGENDA, error);
     if (status != RELIVE_OK) {
         page->count = 0;
         scan->more = scan->more && status != RELIVE_DAMAGED;

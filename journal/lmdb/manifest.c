@@ -133,7 +133,8 @@ size_t rl_manifest_find(const struct manifest *manifest, uint64_t id)
     return index;
 }
 
-bool rl_manifest_parse_alone(const struct item *item, struct coverage *covered, struct buffer *shapes)
+bool rl_manifest_parse_alone(const struct item *item, struct coverage *covered,
+                             struct buffer *shapes)
 {
     if (!rl_slice_equal(item->key, rl_slice(manifest_key, sizeof manifest_key)))
         return false;

@@ -34,6 +34,7 @@ void rl_manifest_free(const struct allocator *allocator, struct manifest *manife
 size_t rl_manifest_find(const struct manifest *manifest, uint64_t id);
 
 /* Without a generation. `shapes` gets a struct run_shape for each run. False if it is none. */
-bool rl_manifest_parse_alone(const struct item *item, struct coverage *covered, struct buffer *shapes);
+bool rl_manifest_parse_alone(const struct item *item, struct coverage *covered,
+                             struct buffer *shapes);
 
 #endif

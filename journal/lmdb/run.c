@@ -181,10 +181,11 @@ static struct entry entry_at(const struct run_cursor *cursor, size_t index)
 }
 
 /* False unless the item is the intact page that has the target's place. */
-static bool enter_page(const struct run_shape *shape, const struct item *item, struct entry target, struct run_cursor *cursor)
+static bool enter_page(const struct run_shape *shape, const struct item *item, struct entry target,
+                       struct run_cursor *cursor)
 {
- struct run_key key;
- rl_run_page_key(&key, shape->id, &target);
+    struct run_key key;
+    rl_run_page_key(&key, shape->id, &target);
     if (item->key.size != sizeof key.bytes || memcmp(item->key.data, key.bytes, PREFIX_BYTES) != 0)
         return false;
     struct reader reader = rl_item_open(item, PAGE_VALUE_BYTES);
@@ -222,7 +223,8 @@ static relive_status seek(struct view *view, const struct run_shape *shape, stru
     return enter_page(shape, &item, target, cursor) ? RELIVE_OK : fail_damaged(shape, error);
 }
 
-bool rl_run_page_find(const struct run_shape *shape, const struct item *page, struct entry target, struct entry *entry)
+bool rl_run_page_find(const struct run_shape *shape, const struct item *page, struct entry target,
+                      struct entry *entry)
 {
     struct run_cursor cursor;
     if (!enter_page(shape, page, target, &cursor))
@@ -304,7 +306,8 @@ static void put_sealed(struct buffer *puts, struct slice key, uint8_t *value, si
 static void put_page(struct run_writer *writer, const struct entry *fence, struct buffer *puts)
 {
     struct run_key key;
-    put_sealed(puts, rl_run_page_key(&key, writer->shape.id, fence), writer->page, writer->page_size);
+    put_sealed(puts, rl_run_page_key(&key, writer->shape.id, fence), writer->page,
+               writer->page_size);
     put_fence(writer->page + CHECKSUM_BYTES, fence);
     writer->page_size = PAGE_HEADER_BYTES;
 }

@@ -82,7 +82,9 @@ struct run_key {
 };
 
 struct slice rl_run_page_key(struct run_key *key, uint64_t id, const struct entry *fence);
-/* The first entry that is not before `target`, as rl_run_next gives it. False unless this is the intact page that would have it. */
-bool rl_run_page_find(const struct run_shape *shape, const struct item *page, struct entry target, struct entry *entry);
+/* The first entry that is not before `target`, as rl_run_next gives it. False unless this is the
+ * intact page that would have it. */
+bool rl_run_page_find(const struct run_shape *shape, const struct item *page, struct entry target,
+                      struct entry *entry);
 
 #endif

@@ -71,14 +71,16 @@ static bool parse_chunk(const struct item *item, struct snapshot_chunk *chunk)
 
 static size_t room_after(size_t header)
 {
-    return header + MIN_CONTENT_BYTES < PAGE_VALUE_BYTES ? PAGE_VALUE_BYTES - header : MIN_CONTENT_BYTES;
+    return header + MIN_CONTENT_BYTES < PAGE_VALUE_BYTES ? PAGE_VALUE_BYTES - header
+                                                         : MIN_CONTENT_BYTES;
 }
 
 bool rl_snapshot_chunk_find(struct slice bytes, struct snapshot_chunk *chunk)
 {
     struct reader reader = rl_reader(bytes);
     (void)rl_read_u64(&reader);
-    if (!read_chunk(reader, chunk) || chunk->entry.name.size > RELIVE_MAX_NAME_BYTES || chunk->number > MOST_CHUNKS)
+    if (!read_chunk(reader, chunk) || chunk->entry.name.size > RELIVE_MAX_NAME_BYTES ||
+        chunk->number > MOST_CHUNKS)
         return false;
     size_t header = bytes.size - chunk->content.size;
     uint64_t left = chunk->entry.bytes;
