@@ -16,7 +16,8 @@ static inline const char *scratch_folder(void)
 static inline void advise_salvage(const char *store)
 {
     if (report_exit_code() == EXIT_DAMAGE)
-        report_note("a damaged store is not copied; 'relive verify %s' shows the damage, and "
+        report_note("a damaged store gives no copy that can be restored; 'relive verify %s' shows "
+                    "the damage, and "
                     "'relive recover %s --salvage NEW' copies all that is intact",
                     store, store);
 }

@@ -13,7 +13,8 @@ RELIVE_BEGIN_DECLARATIONS
  * the owner's or a reader's; no commit, trim or compaction waits for it.
  *
  * `position` gets that of the copy, and may be NULL. RELIVE_EXISTS unless `destination` is absent
- * or an empty folder; RELIVE_DAMAGED if an event or a snapshot cannot be read. */
+ * or an empty folder; RELIVE_DAMAGED if an event or a snapshot cannot be read; RELIVE_OVERLOADED
+ * if history is deleted faster than the copy can follow. */
 RELIVE_API relive_status relive_backup(relive_journal *journal, const char *destination,
                                        uint64_t *position, relive_error *error);
 

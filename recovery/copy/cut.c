@@ -7,12 +7,20 @@
  * 3. A deletion may rest on a snapshot that is newer than those copied, or may void them. That
  *    actor's are then copied again.
  *
- * Each round has only what was committed during the one before to deal with, so rounds shrink. */
+ * Each round has only what was committed during the one before to deal with, so rounds shrink.
+ * Where they do not, because the owner outruns the copy, it gives up. */
 #include "recovery/copy/pending.h"
 
 #include "base/hash.h"
 #include "journal/handle.h"
 #include "snapshot/stored.h"
+
+enum {
+    MOST_ROUNDS = 1000,
+    /* How many newer records it will chase: so many for each that it began with, and some more. */
+    CHASE_FACTOR = 8,
+    CHASE_SLACK = 1 << 20,
+};
 
 /* An actor that has snapshots, or needs some. */
 struct holder {
@@ -30,6 +38,9 @@ struct cut {
     struct extent goal;
     uint64_t rewrites; /* as of the last that it has allowed for */
     bool was_overtaken;
+    uint64_t rounds;
+    uint64_t older_records; /* copied, up to `began_at` */
+    uint64_t newer_records;
     uint64_t reached;
     int64_t recorded;
     struct table pending;
@@ -44,6 +55,17 @@ struct cut {
 static relive_status read_extent(const struct cut *cut, struct extent *extent, relive_error *error)
 {
     return cut->source->backend->table->read_extent(cut->source->backend, extent, error);
+}
+
+/* Before the goal moves. */
+static relive_status check_gaining(const struct cut *cut, relive_error *error)
+{
+    if (cut->rounds < MOST_ROUNDS &&
+        cut->newer_records <= CHASE_FACTOR * cut->older_records + CHASE_SLACK)
+        return RELIVE_OK;
+    return rl_fail(error, RELIVE_OVERLOADED,
+                   "the store deletes history faster than a copy can follow; try again when it is "
+                   "less busy, or no trim or compaction is running");
 }
 
 static struct holder *find_holder(struct cut *cut, struct slice name)
@@ -133,6 +155,7 @@ static relive_status copy_record(struct cut *cut, const struct record *record,
     if (place->position > cut->began_at && !note_deletion(cut, record))
         return rl_no_memory(error);
     cut->recorded = place->recorded;
+    ++*(place->position > cut->began_at ? &cut->newer_records : &cut->older_records);
     relive_status status = rl_pending_fold(&cut->pending, record, place->position, error);
     return status == RELIVE_OK ? rl_load_record(cut->copy->load, record->bytes, place->position,
                                                 place->recorded, error)
@@ -159,6 +182,7 @@ static relive_status copy_log(struct cut *cut, relive_error *error)
             cut->rewrites = now.rewrites;
             cut->goal = now;
             cut->was_overtaken = true;
+            status = check_gaining(cut, error);
         }
         cut->reached = read_to < cut->goal.last ? read_to : cut->goal.last;
         for (size_t i = 0; i < records->count && status == RELIVE_OK; i++) {
@@ -174,7 +198,9 @@ static relive_status catch_up(struct cut *cut, relive_error *error)
 {
     relive_status status = RELIVE_OK;
     do {
-        if (cut->was_overtaken)
+        status = check_gaining(cut, error);
+        cut->rounds++;
+        if (status == RELIVE_OK && cut->was_overtaken)
             status = rl_pending_compare(&cut->pending, cut->source, error);
         cut->was_overtaken = false;
         for (; cut->stale && status == RELIVE_OK; cut->stale = cut->stale->next_stale) {

@@ -231,6 +231,10 @@ static relive_status read_line(struct reading *reading, relive_error *error)
         status = open_line(reading, line, error);
     if (status != RELIVE_OK)
         return status;
+    if (rl_json_member(reading->object, "damaged"))
+        return rl_fail(error, RELIVE_DAMAGED,
+                       "this export is of a damaged store, and may lack events; run 'relive "
+                       "recover --salvage' on that store, or use an earlier export");
     if (rl_json_member(reading->object, "record"))
         return read_record(reading, error);
     return rl_json_member(reading->object, "snapshot") ? read_snapshot(reading, error)
@@ -248,7 +252,8 @@ relive_status rl_copy_export(struct copy *copy, int descriptor, const char *name
                               .name = rl_buffer(allocator),
                               .bytes = rl_buffer(allocator)};
     relive_status status = read_start(&reading, error);
-    relive_status begun = status == RELIVE_OK ? rl_copy_begin(copy, reading.check, error) : RELIVE_OK;
+    relive_status begun =
+        status == RELIVE_OK ? rl_copy_begin(copy, reading.check, error) : RELIVE_OK;
     while (status == RELIVE_OK && begun == RELIVE_OK && !copy->journal)
         status = read_line(&reading, error);
     rl_buffer_free(&reading.input);

@@ -21,6 +21,7 @@ struct exporter {
     relive_journal *journal;
     export_line_fn *each;
     void *context;
+    bool is_damaged; /* then the journal is the source, and what cannot be read is left out */
     uint64_t lines;
     uint64_t check;
     struct buffer line;
@@ -213,11 +214,17 @@ static relive_status write_snapshots(struct exporter *exporter, relive_error *er
     struct buffer *to = &exporter->line, content = rl_buffer(to->allocator);
     struct snapshot_list list = rl_snapshot_list(to->allocator);
     relive_status status = rl_snapshots_list(exporter->journal, rl_slice(NULL, 0), &list, error);
+    if (status == RELIVE_DAMAGED && exporter->is_damaged)
+        status = RELIVE_OK;
     for (size_t i = 0; i < list.count && status == RELIVE_OK; i++) {
         struct snapshot_entry entry;
         rl_buffer_clear(&content);
         status = backend->table->read_snapshot(backend, list.entries[i].name, list.entries[i].seq,
                                                &entry, &content, error);
+        if (exporter->is_damaged && (status == RELIVE_DAMAGED || status == RELIVE_NOT_FOUND)) {
+            status = RELIVE_OK;
+            continue;
+        }
         if (status != RELIVE_OK)
             break;
         rl_buffer_append_text(to, "{\"is\":\"snapshot\"");
@@ -243,6 +250,8 @@ static relive_status write_start(struct exporter *exporter, const uint8_t *store
 {
     relive_journal_info info = {RELIVE_JOURNAL_INFO_INIT};
     relive_status status = relive_journal_describe(exporter->journal, &info, error);
+    if (status == RELIVE_DAMAGED && exporter->is_damaged)
+        status = RELIVE_OK;
     exporter->check = info.max_bytes;
     rl_buffer_printf(&exporter->line,
                      EXPORT_OPENING "%d,\"store_id\":\"%016" PRIx64 "%016" PRIx64
@@ -275,6 +284,48 @@ static relive_status write_end(struct exporter *exporter, relive_error *error)
     return end_line(exporter, error);
 }
 
+static relive_status write_whole(struct exporter *exporter, relive_error *error)
+{
+    relive_status status = rl_copy_walk(exporter->journal, write_record, exporter, error);
+    if (status == RELIVE_OK)
+        status = write_snapshots(exporter, error);
+    return status == RELIVE_OK ? write_end(exporter, error) : status;
+}
+
+/* It stops where the log ended at first, so that a busy owner cannot keep it going. */
+static relive_status write_healthy_log(struct exporter *exporter, relive_error *error)
+{
+    struct backend *backend = exporter->journal->backend;
+    struct record_list list = rl_record_list(exporter->line.allocator);
+    struct extent extent;
+    if (backend->table->read_extent(backend, &extent, NULL) != RELIVE_OK)
+        extent.last = UINT64_MAX;
+    relive_status status = RELIVE_OK;
+    struct scan scan = {.more = true};
+    while (status == RELIVE_OK && scan.more && scan.after < extent.last) {
+        rl_record_list_clear(&list);
+        status = backend->table->read_log(backend, &scan, &list, error);
+        if (status == RELIVE_DAMAGED)
+            status = RELIVE_OK;
+        for (size_t i = 0; i < list.count && status == RELIVE_OK; i++) {
+            struct record record = rl_record_list_get(&list, i);
+            status = write_record(exporter, &record, &list.places[i], error);
+        }
+    }
+    rl_record_list_free(&list);
+    return status;
+}
+
+/* Restored, it would have holes that no mark tells of. So a line that `restore` refuses leads. */
+static relive_status write_healthy(struct exporter *exporter, relive_error *error)
+{
+    rl_buffer_append_text(&exporter->line, "{\"is\":\"damaged\",\"stored\":{\"damaged\":1");
+    relive_status status = end_line(exporter, error);
+    if (status == RELIVE_OK)
+        status = write_healthy_log(exporter, error);
+    return status == RELIVE_OK ? write_snapshots(exporter, error) : status;
+}
+
 relive_status rl_export(relive_journal *journal, const char *scratch, export_line_fn *each,
                         void *context, relive_error *error)
 {
@@ -283,22 +334,26 @@ relive_status rl_export(relive_journal *journal, const char *scratch, export_lin
     if (status == RELIVE_IO && copy.load)
         rl_error_prefix(error, status, "while making a working copy in " QUOTED " (see TMPDIR)",
                         scratch);
-    /* An export that `restore` would refuse is worth nothing. */
+    /* What `restore` would refuse must be known now. */
     if (status == RELIVE_OK)
         status = rl_copy_verify(&copy, error);
-    struct exporter exporter = {.journal = copy.journal,
+    bool is_damaged = status == RELIVE_DAMAGED;
+    struct exporter exporter = {.journal = is_damaged ? journal : copy.journal,
+                                .is_damaged = is_damaged,
                                 .each = each,
                                 .context = context,
                                 .line = rl_buffer(journal->host.allocator),
                                 .arena = rl_arena(journal->host.allocator)};
-    if (status == RELIVE_OK)
-        status = write_start(&exporter, journal->store_id, error);
-    if (status == RELIVE_OK)
-        status = rl_copy_walk(copy.journal, write_record, &exporter, error);
-    if (status == RELIVE_OK)
-        status = write_snapshots(&exporter, error);
-    if (status == RELIVE_OK)
-        status = write_end(&exporter, error);
+    if (status == RELIVE_OK || is_damaged) {
+        relive_error cause = {0};
+        relive_status written = write_start(&exporter, journal->store_id, &cause);
+        if (written == RELIVE_OK)
+            written =
+                is_damaged ? write_healthy(&exporter, &cause) : write_whole(&exporter, &cause);
+        /* A reader that has had enough does not hide the damage. */
+        if (written != RELIVE_OK && !(is_damaged && written == RELIVE_END))
+            status = rl_fail(error, written, "%s", cause.message);
+    }
     rl_buffer_free(&exporter.line);
     rl_arena_free(&exporter.arena);
     rl_load_free(copy.load);

@@ -12,6 +12,7 @@
 /* Gets one line, with its newline. Any status but RELIVE_OK ends the export, which returns it. */
 typedef relive_status export_line_fn(void *context, struct slice line);
 
+/* With RELIVE_DAMAGED it has given what is healthy, in lines that cannot be restored. */
 RELIVE_TOOL relive_status rl_export(relive_journal *journal, const char *scratch,
                                     export_line_fn *each, void *context, relive_error *error);
 

@@ -3,9 +3,10 @@
 import os
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 from command import (BANK, NOTES, PATIENCE_SECONDS, Row, Running, StoreTest, Word, column, command,
-                     contents, deposit, json_lines, relive, withdraw)
+                     contents, deposit, json_lines, relive, stored_bytes, withdraw)
 
 
 def transfer(source: int, target: int) -> Row:
@@ -32,11 +33,16 @@ class Copies(StoreTest):
         self.assertEqual(len(set(column(states, "store_id"))), 4)
         for key in ("events", "actors", "snapshots", "position"):
             self.assertEqual(column(states, key), [states[0][key]] * 4)
-        for verb in ("events", *verbs):
+        for verb in verbs:
             self.assertTrue(listed(verb, self.new) == listed(verb, self.store), verb)
-        for store, state in zip(stores[1:], states[1:]):
+        # `back` was made from `backup`, and so vouches for it.
+        for store, state in zip(stores[1::2], states[1::2]):
             again = relive("export", store).out.replace(state["store_id"], states[0]["store_id"])
             self.assertTrue(again == exported, store)
+
+    def spoil(self) -> None:
+        data = self.store / "gen-000001" / "data.mdb"
+        data.write_bytes(data.read_bytes().replace(b"needle", b"noodle"))
 
     def refusal(self, source: Word, *words: Word, code: int = 1, stdin: bytes = b"") -> str:
         before = set(self.folder.iterdir())
@@ -52,7 +58,7 @@ class RoundTrips(Copies):
                    command("note/2", "finish")], plugin=NOTES)
         self.fixture("append", "old/1", "made", -5, 7)
         self.row("trim", "account/1", "--yes")
-        self.assert_round_trips("actors", "snapshots", "timers")
+        self.assert_round_trips("events", "actors", "snapshots", "timers")
         self.store = self.new
         replies = self.send([deposit(2, 5, "a"), withdraw(2, 10**9, "b"), deposit(1, 1)])
         self.assertEqual([row.get("duplicate") for row in replies], [True, True, None])
@@ -65,6 +71,38 @@ class RoundTrips(Copies):
         self.store = self.new
         self.send([deposit(1, 1)])
         self.assertEqual(self.row("budget")["max_bytes"], 16 << 20)
+
+    def test_an_erased_actor_stays_erased(self) -> None:
+        self.send([deposit(1, 5, "secret"), deposit(2, 1)])
+        self.row("erase", "account/1", "--yes")
+        self.assert_round_trips("events", "actors")
+        self.store = self.folder / "back"
+        self.assertNotIn(b"secret", stored_bytes(self.store))
+        self.assertTrue(self.send([deposit(1, 5, "secret"), deposit(1, 2)])[0]["duplicate"])
+        self.assertEqual(self.balances(), {"account/1": 2, "account/2": 1})
+
+    def test_marks_of_loss_survive(self) -> None:
+        for row in (deposit(1, 1), deposit(1, 2, "needle"), deposit(1, 4)):
+            self.send([row])
+        self.spoil()
+        self.rows("recover", "--salvage", self.folder / "salvaged", code=3)
+        relive("backup", self.folder / "salvaged", self.folder / "backup")
+        exported = relive("export", self.folder / "backup").out
+        relive("restore", "-", self.new, stdin=exported.encode())
+        self.assertIn("--accept-loss", relive("state", self.new, "--plugin", BANK, code=3).err)
+
+    def test_the_working_copy_is_private_and_has_no_name(self) -> None:
+        self.send([deposit(1, 1)] * 600)
+        self.new.mkdir()
+        with mock.patch.dict(os.environ, TMPDIR=str(self.new)):
+            running = Running(self, "export", self.store)
+        running.read()
+        held = [path for path in Path(f"/proc/{running.process.pid}/fd").iterdir()
+                if os.readlink(path).startswith(str(self.new.resolve()))]
+        self.assertEqual({(path.stat().st_mode & 0o77, path.stat().st_nlink) for path in held},
+                         {(0, 0)})
+        running.kill()
+        self.assertEqual(list(self.new.iterdir()), [])
 
     def test_an_export_shows_events_as_json(self) -> None:
         self.send([deposit(1, 7, "x")])
@@ -165,11 +203,20 @@ class Refusals(Copies):
 
     def test_a_damaged_source_points_to_salvage(self) -> None:
         self.send([deposit(1, 1, "needle")])
-        data = self.store / "gen-000001" / "data.mdb"
-        data.write_bytes(data.read_bytes().replace(b"needle", b"noodle"))
+        self.spoil()
         for words in (["backup", self.new], ["restore", self.new], ["export"]):
             self.assertIn("--salvage", relive(words[0], self.store, *words[1:], code=3).err)
         self.assertFalse(self.new.exists())
+
+    def test_a_damaged_store_exports_what_is_healthy_and_that_is_not_restored(self) -> None:
+        for rows in ([deposit(1, 1)] * 100, [deposit(2, 1, "needle")], [deposit(3, 1)]):
+            self.send(rows)
+        self.spoil()
+        result = relive("export", self.store, code=3)
+        self.assertEqual([(row["is"], row["actor"]) for row in result.rows if "actor" in row],
+                         [("turn", "account/1")] * 100
+                         + [("turn", "account/3"), ("snapshot", "account/1")])
+        self.assertIn("--salvage", self.refusal("-", stdin=result.out.encode(), code=3))
 
 
 class EarlierPositions(Copies):

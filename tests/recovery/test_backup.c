@@ -1,11 +1,13 @@
 /* Copies by the store's owner, with changes placed between the copy's reads. */
 #include "journal/journal.h"
+#include "recovery/copy/copy.h"
 #include "recovery/copy/portable.h"
 #include "runtime/projections/stored.h"
 #include "tests/support/support.h"
 
 #include <relive/relive.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static struct {
     struct scratch scratch;
@@ -115,6 +117,61 @@ static void a_position_within_a_turn_restores_up_to_the_turn_before(void **state
     go_on_with_copy(4);
 }
 
+static relive_status write_line(void *file, struct slice line)
+{
+    return fwrite(line.data, line.size, 1, file) ? RELIVE_OK : RELIVE_IO;
+}
+
+static relive_status keep_actors_record(void *kept, const struct record *record,
+                                        const struct record_place *place, relive_error *cause)
+{
+    (void)place, (void)cause;
+    if (!(record->flags & RECORD_SYSTEM))
+        rl_buffer_append(kept, record->bytes.data, record->bytes.size);
+    return RELIVE_OK;
+}
+
+static void a_pending_effect_and_an_unknown_section_survive_export_and_backup(void **state)
+{
+    (void)state;
+    /* A section from a later version, then the two puts: form, index, list, owner, major, minor. */
+    static const uint8_t sections[] = {
+        99,  3,           'n', 'e', 'w', SECTION_PUT,  22,       0, 0,  LIST_EFFECTS, [26] = 0, 0,
+        'p', SECTION_PUT, 22,  0,   1,   LIST_EFFECTS, [50] = 1, 0, 'r'};
+    struct host host = rl_system_host();
+    struct record record = {.flags = RECORD_END | RECORD_AGENDA,
+                            .name = rl_slice_of("a/1"),
+                            .sections = rl_slice(sections, sizeof sections)};
+    struct copy made = {.host = &host, .location = rig.scratch.folder, .is_scratch = true};
+    assert_ok(rl_copy_begin(&made, 0, &error));
+    assert_ok(rl_copy_add(&made, &record, 2, 1, &error));
+    assert_ok(rl_load_seal(made.load, 0, NULL, &made.journal, &error));
+    FILE *file = tmpfile();
+    assert_ok(rl_export(made.journal, rig.scratch.folder, write_line, file, &error));
+    rl_load_free(made.load);
+    assert_int_equal(fflush(file), 0);
+    assert_int_equal(lseek(fileno(file), 0, SEEK_SET), 0);
+
+    struct restore restore = {.descriptor = fileno(file), .name = "export", .store = rig.path};
+    struct buffer wanted = rl_buffer(host.allocator), kept = rl_buffer(host.allocator);
+    rl_record_write(&wanted, &record);
+    for (int round = 0; round < 2; round++) {
+        struct restored restored;
+        assert_ok(rl_restore(&restore, &restored, &error));
+        assert_int_equal(restored.effects, 1);
+        assert_ok(relive_journal_close(rig.journal, &error));
+        assert_ok(relive_journal_open(rig.path, RELIVE_READ, NULL, &rig.journal, &error));
+        rl_buffer_clear(&kept);
+        assert_ok(rl_copy_walk(rig.journal, keep_actors_record, &kept, &error));
+        assert_true(rl_slice_equal(rl_buffer_slice(&kept), rl_buffer_slice(&wanted)));
+        restore.backup = rig.journal;
+        snprintf(rig.path, sizeof rig.path, "%s/again", rig.scratch.folder);
+    }
+    assert_int_equal(fclose(file), 0);
+    rl_buffer_free(&wanted);
+    rl_buffer_free(&kept);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -122,6 +179,8 @@ int main(void)
             an_overtaken_backup_gets_the_new_snapshot_and_revives_no_work, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_position_within_a_turn_restores_up_to_the_turn_before,
                                         set_up, tear_down),
+        cmocka_unit_test_setup_teardown(
+            a_pending_effect_and_an_unknown_section_survive_export_and_backup, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
