@@ -64,7 +64,7 @@ static relive_status run_there(struct taker *taker, struct remote *remote, reliv
     remote_request(remote, taker->request->operation, rl_buffer_slice(taker->request->arguments));
     for (struct control_frame frame; remote_receive(remote, -1, &frame);) {
         if (frame.type != FRAME_ROW && frame.type != FRAME_CONFIRM)
-            return remote_outcome(&frame, error);
+            return remote_outcome(remote, &frame, error);
         if (take_row(taker, frame.body) != RELIVE_OK)
             shutdown(remote->link.descriptor, SHUT_WR);
         else if (frame.type == FRAME_CONFIRM)
@@ -81,18 +81,21 @@ static relive_status open_to_write(void *context, relive_error *error)
     return store_try_open(taker->invocation, RELIVE_WRITE, &taker->journal, error);
 }
 
-static relive_status explain_absence(struct taker *taker, relive_error *error)
+/* Always fails: with RELIVE_OWNED if there is an owner after all. */
+static relive_status explain_absence(void *context, relive_error *error)
 {
+    struct taker *taker = context;
     const char *store = taker->invocation->store;
     relive_journal_info info = {RELIVE_JOURNAL_INFO_INIT};
-    relive_status status = relive_journal_describe(taker->journal, &info, error);
+    relive_status status = store_try_open(taker->invocation, RELIVE_READ, &taker->journal, error);
+    if (status != RELIVE_OK)
+        return status;
+    status = relive_journal_describe(taker->journal, &info, error);
     store_close(taker->journal);
     if (status != RELIVE_OK)
         return status;
     if (info.owner)
-        return rl_fail(error, RELIVE_OWNED,
-                       "process %" PRId64 " owns " QUOTED ", but serves no control socket",
-                       info.owner, store);
+        return rl_fail(error, RELIVE_OWNED, "process %" PRId64 " owns " QUOTED, info.owner, store);
     return rl_fail(error, RELIVE_NOT_FOUND,
                    QUOTED " has no live owner, and only a running one has these figures; "
                           "`relive status` shows what is stored",
@@ -111,8 +114,9 @@ static relive_status reach(struct taker *taker, struct remote *remote, bool *is_
     *is_connected = status == RELIVE_OK;
     if (*is_connected || (request->needs_system && status != RELIVE_NOT_FOUND))
         return status;
-    status = store_try_open(taker->invocation, RELIVE_READ, &taker->journal, error);
-    return status == RELIVE_OK && request->needs_system ? explain_absence(taker, error) : status;
+    if (request->needs_system)
+        return remote_connect_or_own(remote, store, explain_absence, taker, is_connected, error);
+    return store_try_open(taker->invocation, RELIVE_READ, &taker->journal, error);
 }
 
 relive_status owner_try(const struct invocation *call, const struct owner_request *request,

@@ -63,7 +63,7 @@ static relive_status pump(struct relay *relay, relive_error *error)
     for (;;) {
         for (struct control_frame frame; rl_link_next(link, &frame);)
             if (!print_reply(relay, &frame))
-                return remote_outcome(&frame, error);
+                return remote_outcome(relay->remote, &frame, error);
         if (link->has_ended)
             return remote_lost(relay->remote, error);
         bool is_stopping = commands_must_stop();
@@ -77,7 +77,7 @@ static relive_status pump(struct relay *relay, relive_error *error)
     }
 }
 
-bool relay_commands(struct commands *commands, struct remote *remote)
+bool relay_commands(struct commands *commands, struct remote *remote, bool can_own)
 {
     struct relay relay = {
         .commands = commands,
@@ -94,7 +94,9 @@ bool relay_commands(struct commands *commands, struct remote *remote)
     rl_buffer_free(&relay.reply);
     if (status == RELIVE_OK)
         return true;
-    if (relay.is_finished && !relay.unanswered) {
+    /* Whoever takes the store over also delivers the durable messages that are left. */
+    bool takes_over = status == RELIVE_CLOSED && can_own && remote->hands_over;
+    if (relay.is_finished && !relay.unanswered && !takes_over) {
         /* Only the wait for durable messages was cut short, and those are safe in the store. */
         report_note("%s%s", error.message,
                     status == RELIVE_TIMEOUT ? "" : "; durable messages may still be pending");

@@ -29,11 +29,13 @@ bool remote_receive(struct remote *remote, int timeout_ms, struct control_frame 
     return true;
 }
 
-relive_status remote_outcome(const struct control_frame *frame, relive_error *error)
+relive_status remote_outcome(struct remote *remote, const struct control_frame *frame,
+                             relive_error *error)
 {
     struct reader reader = rl_reader(frame->body);
     relive_status status = (relive_status)rl_read_u8(&reader);
     const char *message = rl_read_text(&reader);
+    remote->hands_over = rl_read_u8(&reader) == 1;
     if (frame->type != FRAME_END || !message || reader.failed)
         return rl_fail(error, RELIVE_UNKNOWN, "the store's owner sent a malformed frame");
     return status == RELIVE_OK ? status : rl_fail(error, status, "%s", message);
@@ -58,7 +60,7 @@ static relive_status read_greeting(struct remote *remote, const char *store, rel
                              store, GREETING_MS / 1000);
     if (frame.type != FRAME_HELLO) {
         rl_error_set(error, RELIVE_OWNED, "the store's owner refused");
-        (void)remote_outcome(&frame, error);
+        (void)remote_outcome(remote, &frame, error);
         return error->status = RELIVE_OWNED;
     }
     struct reader reader = rl_reader(frame.body);

@@ -7,6 +7,7 @@
 struct remote {
     struct link link; /* close it after use */
     uint64_t owner;   /* its process id */
+    bool hands_over;  /* by its last frame, this process may own the store next */
 };
 
 /* Connects, and reads the greeting. RELIVE_NOT_FOUND if nobody listens, and RELIVE_OWNED if the
@@ -25,7 +26,8 @@ void remote_request(struct remote *remote, const char *operation, struct slice a
  * or is silent for that long. */
 bool remote_receive(struct remote *remote, int timeout_ms, struct control_frame *frame);
 /* What an END frame says. */
-relive_status remote_outcome(const struct control_frame *frame, relive_error *error);
+relive_status remote_outcome(struct remote *remote, const struct control_frame *frame,
+                             relive_error *error);
 /* RELIVE_UNKNOWN. */
 relive_status remote_lost(const struct remote *remote, relive_error *error);
 

@@ -19,6 +19,7 @@ struct sending {
     const struct invocation *call;
     struct commands commands;
     relive_system *system;
+    bool may_own;
 };
 
 static void pump(struct commands *commands, struct sender *sender)
@@ -83,6 +84,9 @@ static void send_as_owner(struct sending *sending)
         deliver_mail(sending->system);
         rl_sender_close(sender);
     }
+    /* Two runs that merely overlap both finish. Whoever stops this one wants the store free. */
+    if (!stop_is_requested())
+        rl_control_hand_over(sending->system);
     report_check(relive_close(sending->system, &error), &error);
 }
 
@@ -90,10 +94,10 @@ static relive_status find_owner(struct sending *sending, struct remote *remote, 
                                 relive_error *error)
 {
     const struct invocation *call = sending->call;
-    *is_connected = !call->kinds;
+    *is_connected = !sending->may_own;
     if (call->flags[FLAG_NO_SOCKET].given)
         return open_system(sending, error);
-    if (!call->kinds)
+    if (!sending->may_own)
         return remote_connect(remote, call->store, error);
     return remote_connect_or_own(remote, call->store, open_system, sending, is_connected, error);
 }
@@ -110,17 +114,19 @@ static void serve(struct sending *sending)
             return;
         }
         if (status == RELIVE_OK) {
-            is_done = relay_commands(&sending->commands, &remote) || commands_must_stop();
+            bool can_own = sending->call->kinds != NULL;
+            is_done = relay_commands(&sending->commands, &remote, can_own) || commands_must_stop();
+            sending->may_own = can_own && remote.hands_over;
             rl_link_close(&remote.link);
             output_flush();
             continue;
         }
-        if (status != RELIVE_NOT_FOUND || sending->call->kinds)
+        if (status != RELIVE_NOT_FOUND || sending->may_own)
             report_check(status, &error);
         else if (is_first)
             report_usage("send needs --plugin SO, unless a live owner serves the store's socket");
         else
-            report_failure(status, "the store's owner has shut down; with --plugin, send goes on");
+            report_failure(status, "the store's owner has shut down; send the rest again");
         if (is_first)
             return;
         is_done = true;
@@ -133,6 +139,7 @@ static void run(const struct invocation *call)
     const struct flag_value *in_flight = &call->flags[FLAG_IN_FLIGHT];
     struct sending sending = {
         .call = call,
+        .may_own = call->kinds != NULL,
         .commands = {.in_flight = in_flight->given ? in_flight->count : DEFAULT_IN_FLIGHT,
                      .kept = rl_buffer(rl_system_allocator())},
     };
@@ -166,7 +173,7 @@ const struct verb send_verb = {
                "after a crash send the whole file again. The store is made if it is absent.\n"
                "It delivers durable messages, those left over too, before it exits.\n"
                "If another process owns the store, the commands go through its socket, and its\n"
-               "kinds run; --plugin then serves only to take over when that owner shuts down.\n"
+               "kinds run. It takes the store over only from another send that has finished.\n"
                "Exits 0 if every command was ok or rejected.",
     .example =
         "echo '{\"actor\":\"account/25\",\"type\":\"bank.Deposit\",\"data\":{\"cents\":900}}' |\n"

@@ -168,8 +168,12 @@ relive_status rl_store_take_up(struct store *store, bool drop_index, relive_erro
     drop_current(store);
     store->owned = NULL;
     relive_status status = rl_folder_read_current(&store->site.folder, &current, error);
+    /* An index that is given up may have broken pages, which opening would have LMDB read. */
+    bool check_pages = store->site.settings.check_pages;
+    store->site.settings.check_pages |= drop_index;
     if (status == RELIVE_OK)
         status = rl_generation_open(&store->site, &current, true, &generation, error);
+    store->site.settings.check_pages = check_pages;
     if (status == RELIVE_OK) {
         generation->index_lost |= drop_index;
         if (drop_index)

@@ -124,12 +124,14 @@ static relive_status serve(struct client *client, relive_error *error)
     return status;
 }
 
-void rl_client_put_end(struct link *link, relive_status status, const char *message)
+void rl_client_put_end(struct link *link, relive_status status, const char *message,
+                       bool hands_over)
 {
     size_t mark;
     struct buffer *end = rl_link_begin(link, FRAME_END, &mark);
     rl_buffer_append_u8(end, (uint8_t)status);
     rl_control_append_text(end, message);
+    rl_buffer_append_u8(end, hands_over);
     rl_link_end(link, mark);
 }
 
@@ -142,7 +144,8 @@ int64_t rl_client_serve(void *context)
     client->call.is_abandoned = is_abandoned;
     relive_error error = {0};
     relive_status status = serve(client, &error);
-    rl_client_put_end(&client->link, status, status == RELIVE_OK ? "" : error.message);
+    rl_client_put_end(&client->link, status, status == RELIVE_OK ? "" : error.message,
+                      atomic_load(&client->venue->hands_over));
     if (!flush(client, ROW_PATIENCE_MS, true) && is_halted(client))
         flush(client, PARTING_MS, false);
     rl_link_close(&client->link);

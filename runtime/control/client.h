@@ -17,7 +17,8 @@ struct venue {
     relive_system *system;
     const struct host *host;
     atomic_bool is_halted;
-    int halted; /* a descriptor that is readable from then on */
+    int halted;             /* a descriptor that is readable from then on */
+    atomic_bool hands_over; /* see rl_control_hand_over */
 };
 
 struct client {
@@ -33,7 +34,8 @@ struct client {
 step_fn rl_client_serve;
 
 /* Puts the last frame. */
-void rl_client_put_end(struct link *link, relive_status status, const char *message);
+void rl_client_put_end(struct link *link, relive_status status, const char *message,
+                       bool hands_over);
 
 /* The request `send`, which unlike an operation goes on reading from its client. */
 relive_status rl_client_relay(struct client *client, relive_error *error);

@@ -74,4 +74,8 @@ RELIVE_TOOL struct sender_wait rl_sender_step(struct sender *sender, bool may_se
 RELIVE_TOOL void rl_sender_refuse(const struct line *line, const relive_error *cause,
                                   reply_fn *print, void *context);
 
+/* Call it before closing, to let a `send` client become the store's next owner. Others never do:
+ * that would keep an application from restarting. */
+RELIVE_TOOL void rl_control_hand_over(relive_system *system);
+
 #endif

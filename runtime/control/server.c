@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "runtime/control/client.h"
+#include "runtime/control/sender.h"
 #include "runtime/durable/durables.h"
 
 #include <errno.h>
@@ -51,7 +52,7 @@ static void admit(struct control *control, int descriptor)
     struct client *client;
     relive_error error;
     if (find_seat(control, &client, &error) != RELIVE_OK) {
-        rl_client_put_end(&link, error.status, error.message);
+        rl_client_put_end(&link, error.status, error.message, false);
         rl_link_write(&link);
         rl_link_close(&link);
         return;
@@ -149,6 +150,13 @@ static void halt_control(struct durables *durables)
     for (size_t i = 0; i < MAX_CLIENTS; i++)
         for (struct latch never = {0}; atomic_load(&control->clients[i].state) == CLIENT_OPERATING;)
             rl_wait(host, &never, rl_deadline_in(host, 1));
+}
+
+void rl_control_hand_over(relive_system *system)
+{
+    struct durables *durables = rl_durables(system);
+    if (durables && durables->control)
+        atomic_store(&durables->control->venue.hands_over, true);
 }
 
 static void close_control(struct durables *durables)

@@ -1,10 +1,12 @@
 /* An application with projections of a bank's store, for the command's tests.
  *
- *     projector STORE run            prints the position of each deposit, and sends it to
- * "ledger/1" projector STORE fail TEXT      runs a projection that fails with this text projector
- * STORE follow FILE N  read-only: prints N deposits past the bookmark in FILE */
+ *     projector STORE run            prints each deposit's position, and sends it to "ledger/1"
+ *     projector STORE serve          the same until SIGTERM; after each it awaits a byte of input
+ *     projector STORE fail TEXT      runs a projection that fails with this text
+ *     projector STORE follow FILE N  read-only: prints N deposits past the bookmark in FILE */
 #include <inttypes.h>
 #include <relive/relive.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,7 +45,15 @@ static relive_status print(void *context, const relive_event_batch *batch, reliv
     return fflush(stdout) == 0 ? RELIVE_OK : RELIVE_IO;
 }
 
-static relive_status run(const char *store, char *failure, relive_error *error)
+static relive_status print_and_wait(void *context, const relive_event_batch *batch,
+                                    relive_error *error)
+{
+    relive_status status = print(context, batch, error);
+    (void)getchar();
+    return status;
+}
+
+static relive_status run(const char *store, bool serves, char *failure, relive_error *error)
 {
     static const char *const events[] = {"noted", NULL};
     static const relive_kind ledger = {RELIVE_KIND_INIT,           .name = "ledger",
@@ -54,7 +64,7 @@ static relive_status run(const char *store, char *failure, relive_error *error)
                                        .name = failure ? failure : "printer",
                                        .filter = &deposits,
                                        .context = failure,
-                                       .handle = print,
+                                       .handle = serves ? print_and_wait : print,
                                        .max_batch = 1,
                                        .save_ms = 1};
     const relive_projection sender = {RELIVE_PROJECTION_INIT, .name = "sender", .filter = &deposits,
@@ -63,11 +73,18 @@ static relive_status run(const char *store, char *failure, relive_error *error)
     const relive_options options = {RELIVE_OPTIONS_INIT, .store = store, .kinds = kinds,
                                     .projections = projections,
                                     .max_attempts = 1000 /* for the kills are nobody's fault */};
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTERM);
+    if (serves)
+        pthread_sigmask(SIG_BLOCK, &stop, NULL);
     relive_system *system;
     relive_status status = relive_open(&options, &system, error);
     if (status != RELIVE_OK)
         return status;
-    if (failure) {
+    if (serves) {
+        sigwait(&stop, &(int){0});
+    } else if (failure) {
         do
             relive_await_projection(system, failure, RELIVE_NOW, 10, error);
         while (!strstr(error->message, "`handle` returned"));
@@ -129,7 +146,7 @@ int main(int count, char **words)
     relive_error error = {0};
     relive_status status = count == 5
                                ? follow(words[1], words[3], strtol(words[4], NULL, 10), &error)
-                               : run(words[1], words[3], &error);
+                               : run(words[1], strcmp(words[2], "serve") == 0, words[3], &error);
     if (status != RELIVE_OK)
         fprintf(stderr, "%s\n", error.message);
     return status != RELIVE_OK;

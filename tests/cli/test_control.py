@@ -8,12 +8,13 @@ import socket
 import struct
 import subprocess
 import termios
-from typing import Any
+from typing import Any, BinaryIO
 
 from command import (BANK, NOTES, PATIENCE_SECONDS, RELIVE, Running, StoreTest, column, command,
                      deposit, json_lines, relive, withdraw)
 
 MAX_CLIENTS = 32
+PAGE_BYTES = 4096
 
 
 def frame(kind: bytes, body: bytes = b"") -> bytes:
@@ -29,11 +30,31 @@ def read_frame(client: socket.socket) -> bytes:
     return client.recv(size, socket.MSG_WAITALL)
 
 
+def spoil_root(file: BinaryIO, table: bytes) -> None:
+    """Makes the table's root a branch with nodes outside its page: see journal/lmdb/layout.h."""
+    data = file.read()
+    _, tables = max((transaction, root) for root, _, transaction in
+                    (struct.unpack_from("3Q", data, meta + 128) for meta in (0, PAGE_BYTES)))
+    (upper,) = struct.unpack_from("H", data, tables * PAGE_BYTES + 14)
+    tree = data.index(table, tables * PAGE_BYTES + upper) + len(table)
+    (root,) = struct.unpack_from("Q", data, tree + 40)
+    file.seek(root * PAGE_BYTES + 10)
+    file.write(b"\1\0\xf0\xff\xf0\xff" + b"\xf0\xff" * 8)
+
+
 class Live(StoreTest):
     def start_owner(self, *words: Any) -> Running:
         owner = self.start_send(*words)
         owner.ask(deposit("owner", 1))
         return owner
+
+    def start_application(self) -> tuple[Running, list[int]]:
+        """Its projection is handling the first of these deposits, and waits for input."""
+        self.send([deposit(1, 1), deposit(1, 1)])
+        positions = column(self.rows("events"), "position")
+        application = Running(self, self.store, "serve", program=os.environ["RELIVE_PROJECTOR"])
+        self.assertEqual(application.read(), positions[0])
+        return application, positions
 
     def connect(self) -> socket.socket:
         client = socket.socket(socket.AF_UNIX)
@@ -49,6 +70,8 @@ class Socket(Live):
         path = self.store / "control.sock"
         self.start_owner().kill()
         self.assertTrue(path.is_socket())
+        self.restore(self.copy())
+        self.start_owner().kill()
         self.assertIn("no live owner", relive("metrics", self.store, code=1).err)
         owner = self.start_owner()
         self.assertEqual(path.stat().st_mode & 0o777, 0o600)
@@ -139,7 +162,7 @@ class Send(Live):
                          [("a", "unknown"), ("b", "unknown")])
         self.assertIn("nothing after line 3 was sent", result.err)
 
-    def test_a_client_takes_over_from_an_owner_that_shuts_down(self) -> None:
+    def test_a_client_takes_over_from_a_send_that_has_finished(self) -> None:
         count = 5000
         owner = self.start_owner()
         client = self.start_send("--in-flight", 300)
@@ -150,6 +173,31 @@ class Send(Live):
         self.assertEqual(column(rows, "seq"), list(range(1, count + 1)))
         client.finish()
         self.assertEqual(self.balances()["account/1"], count)
+
+    def test_runs_that_overlap_all_finish_and_deliver_their_messages(self) -> None:
+        self.make_steady_bank(0)
+        path = self.folder / "transfers"
+        path.write_bytes(json_lines(
+            [command("account/1", "bank.Transfer", {"to": "account/to", "cents": 1})] * 200))
+        for run in [self.start_send(path) for _ in range(4)]:
+            result = run.wait()
+            self.assertEqual((len(result.rows), result.err), (200, ""))
+        self.assertEqual(self.balances()["account/to"], 800)
+
+    def test_a_client_leaves_the_store_to_an_application_that_restarts(self) -> None:
+        application, _ = self.start_application()
+        client = self.start_send()
+        self.assertIn("the store's owner has ledger", client.ask(deposit(1, 1))["error"])
+        application.process.terminate()
+        application.finish()
+        self.assertIn("has shut down", client.wait(1).err)
+
+    def test_a_client_does_not_take_over_from_a_send_that_was_stopped(self) -> None:
+        owner = self.start_owner()
+        client = self.start_send()
+        client.ask(deposit(1, 1))
+        owner.process.terminate()
+        self.assertIn("has shut down", client.wait(1).err)
 
     def test_without_a_plug_in_it_ends_with_the_owner(self) -> None:
         owner = self.start_owner()
@@ -200,6 +248,60 @@ class Changes(Live):
             self.assertEqual(column(self.rows("projections"), "projection"), ["sender"])
             if owner:
                 owner.finish()
+
+    def test_a_running_projection_is_reset_once_its_callback_returns(self) -> None:
+        application, positions = self.start_application()
+        client = self.connect()
+        read_frame(client)
+        client.sendall(request(b"reset-projection", b"\x08printer\0\0"))
+        sample = self.row("top", "--limit", 1, "--interval", 1)
+        self.assertEqual(column(sample["projections"], "name"), ["printer", "sender"])
+        application.input.close()
+        self.assertEqual(read_frame(client)[:2], b"E\0")
+        while application.read() != positions[0]:
+            pass
+        self.assertEqual(application.read(), positions[1])
+        self.assertIn("is running",
+                      relive("projections", self.store, "--forget", "printer", "--yes", code=1).err)
+        application.process.terminate()
+        application.wait()
+
+    def test_send_and_top_go_on_through_compactions(self) -> None:
+        self.make_steady_bank(3000)
+        owner = self.start_owner()
+        client = self.start_send()
+        top = Running(self, "top", self.store, "--json", "--interval", 1)
+        count = 0
+        for _ in range(2):
+            compact = Running(self, "compact", self.store, "--range-events", 100)
+            while compact.process.poll() is None:
+                count += 1
+                self.assertEqual(client.ask(deposit("new", 1))["seq"], count)
+                top.read()
+            compact.wait()
+        client.finish()
+        owner.finish()
+        self.assertEqual(self.balances()["account/new"], count)
+        self.assertTrue(self.row("verify")["ok"])
+
+    def test_compact_mends_pages_that_broke_under_the_owner(self) -> None:
+        self.make_steady_bank(0)
+        self.send(deposit(1, 1) for _ in range(250))
+        original = self.copy()
+        for table in (b"index", b"agenda", b"snapshots"):
+            with self.subTest(table):
+                self.restore(original)
+                owner = self.start_owner()
+                self.rows("compact")
+                balances = self.balances()
+                (path,) = self.store.rglob("data.mdb")
+                with path.open("r+b") as file:
+                    spoil_root(file, table)
+                self.rows("compact")
+                self.assertEqual(owner.ask(deposit("owner", 0))["status"], "ok")
+                self.assertIn("copied into new files", owner.finish().err)
+                self.assertEqual(self.balances(), balances)
+                self.assertTrue(self.row("verify")["ok"])
 
 
 class Watching(Live):

@@ -97,7 +97,7 @@ class Damage(StoreTest):
     def test_recover_rebuilds_a_damaged_index(self) -> None:
         self.make_steady_bank(3000, 3000)
         balances = self.balances()
-        original = shutil.copytree(self.store, self.folder / "original")
+        original = self.copy()
         rebuilt = []
         for page in range(2 * PAGE_BYTES, self.data_file.stat().st_size, PAGE_BYTES):
             self.restore(original)
@@ -197,7 +197,7 @@ class Damage(StoreTest):
         self.enterContext(mock.patch.dict(os.environ, ASAN_OPTIONS=options))
 
     def survive_seeded_damage(self, seed: int) -> None:
-        original = shutil.copytree(self.store, self.folder / "original")
+        original = self.copy()
         right = [self.run_verb(words) for words in LISTINGS]
         cents = self.balances()["account/1"]
         codes = set()

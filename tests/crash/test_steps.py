@@ -37,7 +37,7 @@ class KilledBetweenSteps(StoreTest):
         self.make_steady_bank(0)  # for its small ring, which each step copies and each run zeroes
         self.send(books.commands)
         events = relive("events", self.store, "--json").out
-        original = shutil.copytree(self.store, self.folder / "original")
+        original = self.copy()
         old = (self.store / "CURRENT").read_bytes()
         words: list[Word] = ["compact", "--range-events", 500]
         steps = self.choose_steps(*words)
@@ -61,7 +61,7 @@ class KilledBetweenSteps(StoreTest):
         self.make_steady_bank(0)
         self.send([deposit(number % 2, 1, f"marker-{number % 2}-{number}")
                    for number in range(240)])
-        original = shutil.copytree(self.store, self.folder / "original")
+        original = self.copy()
         words: list[Word] = ["erase", self.store, "account/1", "--yes", "--json"]
 
         def erase_until(step: int) -> Result:
@@ -89,7 +89,7 @@ class KilledBetweenSteps(StoreTest):
         work = [command(f"note/{number}", name, command_id=str(index)) for number in (1, 2)
                 for index, name in enumerate(["text", "snapshot"] * 3 + ["text"])]
         data = json_lines([*work, command("note/2", "finish", command_id="end")])
-        original = shutil.copytree(self.store, self.folder / "original")
+        original = self.copy()
         words: list[Word] = ["send", "--plugin", NOTES]
 
         left = set()

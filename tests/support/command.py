@@ -122,9 +122,9 @@ def relive(*words: Word, stdin: bytes = b"", code: int | tuple[int, ...] = 0,
 class Running:
     """A command that goes on while the test talks to it."""
 
-    def __init__(self, test: unittest.TestCase, *words: Word) -> None:
+    def __init__(self, test: unittest.TestCase, *words: Word, program: str = RELIVE) -> None:
         self.errors = tempfile.TemporaryFile()
-        self.process = subprocess.Popen([RELIVE, *map(str, words)], stdin=subprocess.PIPE,
+        self.process = subprocess.Popen([program, *map(str, words)], stdin=subprocess.PIPE,
                                         stdout=subprocess.PIPE, stderr=self.errors)
         assert self.process.stdin and self.process.stdout
         self.input, self.output = self.process.stdin, self.process.stdout
@@ -213,6 +213,12 @@ class StoreTest(unittest.TestCase):
     def balances(self, *words: Word) -> dict[str, int]:
         return {row["actor"]: int(row["state"]["cents"])
                 for row in self.rows("state", "--plugin", BANK, *words)}
+
+    def copy(self) -> Path:
+        """Without the socket that a killed owner leaves, which cannot be copied."""
+        original = self.folder / "original"
+        shutil.copytree(self.store, original, ignore=shutil.ignore_patterns("control.sock"))
+        return original
 
     def restore(self, copy: Path) -> None:
         shutil.rmtree(self.store)
