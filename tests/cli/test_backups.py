@@ -41,8 +41,9 @@ class Copies(StoreTest):
             self.assertTrue(again == exported, store)
 
     def spoil(self) -> None:
-        data = self.store / "gen-000001" / "data.mdb"
-        data.write_bytes(data.read_bytes().replace(b"needle", b"noodle"))
+        for name in ("data.mdb", "ring"):
+            path = self.store / "gen-000001" / name
+            path.write_bytes(path.read_bytes().replace(b"needle", b"noodle"))
 
     def refusal(self, source: Word, *words: Word, code: int = 1, stdin: bytes = b"") -> str:
         before = set(self.folder.iterdir())
