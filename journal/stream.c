@@ -148,7 +148,8 @@ uint32_t rl_stream_era(const struct stream *stream)
 void rl_stream_hold(struct writer *writer, struct stream *stream, enum stream_hold hold)
 {
     pthread_mutex_lock(&writer->lock);
-    uint32_t era = rl_stream_era(stream) / HOLD_STEPS * HOLD_STEPS;
+    uint32_t unit = hold == HOLD_ERASED ? HOLD_ERASED : HOLD_STEPS;
+    uint32_t era = rl_stream_era(stream) / unit * unit;
     atomic_store(&stream->era, era + (hold == HOLD_NONE ? HOLD_STEPS : hold));
     pthread_mutex_unlock(&writer->lock);
 }

@@ -58,6 +58,7 @@ enum stream_hold {
     HOLD_DRAINING = 1, /* no turn may begin; one that has is still taken */
     HOLD_SEALED = 2,   /* turns of the era are refused, with RELIVE_CONFLICT */
     HOLD_STEPS = 4,
+    HOLD_ERASED = 1 << 16, /* as HOLD_NONE, after an erasure that may have been stored */
 };
 
 /* One caller at a time holds a stream. Its era changes with each step. */
@@ -68,6 +69,11 @@ uint32_t rl_stream_era(const struct stream *stream);
 static inline bool rl_era_is_held(uint32_t era)
 {
     return era % HOLD_STEPS != HOLD_NONE;
+}
+
+static inline bool rl_was_erased_between(uint32_t era, uint32_t later)
+{
+    return era / HOLD_ERASED != later / HOLD_ERASED;
 }
 
 struct submission;

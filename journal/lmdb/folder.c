@@ -272,6 +272,25 @@ relive_status rl_folder_keep_only(const struct folder *folder, uint64_t generati
     return status;
 }
 
+relive_status rl_folder_check_only(const struct folder *folder, uint64_t generation,
+                                   relive_error *error)
+{
+    for (struct contents contents = {.generation = UINT64_MAX};;) {
+        relive_status status =
+            list_contents(folder, contents.generation, generation, &contents, error);
+        if (status != RELIVE_OK || !contents.generation)
+            return status;
+        for (size_t i = 0; i < COUNT_OF(generation_files); i++) {
+            struct path file = rl_folder_path(folder, contents.generation, generation_files[i]);
+            if (access(file.text, F_OK) == 0 || errno != ENOENT)
+                return rl_fail(error, RELIVE_IO,
+                               "the store was rewritten, but its old file %s cannot be removed; "
+                               "delete it by hand",
+                               file.text);
+        }
+    }
+}
+
 uint64_t rl_folder_bytes(const struct folder *folder, uint64_t generation)
 {
     struct stat file;

@@ -73,6 +73,9 @@ relive_status rl_folder_sync_generation(const struct folder *folder, uint64_t ge
 /* Removes what it can of every generation but this, which CURRENT must name. */
 relive_status rl_folder_keep_only(const struct folder *folder, uint64_t generation,
                                   relive_error *error);
+/* Fails if a file of another generation is still there. */
+relive_status rl_folder_check_only(const struct folder *folder, uint64_t generation,
+                                   relive_error *error);
 uint64_t rl_folder_bytes(const struct folder *folder, uint64_t generation);
 
 /* Both give 0 or an errno. Reading past the end of the file is ENODATA. */

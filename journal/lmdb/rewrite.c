@@ -319,6 +319,8 @@ static relive_status compact(struct compaction *compaction, relive_error *error)
         status = rl_folder_keep_only(&store->site.folder, store->owned->number, error);
     else if (store->owned)
         (void)rl_folder_keep_only(&store->site.folder, store->owned->number, NULL);
+    if (store->owned && status == RELIVE_OK)
+        status = rl_folder_check_only(&store->site.folder, store->owned->number, error);
     pthread_mutex_unlock(&store->write_mutex);
     return status;
 }

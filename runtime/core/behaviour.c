@@ -107,6 +107,16 @@ relive_status relive_unstash_all(relive_turn *turn)
     return RELIVE_OK;
 }
 
+void rl_stash_turn_away(relive_turn *turn, relive_status reason, const char *why)
+{
+    struct extras *extras = turn->cell->extras;
+    if (!extras)
+        return;
+    empty_stash(extras);
+    for (struct envelope *envelope; (envelope = rl_queue_pop(&extras->unstashed));)
+        rl_dead_letter(turn->courier, envelope, reason, why);
+}
+
 void rl_behaviour_reset(relive_turn *turn)
 {
     struct extras *extras = turn->cell->extras;

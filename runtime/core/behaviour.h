@@ -13,6 +13,7 @@ static inline relive_receive_fn *rl_behaviour(const struct cell *cell)
 
 /* Puts what was unstashed at the front of the mailbox. For an actor that has `extras`. */
 void rl_unstash(relive_turn *turn);
+void rl_stash_turn_away(relive_turn *turn, relive_status reason, const char *why);
 /* When an instance ends: the first behaviour is back, and the stash is in the mailbox again. */
 void rl_behaviour_reset(relive_turn *turn);
 

@@ -13,6 +13,7 @@ enum pace {
     PACE_YIELD,   /* there is more: call again when others have had their turn */
     PACE_PARK,    /* it must wait: call `park`, and touch the cell no more */
     PACE_RELOAD,  /* the state in memory cannot be trusted: call `load` */
+    PACE_RENEW,   /* from `load`: the actor was erased, so nothing of its instance may stay */
     PACE_NOT_NOW, /* the turn's error says why; no fault of the actor's, so it tries again later */
     PACE_IDLE,    /* nothing to do until an order comes */
     PACE_GONE,    /* the cell was given back */

@@ -214,6 +214,20 @@ static enum pace put_off_start(relive_turn *turn)
     return PACE_IDLE;
 }
 
+static void take_leave(relive_turn *turn);
+
+/* Its context, stash, timers, asks and children could all store again what was erased. */
+static enum pace renew(relive_turn *turn)
+{
+    rl_stash_turn_away(turn, RELIVE_NOT_STORED, "the actor was erased while it was in the stash");
+    take_leave(turn);
+    drop_instance(turn);
+    rl_timers_cancel(turn->system, turn->cell, false);
+    rl_courier_flush(turn->courier);
+    move(turn->cell, PHASE_RESTARTING);
+    return PACE_DONE;
+}
+
 static enum pace start(relive_turn *turn)
 {
     struct cell *cell = turn->cell;
@@ -223,6 +237,8 @@ static enum pace start(relive_turn *turn)
     enum pace pace = extension ? extension->load(turn) : PACE_DONE;
     if (pace == PACE_NOT_NOW)
         return put_off_start(turn);
+    if (pace == PACE_RENEW)
+        return renew(turn);
     if (pace != PACE_DONE)
         return pace;
 

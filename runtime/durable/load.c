@@ -172,12 +172,21 @@ enum pace rl_durable_load(relive_turn *turn)
     relive_status status = prepare(turn);
     struct durable *durable = cell->durable;
     if (status == RELIVE_OK && !durable->replay) {
-        durable->era = rl_stream_era(durable->stream);
-        if (rl_era_is_held(durable->era))
+        uint32_t era = rl_stream_era(durable->stream);
+        if (rl_era_is_held(era))
             return PACE_PARK;
+        if (cell->has_instance && rl_was_erased_between(durable->era, era))
+            return PACE_RENEW;
+        durable->era = era;
     }
-    if (status == RELIVE_OK)
+    if (status == RELIVE_OK) {
         status = load_some(turn);
+        /* Its history may have gone from under the replay, and no hook is to see what was read. */
+        if (status != RELIVE_OK && durable->era != rl_stream_era(durable->stream)) {
+            rl_durable_unload(turn);
+            return PACE_YIELD;
+        }
+    }
     if (status == RELIVE_OK)
         return durable->wants_place ? PACE_PARK : PACE_YIELD;
 

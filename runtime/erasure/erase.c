@@ -166,10 +166,13 @@ static relive_status store(struct erasing *erasing, relive_error *error)
         status = hold(erasing, HOLD_SEALED, failures, error);
     if (status == RELIVE_OK)
         status = survey(erasing, error);
-    if (status == RELIVE_OK)
+    bool may_be_stored = false;
+    if (status == RELIVE_OK) {
         status = commit(erasing, failures, error);
+        may_be_stored = status == RELIVE_OK || status == RELIVE_UNKNOWN;
+    }
     for (size_t i = 0; i < erasing->count && erasing->erasees[i].stream; i++) {
-        rl_stream_hold(writer, erasing->erasees[i].stream, HOLD_NONE);
+        rl_stream_hold(writer, erasing->erasees[i].stream, may_be_stored ? HOLD_ERASED : HOLD_NONE);
         rl_stream_close(writer, erasing->erasees[i].stream);
     }
     return status;
@@ -211,9 +214,12 @@ relive_status relive_erase(relive_journal *journal, const relive_erase_options *
         return status;
     const struct allocator *allocator = journal->host.allocator;
     erasing.by_name = rl_table(allocator);
-    pthread_mutex_lock(&journal->rewriting);
+    /* A dry run may be on any thread, and must not sit out a rewrite. */
+    if (!options->dry_run)
+        pthread_mutex_lock(&journal->rewriting);
     status = erase(&erasing, error);
-    pthread_mutex_unlock(&journal->rewriting);
+    if (!options->dry_run)
+        pthread_mutex_unlock(&journal->rewriting);
 
     for (size_t i = 0; i < erasing.count; i++) {
         struct erasee *erasee = &erasing.erasees[i];

@@ -75,6 +75,16 @@ class Erase(StoreTest):
         self.assertIn("account/9", result.err)
         self.assertEqual(self.balances(), {"account/1": 5})
 
+    def test_it_fails_while_an_old_file_cannot_be_removed(self) -> None:
+        self.send([deposit(1, 5)])
+        (old,) = self.store.glob("*/data.mdb")
+        self.row("compact")
+        old.mkdir(parents=True)
+        result = relive("erase", self.store, "account/1", "--yes", code=1)
+        self.assertIn(str(old), result.err)
+        old.rmdir()
+        self.row("erase", "account/1", "--yes")
+
     def test_it_lasts_through_export_and_restore(self) -> None:
         first = [deposit(1, 5, SECRET)]
         self.send(first)

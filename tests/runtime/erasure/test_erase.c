@@ -22,7 +22,17 @@ static relive_status decide(relive_turn *turn, const void *state, const relive_m
         return relive_request_effect(turn, &kept.base, NULL);
     if (relive_message_is(command, "timer"))
         return relive_schedule_in(turn, "soon", &kept.base, 5000, 0);
+    if (relive_message_is(command, "alarm"))
+        return relive_set_timer(turn, "soon", &kept.base, 5000, 0);
+    if (relive_message_is(command, "stash"))
+        return relive_stash(turn);
+    for (int i = 0; relive_message_is(command, "flood") && i < 1000; i++)
+        relive_persist(turn, &kept.base);
+    bool *remembers = relive_context(turn);
+    if (relive_message_is(command, "recall") && *remembers)
+        relive_persist(turn, &kept.base);
     if (relive_message_is(command, "keep")) {
+        *remembers = true;
         relive_persist(turn, &kept.base);
         relive_take_snapshot(turn);
     }
@@ -31,10 +41,15 @@ static relive_status decide(relive_turn *turn, const void *state, const relive_m
                : RELIVE_OK;
 }
 
+static struct rig *stalled; /* its workers pause after the next slice that applies an event */
+
 static relive_status apply(relive_edit *edit, void *state, const relive_message *event)
 {
     (void)edit, (void)event;
-    ++*(char *)state;
+    ++*(unsigned char *)state;
+    if (stalled)
+        stalled->manual.paused = RIG_WORKERS;
+    stalled = NULL;
     return RELIVE_OK;
 }
 
@@ -51,11 +66,15 @@ static relive_status load(relive_edit *edit, void *state, const relive_message *
     return RELIVE_OK;
 }
 
-static const relive_kind diary = {
-    RELIVE_KIND_INIT, .name = "diary",
-    .state_size = 1,  .decide = decide,
-    .apply = apply,   .save = save,
-    .load = load,     .raw_events = (const char *const[]){"keep", NULL}};
+static const relive_kind diary = {RELIVE_KIND_INIT,
+                                  .name = "diary",
+                                  .state_size = 1,
+                                  .decide = decide,
+                                  .apply = apply,
+                                  .save = save,
+                                  .context_size = sizeof(bool),
+                                  .load = load,
+                                  .raw_events = (const char *const[]){"keep", NULL}};
 static const relive_kind *const kinds[] = {&diary, NULL};
 
 static void send(struct rig *rig, const char *type, const char *id)
@@ -74,7 +93,7 @@ static int count_of(struct rig *rig)
 {
     send(rig, "read", NULL);
     relive_answer *answer = rig_take(rig, RELIVE_OK);
-    int count = *(const char *)relive_message_raw(answer->reply).data;
+    int count = *(const unsigned char *)relive_message_raw(answer->reply).data;
     relive_answer_free(answer);
     return count;
 }
@@ -137,6 +156,57 @@ static void turns_in_flight_are_answered_and_no_timer_or_late_snapshot_brings_it
     assert_false(has_secret(rig));
     ask(rig, "keep", "second");
     assert_int_equal(count_of(rig), 1);
+}
+
+static void nothing_that_it_holds_in_memory_brings_it_back(void **state)
+{
+    struct rig *rig = *state;
+    rig_open(rig, kinds);
+    ask(rig, "keep", NULL);
+    ask(rig, "alarm", NULL);
+    send(rig, "stash", NULL);
+    rig_expect_silence(rig);
+    assert_int_equal(erase(rig, "diary/1"), RELIVE_OK);
+    rl_manual_host_advance(&rig->manual, 6000);
+    assert_false(has_secret(rig));
+    relive_answer_free(rig_take(rig, RELIVE_NOT_STORED));
+    ask(rig, "recall", NULL);
+    assert_int_equal(count_of(rig), 0);
+}
+
+static void a_refused_erasure_leaves_what_it_holds_in_memory(void **state)
+{
+    struct rig *rig = *state;
+    rig_open(rig, kinds);
+    ask(rig, "keep", NULL);
+    ask(rig, "alarm", NULL);
+    ask(rig, "effect", NULL);
+    assert_int_equal(erase(rig, "diary/1"), RELIVE_CONFLICT);
+    ask(rig, "recall", NULL);
+    rl_manual_host_advance(&rig->manual, 6000);
+    assert_int_equal(count_of(rig), 3);
+}
+
+static void an_actor_that_is_erased_while_it_replays_goes_on_empty(void **state)
+{
+    struct rig *rig = *state;
+    relive_kind unsaved = diary;
+    unsaved.snapshot_every = UINT32_MAX;
+    const relive_kind *const slow[] = {&unsaved, NULL};
+    rig_open(rig, slow);
+    for (int i = 0; i < 40; i++)
+        ask(rig, "flood", NULL);
+    rig_reopen(rig, slow);
+    send(rig, "read", NULL);
+    stalled = rig;
+    rig_settle(rig);
+    assert_null(stalled);
+    assert_int_equal(erase(rig, "diary/1"), RELIVE_OK);
+    rig->manual.paused = NULL;
+    relive_answer *answer = rig_take(rig, RELIVE_OK);
+    assert_int_equal(*(const char *)relive_message_raw(answer->reply).data, 0);
+    relive_answer_free(answer);
+    rig_close(rig);
 }
 
 static void a_message_forbids_it_at_both_ends_until_it_is_parked(void **state)
@@ -247,6 +317,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(turns_in_flight_are_answered_and_no_timer_or_late_snapshot_brings_it_back),
+        RIG_TEST(nothing_that_it_holds_in_memory_brings_it_back),
+        RIG_TEST(a_refused_erasure_leaves_what_it_holds_in_memory),
+        RIG_TEST(an_actor_that_is_erased_while_it_replays_goes_on_empty),
         RIG_TEST(a_message_forbids_it_at_both_ends_until_it_is_parked),
         RIG_TEST(an_unfinished_effect_forbids_it),
         RIG_TEST(projections_are_told_whatever_their_types_and_also_when_they_come_late),
