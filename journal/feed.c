@@ -2,6 +2,7 @@
 #include "journal/cursor.h"
 
 #include "journal/lookup.h"
+#include "journal/loss.h"
 #include "journal/writer.h"
 
 #include <inttypes.h>
@@ -16,6 +17,7 @@ struct feed {
     bool deletions_are_fresh; /* they were taken in after the list was fetched */
     uint64_t deleted_to;      /* of the record that is being taken apart */
     bool is_at_notice;        /* that record is the notice of an erasure */
+    bool has_told_loss;
 };
 
 /* A system record can lie past the store's position, and a bookmark there would be refused. */
@@ -87,10 +89,20 @@ static bool is_at_damage(const relive_cursor *cursor)
             cursor->list.places[cursor->next_record].position >= cursor->scan.first_damaged);
 }
 
+/* Before any event, so that no projection is built on a history with holes. */
+static relive_status tell_loss(struct feed *feed, relive_error *error)
+{
+    const relive_journal *journal = feed->cursor.journal;
+    relive_status status =
+        rl_loss_check_feed(journal->backend, journal->host.allocator, feed->cursor.position, error);
+    feed->has_told_loss = status == RELIVE_OK || status == RELIVE_DAMAGED;
+    return status;
+}
+
 static relive_status next_in_feed(relive_cursor *cursor, relive_error *error)
 {
     struct feed *feed = CONTAINER_OF(cursor, struct feed, cursor);
-    relive_status status = RELIVE_OK;
+    relive_status status = feed->has_told_loss ? RELIVE_OK : tell_loss(feed, error);
     for (bool fetched = false; status == RELIVE_OK;) {
         if (cursor->events_left) {
             if (!rl_cursor_spend(cursor))

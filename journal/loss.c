@@ -96,22 +96,51 @@ relive_status rl_loss_find_hole(struct backend *backend, const struct allocator 
     return status == RELIVE_DAMAGED ? RELIVE_OK : status;
 }
 
-relive_status rl_loss_check_store(struct backend *backend, const struct allocator *allocator,
-                                  enum loss_flag flag, relive_error *error)
+uint64_t rl_loss_unaccepted_to(const struct loss *loss)
 {
+    return loss->flags & LOSS_ACCEPTED ? 0 : loss->covered_to;
+}
+
+/* The store's mark, which has no holes. */
+static relive_status find_store_mark(struct backend *backend, const struct allocator *allocator,
+                                     struct loss *loss, relive_error *error)
+{
+    *loss = (struct loss){0};
     if (atomic_load_explicit(&backend->holds_nothing, memory_order_relaxed))
         return RELIVE_OK;
     struct record_list scratch = rl_record_list(allocator);
-    struct loss loss;
-    relive_status status = rl_loss_find(backend, rl_slice_of(""), &scratch, &loss, error);
+    relive_status status = rl_loss_find(backend, rl_slice_of(""), &scratch, loss, error);
     rl_record_list_free(&scratch);
     /* Damage that may hide any record is met by whoever reads on. */
-    if (status != RELIVE_OK)
+    if (status != RELIVE_OK) {
+        *loss = (struct loss){0};
         return status == RELIVE_DAMAGED ? RELIVE_OK : status;
-    if (!(loss.flags & (LOSS_HOLDS | LOSS_HOLDS_AGENDA)))
+    }
+    if (!(loss->flags & (LOSS_HOLDS | LOSS_HOLDS_AGENDA)) && !rl_loss_unaccepted_to(loss))
         atomic_store(&backend->holds_nothing, true);
-    if (!(loss.flags & flag))
-        return RELIVE_OK;
+    return RELIVE_OK;
+}
+
+relive_status rl_loss_check_feed(struct backend *backend, const struct allocator *allocator,
+                                 uint64_t after, relive_error *error)
+{
+    struct loss loss;
+    relive_status status = find_store_mark(backend, allocator, &loss, error);
+    if (status != RELIVE_OK || rl_loss_unaccepted_to(&loss) <= after)
+        return status;
+    return rl_fail(error, RELIVE_DAMAGED,
+                   "the feed may lack events up to position %" PRIu64 ", which salvage lost; "
+                   "`relive recover STORE --accept-loss all` goes on without them",
+                   loss.covered_to);
+}
+
+relive_status rl_loss_check_store(struct backend *backend, const struct allocator *allocator,
+                                  enum loss_flag flag, relive_error *error)
+{
+    struct loss loss;
+    relive_status status = find_store_mark(backend, allocator, &loss, error);
+    if (status != RELIVE_OK || !(loss.flags & flag))
+        return status;
     return rl_fail(error, RELIVE_DAMAGED, "%s; `relive recover STORE --accept-loss all` goes on",
                    flag == LOSS_HOLDS
                        ? "salvage lost whole actors, whose names are not known, so every name "

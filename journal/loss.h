@@ -28,9 +28,11 @@ enum loss_flag {
 };
 
 struct loss {
-    uint8_t flags;       /* 0 also where there is no mark */
-    uint64_t covered_to; /* a snapshot had the events up to here, so no replay may skip them */
-    struct slice holes;  /* the numbers that are lost, as stored */
+    uint8_t flags; /* 0 also where there is no mark */
+    /* A snapshot had the events up to here, so no replay may skip them. In the store's mark, the
+     * last position that may be lost. */
+    uint64_t covered_to;
+    struct slice holes; /* the numbers that are lost, as stored */
 };
 
 /* False if the record is no mark. It borrows the record's bytes. */
@@ -58,6 +60,11 @@ relive_status rl_loss_find_hole(struct backend *backend, const struct allocator 
 /* RELIVE_DAMAGED if the store's mark has this flag. Only an atomic is read once it has none. */
 relive_status rl_loss_check_store(struct backend *backend, const struct allocator *allocator,
                                   enum loss_flag flag, relive_error *error);
+/* RELIVE_DAMAGED if positions after this one are lost, and that is not accepted. */
+relive_status rl_loss_check_feed(struct backend *backend, const struct allocator *allocator,
+                                 uint64_t after, relive_error *error);
+/* The last position that the store's mark gives as lost, or 0 once that is accepted. */
+uint64_t rl_loss_unaccepted_to(const struct loss *loss);
 /* Whether the store has a mark of its own, as after any salvage that lost positions. */
 bool rl_loss_was_salvaged(struct backend *backend, const struct allocator *allocator);
 /* Says what an actor's mark means, and what to do. */

@@ -178,7 +178,8 @@ RELIVE_API relive_status relive_journal_read(relive_journal *journal, const char
                                              const relive_range *range, relive_cursor **cursor,
                                              relive_error *error);
 /* All retained events in commit order, from after `after`, which may be NULL. A feed reads ahead,
- * so it may still give events that were deleted a moment ago. */
+ * so it may still give events that were deleted a moment ago. Where salvage lost later positions,
+ * its first step gives RELIVE_DAMAGED, until that loss is accepted. */
 RELIVE_API relive_status relive_journal_feed(relive_journal *journal, const relive_bookmark *after,
                                              relive_cursor **cursor, relive_error *error);
 

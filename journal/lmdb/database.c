@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "journal/lmdb/folder.h"
+#include "journal/lmdb/layout.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,6 +13,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #define MAX_GROWTH_BYTES ((size_t)1 << 30)
 /* A file system refuses writes a little before its last block is gone. */
@@ -59,6 +61,27 @@ static relive_status check_file(const char *folder, relive_error *error)
     return RELIVE_OK;
 }
 
+/* LMDB maps as much as a meta page asks for, so damage there looks like a lack of memory. */
+static bool has_absurd_size(const char *folder)
+{
+    struct path path;
+    struct stat file;
+    snprintf(path.text, sizeof path.text, "%s" DATA_FILE, folder);
+    int descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    bool is_absurd = false;
+    for (off_t page = 0; page < META_PAGES && !is_absurd; page++) {
+        struct meta_page meta;
+        is_absurd = pread(descriptor, &meta, sizeof meta, page * PAGE_BYTES) == sizeof meta &&
+                    fstat(descriptor, &file) == 0 &&
+                    (meta.free.page_bytes != PAGE_BYTES ||
+                     meta.last_page > (2 * (size_t)file.st_size + MAX_GROWTH_BYTES) / PAGE_BYTES);
+    }
+    close(descriptor);
+    return is_absurd;
+}
+
 /* An owner can die between making a transaction durable and naming it in the lock file. If a reader
  * keeps that file in use, reads go on seeing the transaction before, until the next write finds the
  * dead owner's lock. A new owner must not read one state and then write on top of another. */
@@ -91,6 +114,8 @@ relive_status rl_database_open(struct database *database, const char *path, enum
         code = mdb_env_set_mapsize(environment, rl_whole_pages(map_bytes));
     if (code == 0)
         code = mdb_env_open(environment, path, flags, 0600);
+    if (code == ENOMEM && has_absurd_size(path))
+        code = MDB_CORRUPTED;
     if (code == 0)
         code = mdb_env_get_fd(environment, &descriptor);
     if (code == 0 && fcntl(descriptor, F_SETFD, FD_CLOEXEC) != 0)

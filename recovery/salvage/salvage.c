@@ -52,8 +52,10 @@ static relive_status judge_record(void *context, const struct record *record, ui
     struct salvage *salvage = context;
     struct loss loss;
     (void)recorded;
-    if ((record->flags & RECORD_SYSTEM) && rl_record_loss(record, &loss))
+    if ((record->flags & RECORD_SYSTEM) && rl_record_loss(record, &loss)) {
         salvage->earlier_store_flags = loss.flags & (LOSS_HOLDS | LOSS_HOLDS_AGENDA);
+        salvage->earlier_lost_to = rl_loss_unaccepted_to(&loss);
+    }
     relive_status status = rl_survivors_note(salvage, record, position, error);
     return status == RELIVE_OK ? rl_pending_note(salvage, record, position, error) : status;
 }
@@ -90,8 +92,12 @@ static void tell_gaps(const struct salvage *salvage)
 static relive_status mark_store(struct salvage *salvage, relive_error *error)
 {
     struct loss loss = {.flags = salvage->store_flags | salvage->earlier_store_flags};
-    if (!salvage->store_flags && !rl_salvage_doubt_to(salvage))
+    uint64_t doubt_to = rl_salvage_doubt_to(salvage);
+    if (!salvage->store_flags && !doubt_to)
         return RELIVE_OK;
+    loss.covered_to = doubt_to == UINT64_MAX ? salvage->facts->position + 1 : doubt_to;
+    if (loss.covered_to < salvage->earlier_lost_to)
+        loss.covered_to = salvage->earlier_lost_to;
     rl_loss_write(&salvage->record, rl_slice_of(""), &(relive_head){0}, &loss);
     return rl_salvage_append(salvage, error);
 }

@@ -25,6 +25,7 @@ struct salvage {
 
     uint8_t store_flags; /* of the store's own mark */
     uint8_t earlier_store_flags;
+    uint64_t earlier_lost_to;
     uint64_t position; /* the last one of the new log */
     struct buffer record;
 };

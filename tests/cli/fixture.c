@@ -4,6 +4,7 @@
  *     fixture STORE budget MAX_BYTES
  *     fixture STORE expire ids                    compacts, and keeps trimmed ids for only 1 ms
  *     fixture STORE append ACTOR TYPE TIME...     an event at each time, in seconds, with metadata
+ *     fixture STORE turn ACTOR COUNT              one turn of so many events
  */
 #include <relive/relive.h>
 
@@ -29,6 +30,24 @@ static relive_status append(relive_journal *journal, const char *actor, const ch
     return relive_journal_append(journal, &turn, 1, error);
 }
 
+static relive_status append_turn(relive_journal *journal, const char *actor, size_t count,
+                                 relive_error *error)
+{
+    relive_raw payload = relive_json("tick", "{}");
+    relive_new_event *events = calloc(count, sizeof *events);
+    if (!events)
+        return RELIVE_NO_MEMORY;
+    for (size_t i = 0; i < count; i++)
+        events[i] = (relive_new_event){RELIVE_NEW_EVENT_INIT, .payload = &payload.base};
+    relive_append turn = {
+        RELIVE_APPEND_INIT, .actor = actor,       .expected_seq = RELIVE_ANY_SEQ,
+        .events = events,   .event_count = count,
+    };
+    relive_status status = relive_journal_append(journal, &turn, 1, error);
+    free(events);
+    return status;
+}
+
 int main(int count, char **words)
 {
     bool sets_budget = count == 4 && strcmp(words[2], "budget") == 0;
@@ -42,6 +61,8 @@ int main(int count, char **words)
     relive_status status = relive_journal_open(words[1], RELIVE_CREATE, &options, &journal, &error);
     if (status == RELIVE_OK && strcmp(words[2], "delete") == 0)
         status = relive_journal_delete(journal, words[3], strtoull(words[4], NULL, 10), &error);
+    if (status == RELIVE_OK && strcmp(words[2], "turn") == 0)
+        status = append_turn(journal, words[3], strtoull(words[4], NULL, 10), &error);
     if (status == RELIVE_OK && expires)
         status = relive_journal_compact(journal, NULL, &error);
     for (int i = 5; i < count && status == RELIVE_OK; i++)

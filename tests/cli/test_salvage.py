@@ -1,18 +1,24 @@
 """Salvage, judged by a reader of its own. RELIVE_ALL_VERBS=1 runs every verb on every damage."""
 
+import copy
 import os
 import random
 import re
 import shutil
 import struct
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-from command import (BANK, Result, Row, StoreTest, Word, column, command, contents, deposit,
-                     json_lines, relive)
+from command import (BANK, Result, Row, StoreTest, Word, column, command, contents,
+                     deposit, json_lines, relive, stored_bytes)
 
 PAGE = 4096
+MEMORY = "/dev/shm"
+WORKERS = 3
 SEEDS = int(os.environ.get("RELIVE_DAMAGE_SEEDS", 500))
 ALL_VERBS = bool(os.environ.get("RELIVE_ALL_VERBS"))
 STATE: list[Word] = ["state", "--plugin", BANK]
@@ -68,6 +74,9 @@ def facts(rows: list[Row]) -> set[str]:
 
 class Salvage(StoreTest):
     def setUp(self) -> None:
+        # Most of the time would go into syncing and freeing each new store's ring.
+        if os.access(MEMORY, os.W_OK) and shutil.disk_usage(MEMORY).free > 1 << 30:
+            self.enterContext(mock.patch.object(tempfile, "tempdir", MEMORY))
         super().setUp()
         self.new = self.folder / "new"
 
@@ -79,7 +88,7 @@ class Salvage(StoreTest):
         self.write_files({name: data.replace(marker, bytes(len(marker)))
                           for name, data in read_files(self.store).items()})
 
-    def salvage(self, code: int) -> Row:
+    def salvage(self, code: int | tuple[int, ...]) -> Row:
         """From here on, the store is the new one."""
         before = contents(self.store)
         report = self.row("recover", "--salvage", self.new, code=code)
@@ -94,13 +103,21 @@ class Salvage(StoreTest):
         self.make_steady_bank(1000, 300)
         before = [self.rows(verb) for verb in ("events", "snapshots")]
         old_id = (self.store / "CURRENT").read_text().split()[-1]
-        data = read_files(self.store)["data.mdb"]
-        self.write_files({"data.mdb": bytes(2 * PAGE) + data[2 * PAGE:]})
+        self.zero_metas()
         (self.store / "CURRENT").unlink()
         self.assertEqual(self.salvage(0)["lost"], [])
         self.assertEqual([self.rows(verb) for verb in ("events", "snapshots")], before)
         self.assertNotIn(old_id, (self.store / "CURRENT").read_text())
         self.assertTrue(self.row("verify", "--plugin", BANK)["ok"])
+
+    def test_an_absurd_size_in_a_meta_page_is_damage_and_no_lack_of_memory(self) -> None:
+        self.make_steady_bank(10)
+        data = bytearray(read_files(self.store)["data.mdb"])
+        for page in (0, PAGE):
+            struct.pack_into("=Q", data, page + 136, 1 << 45)  # the number of the last page
+        self.write_files({"data.mdb": bytes(data)})
+        self.assertIn("damaged", relive("events", self.store, code=3).err)
+        self.assertEqual(self.salvage((0, 3))["events"], 10)
 
     def test_it_neither_overwrites_nor_reads_beside_an_owner(self) -> None:
         owner = self.start_send()
@@ -164,6 +181,91 @@ class Salvage(StoreTest):
         self.row("recover", "--accept-loss", "all")
         self.assertEqual(self.rows(*STATE, "--no-snapshot", code=1), [])
         self.assertTrue(self.row("verify", "--plugin", BANK)["ok"])
+
+    def test_the_feed_and_projections_tell_of_a_hole_until_it_is_accepted(self) -> None:
+        for name in ("before", "in the lost block", "after"):
+            self.send([deposit(1, 1, name)])
+        self.spoil(b"in the lost block")
+        lost = self.salvage(3)["lost"][0]
+        result = relive("events", self.store, "--json", code=3)
+        self.assertEqual(column(result.rows, "seq"), [1, 3])
+        self.assertEqual(result.err.count("--accept-loss all"), 1)
+        self.assertEqual(self.row("events", "--after", lost["last_position"])["seq"], 3)
+
+        def project() -> list[bytes]:
+            return subprocess.run([os.environ["RELIVE_PROJECTOR"], self.store, "run"],
+                                  capture_output=True, timeout=60).stdout.split()
+
+        self.assertEqual(project(), [])
+        stalled = self.rows("projections")[0]
+        self.assertEqual(stalled["state"], "stalled")
+        self.assertIn("salvage lost", stalled["last_error"])
+        self.row("recover", "--accept-loss", "all")
+        self.assertEqual(list(map(int, project())), column(result.rows, "position"))
+
+    def zero_metas(self) -> None:
+        data = read_files(self.store)["data.mdb"]
+        self.write_files({"data.mdb": bytes(2 * PAGE) + data[2 * PAGE:]})
+
+    def test_what_is_erased_or_trimmed_does_not_come_back(self) -> None:
+        self.send([deposit("secret", 1, "a private id")] + [deposit("secret", 1)] * 110
+                  + [deposit("trimmed", 1)] * 250)
+        self.row("erase", "account/secret", "--yes")
+        self.rows("trim", "--yes")
+        before = self.rows("events"), self.balances()
+        self.assertLess(len(before[0]), 250)
+        self.zero_metas()
+        self.assertEqual(self.salvage(0)["lost"], [])
+        self.assertEqual((self.rows("events"), self.balances()), before)
+        self.assertNotIn(b"a private id", stored_bytes(self.store))
+        self.assertTrue(self.row("verify", "--plugin", BANK)["ok"])
+
+    def test_what_reclaiming_replaced_does_not_come_back(self) -> None:
+        self.fixture("budget", 2 << 20)
+        chance = random.Random(1)
+        for _ in range(12):
+            self.send([deposit(i % 5, 1, chance.randbytes(40).hex()) for i in range(700)])
+            self.rows("trim", "--yes")
+        files = read_files(self.store)
+        self.assertTrue(any(block.codec == 2 for block in find_blocks(files)), "none was reclaimed")
+        before, original = (self.rows("events"), self.balances()), self.store
+        states = facts(self.rows(*STATE))
+        self.zero_metas()
+        self.assertEqual(self.salvage(0)["lost"], [])
+        self.assertEqual((self.rows("events"), self.balances()), before)
+        self.assertTrue(self.row("verify", "--plugin", BANK)["ok"])
+        self.store = original
+        for seed in range(30):
+            with self.subTest(seed=seed):
+                self.write_files(self.damage(seed, files, 0))
+                shutil.rmtree(self.new, ignore_errors=True)
+                code = relive("recover", original, "--salvage", self.new, code=(0, 3)).code
+                rows = relive(STATE[0], self.new, *STATE[1:], "--json", code=(0, 1, 3)).rows
+                (self.assertLessEqual if code else self.assertEqual)(facts(rows), states)
+
+    def test_an_actor_whose_long_turn_is_cut_is_held(self) -> None:
+        self.send([deposit(1, 1)])
+        self.fixture("turn", "note/cut", 3000)
+        self.send([deposit(1, 1)])
+        self.spoil(max((block for block in find_blocks(read_files(self.store))
+                        if block.file == "data.mdb" and b"note/cut" in block.data),
+                       key=lambda block: block.last).data)
+        report = self.salvage(3)
+        self.assertIn("the end of a turn", str(report["lost"]))
+        self.assertEqual(self.refusing(), ["note/cut"])
+        self.row("recover", "--accept-loss", "all")
+        self.assertIn(len(self.rows("events", "note/cut")), range(1, 3000))
+        self.assertTrue(self.row("verify")["ok"])
+
+    def test_a_commit_that_never_reached_its_meta_page_is_left_out(self) -> None:
+        self.send([deposit(1, 1)])
+        files, events = read_files(self.store), self.rows("events")
+        self.send([deposit(1, 10, "never committed")])
+        (block,) = [block for block in find_blocks(read_files(self.store))
+                    if block.file == "data.mdb" and b"never committed" in block.data][:1]
+        self.write_files({**files, "data.mdb": files["data.mdb"] + block.data.ljust(PAGE, b"\0")})
+        self.salvage(0)
+        self.assertEqual(self.rows("events"), events)
 
     def test_a_dropped_snapshot_stays_dropped(self) -> None:
         self.send([deposit(1, 1)] * 100)
@@ -270,6 +372,18 @@ class Salvage(StoreTest):
                 self.assertEqual([row.get(key) for row in result.rows],
                                  [row.get(key) for row in right.rows], (words, key))
 
+    def verbs(self) -> list[list[Word]]:
+        return READING + [
+            ["status"], ["verify"], ["export"], ["backup", self.new], ["recover"], ["compact"],
+            ["send", "--plugin", BANK], ["trim", "--yes"], ["erase", "account/2", "--yes"],
+            ["import", "-", "--actor", "type"]]
+
+    def reset(self, original: Path, files: dict[str, bytes]) -> None:
+        for store in (self.store, self.new):
+            shutil.rmtree(store, ignore_errors=True)
+        shutil.copytree(original, self.store)
+        self.write_files(files)
+
     def survive(self, share: int, is_killed: bool = False) -> None:
         # LMDB copies out of bounds on a broken page, before the fault that must be contained.
         rules = self.folder / "suppressions"
@@ -283,29 +397,28 @@ class Salvage(StoreTest):
         starts = [block for block in blocks if block.file == "ring" and block.flags & 1]
         ring_end = max(starts, key=lambda block: block.last).offset if is_killed else 0
         stdin = json_lines([deposit(1, 0)])
-        verbs = READING + [
-            ["status"], ["verify"], ["export"], ["backup", self.new], ["recover"], ["compact"],
-            ["send", "--plugin", BANK], ["trim", "--yes"], ["erase", "account/2", "--yes"],
-            ["import", "-", "--actor", "type"]]
-
-        def reset(damaged: dict[str, bytes]) -> None:
-            self.restore(original)
-            self.write_files(damaged)
-            shutil.rmtree(self.new, ignore_errors=True)
-
         right = []
-        for words in verbs:
-            reset(files)
+        for words in self.verbs():
+            self.reset(original, files)
             right.append(relive(words[0], self.store, *words[1:], "--json", stdin=stdin))
-        events, states = right[0].rows, facts(right[verbs.index(STATE)].rows)
-        for seed in range(share, SEEDS, 3):
+        events, states = right[0].rows, facts(right[READING.index(STATE)].rows)
+
+        def trial(seed: int) -> None:
             damaged = self.damage(seed, files, ring_end)
+            with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+                own = copy.copy(self)
+                own.store, own.new = Path(folder, "store"), Path(folder, "new")
+                own.reset(original, damaged)
+                own.check_salvage(events, intact_positions(blocks, damaged), states)
+                for index in range(len(right)) if ALL_VERBS else [seed // 3 % len(right)]:
+                    own.reset(original, damaged)
+                    own.check_verb(own.verbs()[index], right[index], stdin)
+
+        with ThreadPoolExecutor(WORKERS) as pool:
+            trials = {seed: pool.submit(trial, seed) for seed in range(share, SEEDS, 3)}
+        for seed, ended in trials.items():
             with self.subTest(seed=seed):
-                reset(damaged)
-                self.check_salvage(events, intact_positions(blocks, damaged), states)
-                for index in range(len(verbs)) if ALL_VERBS else [seed // 3 % len(verbs)]:
-                    reset(damaged)
-                    self.check_verb(verbs[index], right[index], stdin)
+                ended.result()
 
     def test_seeded_damage_to_a_live_log(self) -> None:
         self.make_steady_bank(600)
