@@ -144,7 +144,8 @@ static bool take_names(struct csv *csv, struct table *names)
         if (!copy)
             return false;
         struct column *column = &csv->columns[i];
-        *column = (struct column){.member.key = rl_slice(copy, name.size), .is_unnamed = !name.size};
+        *column =
+            (struct column){.member.key = rl_slice(copy, name.size), .is_unnamed = !name.size};
         if (column->is_unnamed)
             continue;
         csv->named_width = i + 1;
@@ -170,9 +171,16 @@ static bool make_unique(struct csv *csv, struct table *names, size_t index)
         name.size = (size_t)snprintf(text, SUFFIX_BYTES, "column_%zu", index + 1);
     size_t stem = name.size;
     for (struct column *first = column_named(names, name); first && column_named(names, name);)
-        name.size = stem + (size_t)snprintf(text + stem, SUFFIX_BYTES, "_%zu", ++first->repeats + 1);
+        name.size =
+            stem + (size_t)snprintf(text + stem, SUFFIX_BYTES, "_%zu", ++first->repeats + 1);
     column->member.key = name;
     return rl_table_insert(names, rl_hash(name, 0), column);
+}
+
+/* A byte of a name as it is hashed, so that Case ID is case_id. */
+static uint8_t folded(uint8_t byte)
+{
+    return byte == ' ' ? '_' : byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte;
 }
 
 static bool write_key(struct csv *csv, struct column *column)
@@ -184,6 +192,8 @@ static bool write_key(struct csv *csv, struct column *column)
     rl_buffer_append_u8(key, ':');
     if (key->failed)
         return false;
+    for (size_t i = 0; i < key->size; i++)
+        csv->folds_keys |= folded(key->data[i]) != key->data[i];
     column->key = rl_slice(rl_arena_copy_text(&csv->header, key->data, key->size), key->size);
     return column->key.data != NULL;
 }
@@ -293,22 +303,29 @@ static bool write_object(struct csv *csv)
     return !json->failed;
 }
 
-/* What changes a file's line ends changes those in its cells too. Here all of them are \n. */
+/* What changes a file's line ends changes those in its cells too. Here all of them are \n, and the
+ * keys are folded. */
 static bool write_canonical(struct csv *csv)
 {
     struct slice json = rl_buffer_slice(&csv->json);
     rl_buffer_clear(&csv->canonical);
-    for (size_t at = 0; at < json.size; at++) {
+    uint8_t *to = rl_buffer_reserve(&csv->canonical, json.size);
+    if (!to)
+        return false;
+    for (size_t at = 0, quotes = 0; at < json.size; at++) {
         uint8_t byte = json.data[at];
-        rl_buffer_append_u8(&csv->canonical, byte);
+        quotes += byte == '"';
+        bool is_in_key = quotes % 4 == 1; /* every value is a string too */
+        *to++ = is_in_key ? folded(byte) : byte;
         if (byte != '\\')
             continue;
         byte = json.data[++at];
-        rl_buffer_append_u8(&csv->canonical, byte == 'r' ? 'n' : byte);
+        *to++ = byte == 'r' ? 'n' : byte;
         if (byte == 'r' && json.data[at + 1] == '\\' && json.data[at + 2] == 'n')
             at += 2;
     }
-    return !csv->canonical.failed;
+    csv->canonical.size = (size_t)(to - csv->canonical.data);
+    return true;
 }
 
 enum rows_outcome rl_csv_next(struct csv *csv, struct input *input, struct wanted *wanted,
@@ -324,10 +341,11 @@ enum rows_outcome rl_csv_next(struct csv *csv, struct input *input, struct wante
         return outcome;
     if (!record->is_plain)
         rl_arena_reset(&csv->values);
-    if (!write_object(csv) || (record->has_breaks && !write_canonical(csv)))
+    bool differs = record->has_breaks || csv->folds_keys;
+    if (!write_object(csv) || (differs && !write_canonical(csv)))
         return rl_rows_outcome(rl_no_memory(error));
     row->json = rl_buffer_slice(&csv->json);
-    row->canonical = record->has_breaks ? rl_buffer_slice(&csv->canonical) : row->json;
+    row->canonical = differs ? rl_buffer_slice(&csv->canonical) : row->json;
     for (size_t i = 0; i < wanted->count; i++) {
         size_t column = wanted->fields[i].column;
         struct slice text = column < record->count ? record->cells[column].text : rl_slice_of("");

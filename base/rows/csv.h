@@ -14,6 +14,7 @@ struct csv {
     struct arena values;
     struct buffer json;
     struct buffer canonical;
+    bool folds_keys; /* they are spelt otherwise in `canonical` */
 };
 
 void rl_csv_init(struct csv *csv, const struct allocator *allocator);

@@ -127,6 +127,9 @@ static bool is_better_header(const struct sample *sample, const struct shape *sh
         return false;
     if (best->names)
         return best->width != sample->width && shape->width == sample->width;
+    /* One column of prose, such as "Smith, Ann", is as likely as a title. */
+    if (best->width == 1 && shape->is_spaced && !shape->follows_blank)
+        return false;
     return shape->width == sample->width && (shape->follows_blank || most * 2 < shape->filled ||
                                              (most == 1 && best->width < shape->width));
 }

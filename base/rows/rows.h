@@ -25,7 +25,7 @@ struct row {
     uint64_t line;     /* where it starts, from 1 */
     struct slice json; /* an object, as rl_json_write would make it */
     /* For hashing: the same whatever the encoding, delimiter, quoting, line ends, escapes and space
-     * between JSON's tokens. */
+     * between JSON's tokens, and whether a CSV header has capitals, or spaces for underscores. */
     struct slice canonical;
     const struct row_value *values; /* one for each rl_rows_want, in the order of those calls */
 };

@@ -117,6 +117,17 @@ class Again(ImportTest):
         self.assertEqual(self.stored(), list(range(8)))
         self.assertEqual(self.counts(self.file(grown), "--kind", "other"), (8, 0, 0))
 
+    def test_a_header_in_another_case_is_the_same_source_but_such_a_cell_is_not(self) -> None:
+        self.counts(self.file('who,n,the_note\na,1,"x""y"\n'))
+        header = " WHO ,n,The Note\n"
+        self.assertEqual(self.counts(self.file(header + 'a,1,"x""y"\nb,2,z\n')), (1, 1, 0))
+        self.assertIn("--source", self.refusal(self.file(header + 'a,1,"x""Y"\nb,2,z\n')))
+
+    def test_the_header_of_one_column_is_no_title_though_its_cells_hold_commas(self) -> None:
+        path = self.file("name\nSmith, Ann\nDoe, Jo\n")
+        result = relive("import", self.store, path, "--actor-from-filename", code=1)
+        self.assertIn("line 2, column 2", result.err)
+
     def test_changed_or_missing_rows_are_refused_before_any_file_is_stored(self) -> None:
         self.counts(self.file("who,n\na,1\na,2"))
         other = self.file("who,n\nb,9\n", "other.csv")
