@@ -16,6 +16,7 @@ cli_sources = files(
   'plugin.c',
   'problems.c',
   'progress.c',
+  'reading.c',
   'relay.c',
   'remote.c',
   'report.c',

@@ -2,15 +2,12 @@
 #include "recovery/import/import.h"
 
 #include "base/error.h"
-#include "base/time_zone.h"
 #include "cli/listing.h"
-#include "cli/progress.h"
+#include "cli/reading.h"
 #include "cli/report.h"
-#include "cli/stop.h"
 #include "cli/store.h"
 
 #include <inttypes.h>
-#include <poll.h>
 
 static const struct column columns[] = {
     {.key = "imported", .title = "Imported"},
@@ -21,7 +18,7 @@ static const struct column columns[] = {
 
 struct session {
     const struct invocation *call;
-    struct progress_line progress;
+    struct reading reading;
 };
 
 static relive_status open_store(void *context, relive_access access, relive_journal **journal,
@@ -30,40 +27,14 @@ static relive_status open_store(void *context, relive_access access, relive_jour
     return store_try_open(((struct session *)context)->call, access, journal, error);
 }
 
-static bool goes_on(void *context, const struct import_place *place)
-{
-    progress_show(&((struct session *)context)->progress,
-                  place->is_checking ? "Checking" : "Importing", place->rows, place->bytes,
-                  place->size);
-    return !stop_is_requested();
-}
-
-static void await_input(void *context, int descriptor, int timeout_ms)
-{
-    (void)context;
-    struct pollfd watched[] = {{.fd = descriptor, .events = POLLIN},
-                               {.fd = stop_descriptor(), .events = POLLIN}};
-    poll(watched, COUNT_OF(watched), timeout_ms);
-}
-
-static void left_out(void *context, const char *why)
-{
-    progress_clear(&((struct session *)context)->progress);
-    report_note("left out: %s", why);
-}
-
 static bool check_usage(const struct import_request *request, const struct invocation *call)
 {
-    if (!request->paths[0])
+    if (!call->operands[0])
         report_usage("import needs a FILE, or - for standard input");
     else if (!request->actor && !call->flags[FLAG_ACTOR_FROM_FILENAME].given)
         report_usage("import needs --actor FIELD or --actor-from-filename");
     else if (!request->kind[0] || strchr(request->kind, '/'))
         report_usage("--kind takes a word without a slash, not " QUOTED, request->kind);
-    else if (request->source && !request->source[0])
-        report_usage("--source takes a name that is not empty");
-    else if (request->source && request->paths[1])
-        report_usage("--source names one FILE; import them one at a time");
     else
         return true;
     return false;
@@ -83,21 +54,20 @@ static void say_what_is_kept(const struct import_request *request,
         report_note("nothing was stored");
         return;
     }
-    if (counts->has_unnamed_rows)
+    if (counts->rows.has_unnamed_rows)
         report_note("sending them again would store them twice: only --source or --id lets import "
                     "know the rows of a pipe");
     else
         report_note("run the same import again to add only what is missing");
 }
 
-static void perform(const struct invocation *call, struct import_request *request)
+static void perform(struct session *session, struct import_request *request)
 {
-    struct session session = {.call = call};
-    request->hooks = (struct import_hooks){open_store, goes_on, await_input, left_out, &session};
+    request->input = session->reading.request;
     struct import_counts counts;
     relive_error error;
     relive_status status = rl_import(request, &counts, &error);
-    progress_clear(&session.progress);
+    progress_clear(&session->reading.progress);
     if (!report_check(status, &error))
         say_what_is_kept(request, &counts, status);
     else if (request->is_dry_run)
@@ -105,10 +75,10 @@ static void perform(const struct invocation *call, struct import_request *reques
     if (status != RELIVE_OK && !counts.imported)
         return;
     struct listing listing;
-    listing_open(&listing, call, LAYOUT_FACTS, columns);
+    listing_open(&listing, session->call, LAYOUT_FACTS, columns);
     listing_count(&listing, counts.imported);
-    listing_count(&listing, counts.skipped);
-    listing_count(&listing, counts.bad);
+    listing_count(&listing, counts.rows.skipped);
+    listing_count(&listing, counts.rows.bad);
     listing_end_row(&listing);
     listing_close(&listing);
 }
@@ -116,30 +86,19 @@ static void perform(const struct invocation *call, struct import_request *reques
 static void run(const struct invocation *call)
 {
     const struct flag_value *given = call->flags;
+    struct session session = {.call = call};
     struct import_request request = {
-        .paths = call->operands,
-        .source = given[FLAG_SOURCE].text,
         .kind = given[FLAG_KIND].given ? given[FLAG_KIND].text : "item",
         .actor = given[FLAG_ACTOR].text,
         .type = given[FLAG_TYPE].text,
-        .time = given[FLAG_TIME].text,
         .id = given[FLAG_ID].text,
-        .skips_bad = given[FLAG_SKIP_BAD].given,
         .is_dry_run = given[FLAG_DRY_RUN].given,
+        .open_store = open_store,
+        .context = &session,
     };
-    const char *zone_name = given[FLAG_TIMEZONE].text;
-    struct time_zone *zone = NULL;
-    relive_error error;
-    if (!check_usage(&request, call) ||
-        (zone_name &&
-         !report_check(rl_time_zone_load(zone_name, rl_system_allocator(), &zone, &error), &error)))
-        return;
-    if (rl_time_column_init(&request.times, given[FLAG_TIME_FORMAT].text, zone, &error) !=
-        RELIVE_OK)
-        report_usage("%s", error.message);
-    else if (stop_listen())
-        perform(call, &request);
-    rl_release(rl_system_allocator(), zone);
+    if (check_usage(&request, call) && reading_open(&session.reading, call, call->operands, "Importing"))
+        perform(&session, &request);
+    reading_close(&session.reading);
 }
 
 static const struct verb_flag flags[] = {

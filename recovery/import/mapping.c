@@ -13,7 +13,7 @@
 relive_status rl_mapping_want(const struct import_request *request, struct rows *rows,
                               relive_error *error)
 {
-    const char *const fields[] = {request->actor, request->type, request->id, request->time};
+    const char *const fields[] = {request->actor, request->type, request->id};
     relive_status status = RELIVE_OK;
     for (size_t i = 0; i < COUNT_OF(fields) && status == RELIVE_OK; i++)
         if (fields[i])
@@ -21,36 +21,23 @@ relive_status rl_mapping_want(const struct import_request *request, struct rows 
     return status;
 }
 
-static int size_without_extension(const char *name)
-{
-    const char *dot = strrchr(name, '.');
-    return (int)(dot && dot != name ? (size_t)(dot - name) : strlen(name));
-}
-
 relive_status rl_mapping_init(struct mapping *mapping, const struct import_request *request,
-                              const char *name, struct time_column *times, relive_error *error)
+                              const char *name, relive_error *error)
 {
     if (!request->actor && !name)
         return rl_fail(error, RELIVE_INVALID,
                        "it has no name for --actor-from-filename; give it one with --source");
-    const char *id = request->actor ? "" : name;
+    struct slice id = rl_intake_stem(request->actor ? "" : name);
     int size = snprintf(mapping->actor, sizeof mapping->actor, "%s/%.*s", request->kind,
-                        size_without_extension(id), id);
+                        (int)id.size, (const char *)id.data);
     if (size < 0 || (size_t)size >= sizeof mapping->actor ||
         !rl_utf8_is_valid(rl_slice_of(mapping->actor)))
         return rl_fail(error, RELIVE_INVALID,
                        "an actor's name must be UTF-8 of at most %zu bytes, and " QUOTED " is not",
                        RELIVE_MAX_NAME_BYTES, mapping->actor);
     mapping->request = request;
-    mapping->times = times;
     mapping->prefix_size = (size_t)size;
     return RELIVE_OK;
-}
-
-static relive_status at_field(relive_status status, const struct row *row, const char *field,
-                              relive_error *error)
-{
-    return rl_context(error, status, "line %" PRIu64 ", column " QUOTED, row->line, field);
 }
 
 static relive_status check_text(const struct row_value *value, const char *flag, size_t max_bytes,
@@ -78,10 +65,6 @@ relive_status rl_mapping_apply(struct mapping *mapping, const struct row *row,
                                            .encoding = RELIVE_JSON,
                                            .data = row->json.data,
                                            .size = row->json.size}};
-    if (row->json.size > RELIVE_MAX_PAYLOAD_BYTES)
-        return rl_fail(error, RELIVE_INVALID,
-                       "line %" PRIu64 ": as JSON the row is past the limit of %zu bytes",
-                       row->line, RELIVE_MAX_PAYLOAD_BYTES);
     const struct {
         const char *field, *flag;
         size_t max_bytes;
@@ -96,14 +79,10 @@ relive_status rl_mapping_apply(struct mapping *mapping, const struct row *row,
         if (!texts[i].field)
             continue;
         if (check_text(value, texts[i].flag, texts[i].max_bytes, error) != RELIVE_OK)
-            return at_field(RELIVE_INVALID, row, texts[i].field, error);
+            return rl_context(error, RELIVE_INVALID, "line %" PRIu64 ", column " QUOTED, row->line, texts[i].field);
         *texts[i].text = value++->text;
     }
     rl_put_slice((uint8_t *)mapping->actor + mapping->prefix_size, id_of_actor);
     result->actor = rl_slice(mapping->actor, mapping->prefix_size + id_of_actor.size);
-    if (!request->time)
-        return RELIVE_OK;
-    result->time = &mapping->time;
-    relive_status status = rl_time_column_read(mapping->times, value->text, &mapping->time, error);
-    return status == RELIVE_OK ? status : at_field(status, row, request->time, error);
+    return RELIVE_OK;
 }

@@ -1,4 +1,4 @@
-/* What a row means: whose event it is, of which type, when, and under which id. */
+/* What a row means: whose event it is, of which type, and under which id. */
 #ifndef RELIVE_RECOVERY_IMPORT_MAPPING_H
 #define RELIVE_RECOVERY_IMPORT_MAPPING_H
 
@@ -10,8 +10,6 @@
 
 struct mapping {
     const struct import_request *request;
-    struct time_column *times;
-    int64_t time;
     size_t prefix_size; /* of "kind/", or of the whole name if that is the file's */
     char actor[RELIVE_MAX_NAME_BYTES + 1];
 };
@@ -21,9 +19,8 @@ relive_status rl_mapping_want(const struct import_request *request, struct rows 
                               relive_error *error);
 /* For one pass over a file. `name` is the file's without its folder, or NULL if it has none. */
 relive_status rl_mapping_init(struct mapping *mapping, const struct import_request *request,
-                              const char *name, struct time_column *times, relive_error *error);
-/* The result borrows from the mapping and the row. RELIVE_INVALID for a bad row. RELIVE_CONFLICT if
- * nothing is wrong but that its time is ambiguous. Errors name line and column. */
+                              const char *name, relive_error *error);
+/* The result borrows from the mapping and the row. RELIVE_INVALID for a bad row. Errors name line and column. */
 relive_status rl_mapping_apply(struct mapping *mapping, const struct row *row,
                                struct cargo_row *result, relive_error *error);
 
