@@ -8,6 +8,7 @@
 #include <relive/edit.h>
 #include <relive/effect.h>
 #include <relive/erase.h>
+#include <relive/flow.h>
 #include <relive/journal.h>
 #include <relive/kind.h>
 #include <relive/limits.h>
