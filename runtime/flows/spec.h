@@ -12,6 +12,7 @@
 #define FLOW_MAX_LINKS 16384
 #define FLOW_MAX_NAME_BYTES 200 /* of the flow or an actor; it holds no '/', '#' or control code \
                                  */
+#define FLOW_MAX_FSM_KEYS 1024 /* states, and inputs of one state */
 #define FLOW_MAX_COPIES 1024
 #define FLOW_MAX_BATCH_EVENTS 100000000
 #define FLOW_MAX_WINDOW_EVENTS 1000000
@@ -52,7 +53,7 @@ struct fsm_move {
 
 struct fsm_state {
     const char *name;
-    const struct fsm_move *moves;
+    const struct fsm_move *moves; /* sorted by input */
     size_t move_count;
 };
 
@@ -85,6 +86,7 @@ struct flow_node {
     const char *type_name;
     const void *user_type;   /* NODE_USER: what the look-up gave */
     const char *params_json; /* an object, on one line, without `group`; "{}" if there was none */
+    const struct json *params; /* the same, parsed */
     /* The field that it reads as a number: a threshold's `key`, or the `field` of stats, zscore or
      * a user's type that has such a param. Else NULL. */
     const char *number_field;
@@ -101,7 +103,7 @@ struct flow_node {
         double score;            /* of zscore */
         struct {
             const char *key;
-            const struct fsm_state *states; /* the table's keys */
+            const struct fsm_state *states; /* sorted by name, with strcmp */
             size_t state_count;
             size_t start;
         } fsm;
