@@ -10,3 +10,4 @@ sources += files(
   'summary_median.c',
   'summary_read.c',
 )
+subdir('spark')

@@ -17,7 +17,7 @@ enum {
 
 /* The texts are borrowed until the job is freed. */
 struct spark_options {
-    const char *master;  /* NULL: Spark's own configuration decides, by default local[*] */
+    const char *master;  /* NULL: local[*] */
     const char *folder;  /* shared with the cluster; NULL: TMPDIR or /tmp */
     uint32_t timeout_ms; /* 0: RELIVE_SPARK_TIMEOUT, in seconds, else the default */
     const char *script;  /* a user type's own job; NULL: the product's, which summarises numbers */
@@ -29,7 +29,7 @@ struct spark_result {
      * double is not finite. */
     uint64_t count;
     double sum, avg, sd, min, max, median;
-    /* From a user's job: one valid JSON value, which the job owns. */
+    /* From a user's job: one valid JSON value, which the job owns; null if count is 0. */
     struct slice json;
 };
 
