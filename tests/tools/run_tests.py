@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -68,6 +69,21 @@ def without_address_randomisation() -> list[str]:
     return []
 
 
+def hide_spark(scratch: Path) -> None:
+    """A test that wants Spark takes it from RELIVE_TEST_SPARK. No other may come upon one."""
+    os.environ.pop("SPARK_HOME", None)
+    folders = os.get_exec_path()
+    for number, folder in enumerate(map(Path, folders)):
+        if os.access(folder / "spark-submit", os.X_OK):
+            others = scratch / str(number)
+            others.mkdir()
+            for program in folder.absolute().iterdir():
+                if program.name != "spark-submit":
+                    (others / program.name).symlink_to(program)
+            folders[number] = str(others)
+    os.environ["PATH"] = os.pathsep.join(folders)
+
+
 def run(build: Path, names: list[str], label: str, tally: Tally) -> None:
     if not names:
         return
@@ -122,10 +138,12 @@ def main() -> int:
               f"There are: {' '.join(sorted(known))}", file=sys.stderr)
         return 2
     chosen = [name for name, suites in tests.items() if wanted & {name, *suites}]
-    run(arguments.asan, chosen, "ASan and UBSan", tally)
     threaded = [name for name, suites in list_tests(arguments.tsan).items()
                 if "threaded" in suites and name in chosen]
-    run(arguments.tsan, threaded, "TSan", tally)
+    with tempfile.TemporaryDirectory(prefix="relive-path-") as scratch:
+        hide_spark(Path(scratch))
+        run(arguments.asan, chosen, "ASan and UBSan", tally)
+        run(arguments.tsan, threaded, "TSan", tally)
 
     print(tally.report())
     return 1 if tally.failed else 0
