@@ -26,4 +26,5 @@ endforeach
 
 subdir('cli')
 subdir('crash')
+subdir('spark')
 subdir('project')

@@ -19,7 +19,7 @@ enum {
 struct spark_options {
     const char *master;  /* NULL: local[*] */
     const char *folder;  /* shared with the cluster; NULL: TMPDIR or /tmp */
-    uint32_t timeout_ms; /* 0: RELIVE_SPARK_TIMEOUT, in seconds, else the default */
+    uint32_t timeout_ms; /* 0: the default */
     const char *script;  /* a user type's own job; NULL: the product's, which summarises numbers */
     const char *params;  /* JSON for that script, or NULL */
 };

@@ -10,13 +10,11 @@
 #include "runtime/flows/spark/process.h"
 #include "runtime/flows/spark/results.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 enum {
-    PARTITION_BYTES = 4 << 20,
-    MAX_TIMEOUT_SECONDS = 7 * 24 * 60 * 60
+    PARTITION_BYTES = 4 << 20
 };
 
 /* Lines of JSON on their way to a folder of files. */
@@ -58,35 +56,16 @@ relive_status rl_spark_available(relive_error *error)
     return rl_spark_find_submit(path, error);
 }
 
-static relive_status choose_timeout(uint32_t *timeout_ms, relive_error *error)
-{
-    const char *text = secure_getenv("RELIVE_SPARK_TIMEOUT");
-    if (!text || !*text) {
-        *timeout_ms = SPARK_DEFAULT_TIMEOUT_MS;
-        return RELIVE_OK;
-    }
-    struct decimal decimal;
-    double seconds = rl_decimal_parse(rl_slice_of(text), &decimal)
-                         ? rl_decimal_to_float(&decimal, WIDTH_DOUBLE)
-                         : 0;
-    if (seconds < 0.001 || seconds > MAX_TIMEOUT_SECONDS)
-        return rl_fail(error, RELIVE_INVALID,
-                       "RELIVE_SPARK_TIMEOUT is " QUOTED "; give seconds, from 0.001 to %d", text,
-                       MAX_TIMEOUT_SECONDS);
-    *timeout_ms = (uint32_t)(seconds * 1000);
-    return RELIVE_OK;
-}
-
 static relive_status prepare(struct spark_job *job, relive_error *error)
 {
     struct spark_options *options = &job->options;
     if (!options->master)
         options->master = "local[*]";
+    if (!options->timeout_ms)
+        options->timeout_ms = SPARK_DEFAULT_TIMEOUT_MS;
     relive_status status = rl_spark_find_submit(job->submit, error);
     if (status == RELIVE_OK)
         status = rl_spark_find_job(job->product_job, error);
-    if (status == RELIVE_OK && !options->timeout_ms)
-        status = choose_timeout(&options->timeout_ms, error);
     if (status == RELIVE_OK && options->script && !realpath(options->script, job->script))
         return rl_fail(error, RELIVE_NOT_FOUND, "cannot find the Spark job " QUOTED,
                        options->script);
@@ -239,8 +218,7 @@ static void watch(struct spark_job *job)
     if (!ended && rl_monotonic_ns(&job->host) >= job->deadline) {
         rl_spark_process_kill(&job->process);
         rl_error_set(&job->failure, RELIVE_TIMEOUT,
-                     "the Spark job was stopped at its time limit of %g s, which "
-                     "RELIVE_SPARK_TIMEOUT sets",
+                     "the Spark job ran past its time limit of %g s, and was killed",
                      job->options.timeout_ms / 1000.0);
     }
     if (has_failed(job))

@@ -57,8 +57,9 @@ def write(results: DataFrame, folder: Path) -> None:
 def summarise(rows: DataFrame) -> DataFrame:
     batch = Window.partitionBy("batch")
     item, scaled = sql.col("item"), sql.col("scaled")
-    # Dividing by a power of two is exact, and keeps sums and squares from overflowing.
-    exponent = sql.floor(sql.log2(sql.greatest(sql.max(sql.abs(item)).over(batch), sql.lit(1.0))))
+    # Dividing by a power of two is exact, and keeps sums and squares within a double's range.
+    largest = sql.greatest(sql.max(sql.abs(item)).over(batch), sql.lit(sys.float_info.min))
+    exponent = sql.floor(sql.log2(largest))
     rows = rows.select(
         "batch", "item",
         sql.pow(2.0, sql.least(exponent, sql.lit(1023))).alias("unit"),
