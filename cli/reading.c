@@ -1,7 +1,6 @@
 /* From a command line to the request of an intake. */
 #include "cli/reading.h"
 
-#include "base/time_zone.h"
 #include "cli/report.h"
 #include "cli/stop.h"
 
@@ -59,9 +58,11 @@ bool reading_open(struct reading *reading, const struct invocation *call, char *
     relive_error error;
     if (!check_source(&reading->request))
         return false;
-    if (zone && !report_check(rl_time_zone_load(zone, rl_system_allocator(), &reading->zone, &error), &error))
+    if (zone && !report_check(
+                    rl_time_zone_load(zone, rl_system_allocator(), &reading->zone, &error), &error))
         return false;
-    if (rl_time_column_init(&reading->request.times, given[FLAG_TIME_FORMAT].text, reading->zone, &error) == RELIVE_OK)
+    if (rl_time_column_init(&reading->request.times, given[FLAG_TIME_FORMAT].text, reading->zone,
+                            &error) == RELIVE_OK)
         return stop_listen();
     report_usage("%s", error.message);
     return false;

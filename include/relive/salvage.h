@@ -1,5 +1,7 @@
-/* Salvage: copying all that is intact out of a damaged store, and going on without the rest. Its
- * room is recovery. Both calls block, and need the store to have no owner. */
+/* Salvage: copying all that is intact out of a damaged store, and going on without the rest. Room:
+ * recovery.
+ *
+ * Both calls block, and need the store to have no owner. */
 #ifndef RELIVE_SALVAGE_H
 #define RELIVE_SALVAGE_H
 

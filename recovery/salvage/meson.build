@@ -1,4 +1,5 @@
 sources += files(
+  'accept.c',
   'actors.c',
   'pending.c',
   'salvage.c',

@@ -147,11 +147,13 @@ void accept_turn(struct model *model, uint64_t position)
 struct awaited {
     struct submission submission;
     struct latch done;
+    char *refusal;
 };
 
 static void open_latch(struct submission *only, const char *cause)
 {
-    (void)cause;
+    snprintf(CONTAINER_OF(only, struct awaited, submission)->refusal, RELIVE_ERROR_BYTES, "%s",
+             cause);
     rl_latch_open(&CONTAINER_OF(only, struct awaited, submission)->done);
 }
 
@@ -161,7 +163,7 @@ relive_status try_turn(struct model *model, const char *actor)
     relive_head head;
     struct writer *writer = rl_journal_writer(model->journal);
     struct turn_request request = {.draft = &model->draft, .expected_seq = RELIVE_ANY_SEQ};
-    struct awaited awaited = {.submission.complete = open_latch};
+    struct awaited awaited = {.submission.complete = open_latch, .refusal = model->refusal};
     if (actor) {
         assert_ok(rl_stream_open(writer, rl_slice_of(actor), &request.stream, &error));
         assert_ok(rl_stream_load(writer, request.stream, &head, &request.failures, &error));

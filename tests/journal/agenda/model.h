@@ -34,6 +34,7 @@ struct model {
 
     /* The turn that is being written. */
     struct draft draft;
+    char refusal[RELIVE_ERROR_BYTES]; /* why the last turn was not stored, if it was not */
     struct model_entry changes[MODEL_CHANGES];
     size_t change_count;
     uint64_t position; /* of the last turn */

@@ -176,8 +176,13 @@ static void replace_crowds(struct rig *rig)
             assert_ok(rl_draft_put(&model.draft, &put, &value, NULL, &error));
             memset(value, 1, put.size);
         }
-        commit_turn(&model, NULL);
-        rig->acknowledged->rounds++;
+        if (try_turn(&model, NULL) == RELIVE_OK) {
+            rig->acknowledged->rounds++;
+            continue;
+        }
+        /* A reader that is descheduled in a transaction keeps freed pages from being used again. */
+        assert_contains(model.refusal, "max_bytes");
+        rl_wait(&rig->host, &(struct latch){0}, rl_deadline_in(&rig->host, 1));
     }
 }
 
