@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import unittest
 from pathlib import Path
 
@@ -52,6 +53,20 @@ class Install(unittest.TestCase):
         for flag, path in [("--man", "share/man/man1/relive.1"),
                            ("--completion", "share/bash-completion/completions/relive.bash")]:
             self.assertEqual((prefix / path).read_text(), run(prefix / "bin/relive", flag))
+
+    def test_a_prefix_that_has_moved_gives_spark_its_own_job(self) -> None:
+        folder = scratch(self).resolve()
+        prefix = shutil.copytree(installation().prefix, folder / "moved", symlinks=True)
+        submit = prefix / "bin/spark-submit"
+        submit.write_text(f'#!/bin/sh\necho "$@" > {folder}/arguments\n')
+        submit.chmod(0o755)
+        (folder / "flow.json").write_text(
+            '{"name": "f", "actors": [{"name": "s", "type": "stats", "params": {"field": "v"},'
+            ' "state": {"spark-batch": true}}], "links": []}')
+        run(prefix / "bin/relive", "run", "store", "flow.json", cwd=folder, text='{"v": 1}\n',
+            env={"PATH": str(prefix / "bin")})
+        self.assertIn(f" {prefix}/share/relive/relive_spark.py ",
+                      (folder / "arguments").read_text())
 
     def test_the_counter_builds_against_the_shared_library(self) -> None:
         program = self.build_counter(installation().flags())

@@ -176,12 +176,12 @@ size_t rl_spark_add_batch(struct spark_job *job, uint64_t first, uint64_t count)
 static void submit(struct spark_job *job)
 {
     const char *master = job->options.master;
-    const char *arguments[16] = {
+    const char *const common[] = {
         job->submit, "--master", master, "--name", "relive", "--conf", "spark.ui.enabled=false",
     };
-    const char **next = arguments;
-    while (*next)
-        next++;
+    const char *arguments[COUNT_OF(common) + 5] = {0};
+    memcpy(arguments, common, sizeof common);
+    const char **next = arguments + COUNT_OF(common);
     if (job->options.script) {
         *next++ = "--py-files";
         *next++ = job->product_job;

@@ -21,7 +21,7 @@ def session() -> SparkSession:
     spark: SparkSession = SparkSession.builder.getOrCreate()
     context = spark.sparkContext
     context.setLogLevel("WARN")
-    if context.master.startswith("local"):
+    if str(context.master).startswith("local"):
         partitions = context.defaultParallelism * LOCAL_PARTITIONS_PER_CORE
         spark.conf.set("spark.sql.shuffle.partitions", str(partitions))
     return spark
