@@ -77,8 +77,8 @@ static void read_actors(struct checker *checker, const struct spot *actors, stru
     }
 }
 
-static const struct flow_node *read_end(struct checker *checker, const struct spot *link,
-                                        const char *key, const struct graph *graph)
+static struct flow_node *read_end(struct checker *checker, const struct spot *link, const char *key,
+                                  const struct graph *graph)
 {
     struct spot end = rl_spot_member(link, key);
     const char *name = rl_check_text(checker, &end);
@@ -86,7 +86,7 @@ static const struct flow_node *read_end(struct checker *checker, const struct sp
         return NULL;
     const struct flow_node *node = find_node(graph->nodes, graph->node_count, rl_slice_of(name));
     if (node)
-        return node;
+        return &graph->nodes[node->place];
     struct suggestion near = {.typed = rl_slice_of(name)};
     for (size_t i = 0; i < graph->node_count; i++)
         if (graph->nodes[i].name && checker->report->error_count < FLOW_MAX_PROBLEMS)
@@ -100,7 +100,7 @@ static void read_link(struct checker *checker, const struct spot *link, struct g
     if (!rl_check_object(checker, link, WORDS("from", "to")))
         return;
     const struct flow_node *from = read_end(checker, link, "from", graph);
-    const struct flow_node *to = read_end(checker, link, "to", graph);
+    struct flow_node *to = read_end(checker, link, "to", graph);
     if (!from || !to)
         return;
     for (size_t i = 0; i < graph->link_count; i++) {
@@ -114,7 +114,7 @@ static void read_link(struct checker *checker, const struct spot *link, struct g
         rl_check_warning(checker, link, "the type '%s' emits nothing, so no event takes this link",
                          from->type_name);
     graph->links[graph->link_count++] = (struct link){from->place, to->place, link->index};
-    graph->nodes[to->place].source_count++;
+    to->source_count++;
 }
 
 static void read_links(struct checker *checker, const struct spot *links, struct graph *graph)
@@ -150,7 +150,8 @@ static void report_cycle(struct checker *checker, const struct spot *links,
     rl_buffer_free(&names);
 }
 
-static void find_cycles(struct checker *checker, const struct spot *links, const struct graph *graph)
+static void find_cycles(struct checker *checker, const struct spot *links,
+                        const struct graph *graph)
 {
     enum mark {
         UNSEEN,

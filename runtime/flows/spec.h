@@ -1,4 +1,4 @@
-/* A flow's JSON, checked and turned into plain structs. Nothing here touches a store.
+/* A flow's JSON, checked and turned into plain structs. A tool header.
  *
  * A spec never changes once it is made, so any thread may read it. All its texts are UTF-8, end in
  * a NUL, hold no other, and live as long as it does. */
@@ -10,8 +10,9 @@
 #define FLOW_MAX_TEXT_BYTES ((size_t)4 << 20)
 #define FLOW_MAX_NODES 1024
 #define FLOW_MAX_LINKS 16384
-#define FLOW_MAX_NAME_BYTES 200 /* of the flow or an actor; it holds no '/', '#' or control code \
-                                 */
+#define FLOW_MAX_NAME_BYTES                                                                     \
+    200                        /* of the flow or an actor; it holds no '/', '#' or control code \
+                                */
 #define FLOW_MAX_FSM_KEYS 1024 /* states, and inputs of one state */
 #define FLOW_MAX_COPIES 1024
 #define FLOW_MAX_BATCH_EVENTS 100000000
@@ -84,8 +85,8 @@ struct flow_node {
     size_t place; /* in the file's `actors`, for paths in messages */
     enum node_type type;
     const char *type_name;
-    const void *user_type;   /* NODE_USER: what the look-up gave */
-    const char *params_json; /* an object, on one line, without `group`; "{}" if there was none */
+    const void *user_type;     /* NODE_USER: what the look-up gave */
+    const char *params_json;   /* an object, on one line, without `group`; "{}" if there was none */
     const struct json *params; /* the same, parsed */
     /* The field that it reads as a number: a threshold's `key`, or the `field` of stats, zscore or
      * a user's type that has such a param. Else NULL. */
@@ -167,7 +168,7 @@ static inline struct flow_report rl_flow_report(const struct allocator *allocato
     return (struct flow_report){.errors = rl_buffer(allocator), .warnings = rl_buffer(allocator)};
 }
 
-void rl_flow_report_free(struct flow_report *report);
+RELIVE_TOOL void rl_flow_report_free(struct flow_report *report);
 
 /* RELIVE_INVALID with all the errors in the report, RELIVE_NO_MEMORY, or RELIVE_OK and a spec.
  * `types` may be NULL. */
@@ -175,7 +176,7 @@ relive_status rl_flow_spec_parse(struct slice text, const struct type_finder *ty
                                  const struct allocator *allocator, struct flow_spec **spec,
                                  struct flow_report *report);
 /* NULL is fine. */
-void rl_flow_spec_free(struct flow_spec *spec);
+RELIVE_TOOL void rl_flow_spec_free(struct flow_spec *spec);
 
 /* NULL if there is none. */
 const struct flow_node *rl_flow_spec_node(const struct flow_spec *spec, struct slice name);
@@ -183,7 +184,7 @@ const struct flow_node *rl_flow_spec_node(const struct flow_spec *spec, struct s
 const char *rl_state_function_name(enum state_function function);
 
 /* The graph, for Graphviz. */
-void rl_flow_spec_dot(const struct flow_spec *spec, struct buffer *to);
+RELIVE_TOOL void rl_flow_spec_dot(const struct flow_spec *spec, struct buffer *to);
 
 /* Whether the actors that `stored` left can go on as those of `changed`. RELIVE_INVALID with an
  * error for each thing that no longer fits, RELIVE_NO_MEMORY, or RELIVE_OK. What fits but applies
