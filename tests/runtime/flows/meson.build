@@ -2,3 +2,4 @@ unit_tests += [
   {'name': 'flows_spec', 'sources': files('test_spec.c')},
   {'name': 'flows_summary', 'sources': files('test_summary.c')},
 ]
+subdir('spark')
