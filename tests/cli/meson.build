@@ -12,7 +12,7 @@ steady_bank = executable('steady_bank', 'steady_bank.c',
 
 # The crash tests use these too.
 command_programs = [relive_command, bank_plugin, notes_plugin, store_fixture, steady_bank]
-command_programs += projector
+command_programs += [projector, peak_plugin]
 command_environment = {
   'PYTHONDONTWRITEBYTECODE': '1',
   'PYTHONPATH': meson.project_source_root() / 'tests' / 'support',
@@ -20,6 +20,7 @@ command_environment = {
   'RELIVE_LIBRARY': librelive.get_shared_lib().full_path(),
   'RELIVE_BANK_PLUGIN': bank_plugin.full_path(),
   'RELIVE_NOTES_PLUGIN': notes_plugin.full_path(),
+  'RELIVE_PEAK_PLUGIN': peak_plugin.full_path(),
   'RELIVE_FIXTURE': store_fixture.full_path(),
   'RELIVE_PROJECTOR': projector.full_path(),
   'RELIVE_STEADY_BANK': steady_bank.full_path(),
@@ -34,6 +35,7 @@ foreach name : [
   'erase',
   'events',
   'everywhere',
+  'flow_examples',
   'import',
   'maintenance',
   'manual',
