@@ -326,6 +326,16 @@ relive_status relive_save_as(relive_edit *edit, const ProtobufCMessage *payload)
     return remember(edit, save(edit, payload, error_of(edit)), __func__);
 }
 
+const void *relive_edit_data(const relive_edit *edit)
+{
+    return edit ? edit->data : NULL;
+}
+
+const char *relive_edit_actor(const relive_edit *edit)
+{
+    return edit ? edit->actor : NULL;
+}
+
 relive_status relive_edit_fail(relive_edit *edit, const char *format, ...)
 {
     if (!edit || edit->status != RELIVE_OK)

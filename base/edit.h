@@ -13,6 +13,8 @@ struct relive_edit {
     struct buffer *saved; /* in `save`, gets the payload's stored form appended; else NULL */
     const ProtobufCMessageDescriptor *saved_descriptor; /* of that payload, where it is known */
     bool has_saved;
+    const void *data;
+    const char *actor;
 };
 
 static inline relive_edit rl_edit(const struct allocator *allocator, relive_error *error)

@@ -152,7 +152,8 @@ static relive_status check_each(struct audit *audit, const struct snapshot_list 
     relive_status status = relive_journal_head(goal->journal, (const char *)goal->name.data,
                                                &audit->head, &audit->cause);
     if (status == RELIVE_OK)
-        status = rl_state_create(goal->model, &audit->reference.state, &audit->cause);
+        status = rl_state_create(goal->model, (const char *)goal->name.data,
+                                 &audit->reference.state, &audit->cause);
     uint64_t erased_to = audit->head.erased ? audit->head.deleted_to : 0;
     audit->reference.seq = audit->reference_from = erased_to;
     for (size_t i = 0; status == RELIVE_OK && i < list->count; i++)

@@ -51,15 +51,17 @@ static const struct rule *rule_for(bool passed_over, bool usable_snapshot, bool 
     return rule;
 }
 
-static relive_status make_state(const struct model *model, const struct stored_snapshot *snapshot,
+static relive_status make_state(const struct goal *goal, const struct stored_snapshot *snapshot,
                                 struct state *state, relive_error *error)
 {
+    const struct model *model = goal->model;
     const struct snapshot_entry *entry = &snapshot->entry;
     relive_status status =
         entry->partial_for && entry->partial_for != model->fingerprint
             ? rl_fail(error, RELIVE_INCOMPATIBLE,
                       "it was taken by other code, which met fields that it did not know")
-            : rl_state_load(model, &snapshot->state, entry->state_version, state, error);
+            : rl_state_load(model, (const char *)goal->name.data, &snapshot->state,
+                            entry->state_version, state, error);
     if (status == RELIVE_INCOMPATIBLE)
         return rl_context(error, status, "the snapshot at %" PRIu64 " cannot be used", entry->seq);
     state->partial |= entry->partial_for != 0;
@@ -76,7 +78,7 @@ relive_status rl_origin_load(const struct goal *goal, const struct snapshot_entr
     if (status == RELIVE_OK && goal->options.has_time && snapshot.latest_time > goal->options.time)
         status = RELIVE_END;
     if (status == RELIVE_OK && goal->model)
-        status = make_state(goal->model, &snapshot, &state, error);
+        status = make_state(goal, &snapshot, &state, error);
     if (status == RELIVE_OK)
         *progress = (struct progress){state, listed->seq, snapshot.entry.position};
     rl_stored_snapshot_free(&snapshot);
@@ -247,6 +249,7 @@ relive_status rl_origin_find(const struct goal *goal, struct origin *origin, rel
     if (rule->start == REFUSE)
         return refuse(goal, origin, error);
     if (rule->start == FROM_FIRST_EVENT && goal->model)
-        return rl_state_create(goal->model, &origin->progress.state, error);
+        return rl_state_create(goal->model, (const char *)goal->name.data, &origin->progress.state,
+                               error);
     return RELIVE_OK;
 }

@@ -8,7 +8,15 @@
 #include <inttypes.h>
 #include <relive/limits.h>
 
-relive_status rl_state_create(const struct model *model, struct state *state, relive_error *error)
+static relive_edit edit_for(const struct model *model, relive_error *error)
+{
+    relive_edit edit = rl_edit(model->allocator, error);
+    edit.data = model->kind.data;
+    return edit;
+}
+
+relive_status rl_state_create(const struct model *model, const char *actor, struct state *state,
+                              relive_error *error)
 {
     const relive_kind *kind = &model->kind;
     void *value = kind->state ? rl_proto_create(kind->state, model->allocator)
@@ -18,7 +26,8 @@ relive_status rl_state_create(const struct model *model, struct state *state, re
         return rl_no_memory(error);
     if (!kind->init)
         return RELIVE_OK;
-    relive_edit edit = rl_edit(model->allocator, error);
+    relive_edit edit = edit_for(model, error);
+    edit.actor = actor;
     relive_status status = rl_edit_finish(&edit, kind->init(&edit, value), "init");
     if (status == RELIVE_OK)
         return RELIVE_OK;
@@ -70,7 +79,7 @@ relive_status rl_state_apply(const struct model *model, struct state *state,
         if (!state->partial && rl_proto_has_unknown_fields(decoded))
             state->partial = true;
     }
-    relive_edit edit = rl_edit(model->allocator, error);
+    relive_edit edit = edit_for(model, error);
     return rl_edit_finish(&edit, model->kind.apply(&edit, state->value, event), "apply");
 }
 
@@ -81,7 +90,7 @@ relive_status rl_state_save(const struct model *model, const struct state *state
     if (!rl_model_can_save(model))
         return rl_fail(error, RELIVE_MISUSE, "kind " QUOTED " has no `save`", kind->name);
     size_t start = to->size;
-    relive_edit edit = rl_edit(model->allocator, error);
+    relive_edit edit = edit_for(model, error);
     edit.saved = to;
     relive_status returned =
         kind->save ? kind->save(&edit, state->value) : relive_save_as(&edit, state->value);
@@ -117,15 +126,16 @@ static relive_status unpack_state(const struct model *model, const relive_messag
 }
 
 /* With `load`, or with `upgrade` if the version is a lower one. */
-static relive_status fill_fresh_state(const struct model *model, const relive_message *snapshot,
-                                      uint32_t version, struct state *state, relive_error *error)
+static relive_status fill_fresh_state(const struct model *model, const char *actor,
+                                      const relive_message *snapshot, uint32_t version,
+                                      struct state *state, relive_error *error)
 {
     const relive_kind *kind = &model->kind;
-    relive_status status = rl_state_create(model, state, error);
+    relive_status status = rl_state_create(model, actor, state, error);
     if (status != RELIVE_OK)
         return status;
     bool upgrades = version < kind->state_version;
-    relive_edit edit = rl_edit(model->allocator, error);
+    relive_edit edit = edit_for(model, error);
     relive_status returned = upgrades ? kind->upgrade(&edit, state->value, version, snapshot)
                                       : kind->load(&edit, state->value, snapshot);
     status = rl_edit_finish(&edit, returned, upgrades ? "upgrade" : "load");
@@ -146,8 +156,9 @@ static relive_status fill_fresh_state(const struct model *model, const relive_me
     return rl_context(error, RELIVE_INCOMPATIBLE, "the kind declined it");
 }
 
-relive_status rl_state_load(const struct model *model, const relive_message *snapshot,
-                            uint32_t state_version, struct state *state, relive_error *error)
+relive_status rl_state_load(const struct model *model, const char *actor,
+                            const relive_message *snapshot, uint32_t state_version,
+                            struct state *state, relive_error *error)
 {
     const relive_kind *kind = &model->kind;
     *state = (struct state){0};
@@ -159,7 +170,7 @@ relive_status rl_state_load(const struct model *model, const relive_message *sna
             state_version, kind->name, kind->state_version,
             state_version > kind->state_version ? "and is the older code" : "and no `upgrade`");
     if (state_version < kind->state_version || kind->load)
-        return fill_fresh_state(model, snapshot, state_version, state, error);
+        return fill_fresh_state(model, actor, snapshot, state_version, state, error);
     if (!kind->state)
         return rl_fail(error, RELIVE_INCOMPATIBLE, "kind " QUOTED " has no `load`", kind->name);
     return unpack_state(model, snapshot, state, error);

@@ -56,7 +56,8 @@ static inline void rl_state_note_time(struct state *state, const int64_t *own_ti
         state->latest_time = *own_time;
 }
 
-relive_status rl_state_create(const struct model *model, struct state *state, relive_error *error);
+relive_status rl_state_create(const struct model *model, const char *actor, struct state *state,
+                              relive_error *error);
 /* Does nothing if there is none. */
 void rl_state_free(const struct model *model, struct state *state);
 
@@ -71,7 +72,8 @@ relive_status rl_state_save(const struct model *model, const struct state *state
 
 /* Makes a state from a lent snapshot of this state version. RELIVE_INCOMPATIBLE, with the reason,
  * if the kind cannot load it or declines it; RELIVE_FAILED if `init` fails. */
-relive_status rl_state_load(const struct model *model, const relive_message *snapshot,
-                            uint32_t state_version, struct state *state, relive_error *error);
+relive_status rl_state_load(const struct model *model, const char *actor,
+                            const relive_message *snapshot, uint32_t state_version,
+                            struct state *state, relive_error *error);
 
 #endif

@@ -45,6 +45,11 @@ RELIVE_API relive_status relive_remove(relive_edit *edit, ProtobufCMessage *mess
 RELIVE_API relive_status relive_clear(relive_edit *edit, ProtobufCMessage *message,
                                       const char *field);
 
+/* The kind's `data`. It must not change what stored events mean. */
+RELIVE_API const void *relive_edit_data(const relive_edit *edit);
+/* In `init`, the name of the actor that the state is for; else NULL. */
+RELIVE_API const char *relive_edit_actor(const relive_edit *edit);
+
 /* In a kind's `save`: this payload is the state. Encodes it before it returns. */
 RELIVE_API relive_status relive_save_as(relive_edit *edit, const ProtobufCMessage *payload);
 

@@ -115,6 +115,8 @@ typedef struct relive_kind {
     /* One that is woken by name sleeps when it has had no message for this long; 0 for never. Its
      * post_stop runs and its memory is freed, and the next message to its name starts it again. */
     uint32_t sleep_after_ms;
+
+    const void *data; /* yours, for a kind that is made at run time: see relive_edit_data */
 } relive_kind;
 #define RELIVE_KIND_INIT .size = sizeof(relive_kind)
 

@@ -133,7 +133,7 @@ static relive_status load_some(relive_turn *turn)
         durable->is_finished = durable->is_hollow = head.finished;
         if (head.seq == 0 || head.finished) {
             result.seq = result.snapshot_seq = head.seq;
-            status = rl_state_create(&kind->model, &result.state, &turn->error);
+            status = rl_state_create(&kind->model, cell->name, &result.state, &turn->error);
             return status == RELIVE_OK ? finish(cell, &result) : status;
         }
         if (!durable->has_place && !take_place(durables, durable)) {

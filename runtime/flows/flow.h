@@ -35,7 +35,7 @@ struct flow_sink {
 struct flow_options {
     const struct flow_spec *spec;
     /* The store, the log (which gets the warnings about Spark) and the like. The flow sets `kinds`,
-     * `host` and `max_awake`. */
+     * `max_awake`, `max_effects` and `hold_timers`. */
     relive_options system;
     struct flow_sink sink;
     struct flow_report *report; /* gets what rl_flow_spec_compare says of a changed flow */
@@ -43,7 +43,7 @@ struct flow_options {
 
     const char *spark_master; /* each may be NULL */
     const char *spark_folder;
-    const char *spark_job; /* the path of the installed job */
+    uint32_t spark_timeout_ms; /* 0 for the default */
     bool no_fallback;
     /* Optional. Asked now and then during a wait for Spark, which it ends with RELIVE_STOPPED. */
     bool (*is_interrupted)(void);
@@ -95,7 +95,8 @@ RELIVE_TOOL relive_status rl_flow_feed(struct flow *flow, const struct flow_row 
 
 /* For a pipe that has no more for now: makes all that was fed durable, writes its lines, closes the
  * windows that are due, and takes Spark's results if they have come. Call it again when the
- * descriptor is readable, or after `*wait_ms` unless that is -1. `wait_ms` may be NULL. */
+ * descriptor is readable, or after `*wait_ms` unless that is -1. With NULL it leaves Spark alone.
+ */
 RELIVE_TOOL relive_status rl_flow_idle(struct flow *flow, int *wait_ms, relive_error *error);
 RELIVE_TOOL int rl_flow_descriptor(struct flow *flow);
 

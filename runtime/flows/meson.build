@@ -1,4 +1,16 @@
 sources += files(
+  'actor.c',
+  'batches.c',
+  'calls.c',
+  'cast.c',
+  'chunk.c',
+  'flow.c',
+  'lane.c',
+  'lane_forms.c',
+  'ledger.c',
+  'object.c',
+  'route.c',
+  'series.c',
   'spec.c',
   'spec_actor.c',
   'spec_check.c',
@@ -6,8 +18,10 @@ sources += files(
   'spec_dot.c',
   'spec_params.c',
   'spec_state.c',
+  'stored.c',
   'summary.c',
   'summary_median.c',
   'summary_read.c',
+  'types.c',
 )
 subdir('spark')
