@@ -2,6 +2,7 @@
 #include "cli/owner.h"
 
 #include "base/error.h"
+#include "cli/known_kinds.h"
 #include "cli/remote.h"
 #include "cli/report.h"
 #include "cli/store.h"
@@ -44,14 +45,17 @@ static relive_status deliver_here(struct control_call *call, bool confirms, reli
 static relive_status run_here(struct taker *taker, const struct invocation *call,
                               relive_journal *journal, relive_error *error)
 {
+    const struct owner_request *request = taker->request;
+    struct known_kinds known = {.call = call, .journal = journal};
     taker->call = (struct control_call){
         .journal = journal,
-        .kinds = call->kinds,
-        .arguments = rl_reader(rl_buffer_slice(taker->request->arguments)),
+        .kinds = request->replays_flows ? known_kinds_list(&known, request->actor) : call->kinds,
+        .arguments = rl_reader(rl_buffer_slice(request->arguments)),
         .row = rl_buffer(rl_system_allocator()),
         .deliver = deliver_here,
     };
-    relive_status status = rl_control_run(&taker->call, taker->request->operation, error);
+    relive_status status = rl_control_run(&taker->call, request->operation, error);
+    known_kinds_free(&known);
     if (status == RELIVE_OK)
         return relive_journal_close(journal, error);
     store_close(journal);

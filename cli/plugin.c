@@ -18,7 +18,7 @@
 /* The command itself reads no field past this one. */
 #define LEAST_KIND_BYTES offsetof(relive_kind, snapshot_every)
 
-static relive_status find_symbol(const char *path, const relive_plugin **plugin,
+static relive_status find_symbols(const char *path, const relive_plugin **plugin, const relive_flow_plugin **for_flows,
                                  relive_error *error)
 {
     /* dlopen would search the library path for a name without a slash. */
@@ -33,10 +33,11 @@ static relive_status find_symbol(const char *path, const relive_plugin **plugin,
         return rl_fail(error, RELIVE_INVALID, "%s; give a shared object built against Relive %s",
                        dlerror(), relive_version());
     *plugin = dlsym(library, RELIVE_PLUGIN_SYMBOL);
-    if (!*plugin)
+    *for_flows = dlsym(library, RELIVE_FLOW_PLUGIN_SYMBOL);
+    if (!*plugin && !*for_flows)
         return rl_fail(error, RELIVE_INVALID,
                        "it does not export " RELIVE_PLUGIN_SYMBOL
-                       "; add RELIVE_PLUGIN(kinds) to its source");
+                       "; add RELIVE_PLUGIN(kinds) or RELIVE_FLOW_PLUGIN(types) to its source");
     return RELIVE_OK;
 }
 
@@ -60,20 +61,24 @@ static relive_status check_kinds(const relive_plugin *plugin, relive_error *erro
     return RELIVE_OK;
 }
 
-bool plugin_load(const char *path, const relive_kind *const **kinds)
+bool plugin_load(const char *path, const relive_kind *const **kinds, const relive_flow_type *const **types)
 {
     crash_plugin_loading(path);
     const relive_plugin *plugin = NULL;
+    const relive_flow_plugin *for_flows = NULL;
     relive_error error;
-    relive_status status = find_symbol(path, &plugin, &error);
-    if (status == RELIVE_OK)
+    relive_status status = find_symbols(path, &plugin, &for_flows, &error);
+    if (status == RELIVE_OK && plugin)
         status = check_kinds(plugin, &error);
+    if (status == RELIVE_OK && for_flows && (for_flows->size < sizeof *for_flows || !for_flows->types))
+        status = rl_fail(&error, RELIVE_INVALID, "it exports no types; list them in RELIVE_FLOW_PLUGIN");
     if (status != RELIVE_OK) {
         report_failure(status, "cannot load the plug-in '%s': %s", path, error.message);
         return false;
     }
-    crash_plugin_loaded(plugin);
-    *kinds = plugin->kinds;
+    crash_plugin_loaded(plugin ? (const void *)plugin : for_flows);
+    *kinds = plugin ? plugin->kinds : NULL;
+    *types = for_flows ? for_flows->types : NULL;
     return true;
 }
 

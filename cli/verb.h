@@ -5,6 +5,7 @@
 
 #include "cli/flags.h"
 
+#include <relive/flow.h>
 #include <relive/kind.h>
 
 struct flag_value {
@@ -21,6 +22,7 @@ struct invocation {
     char *const *operands; /* those after the store; the list ends in NULL */
     struct flag_value flags[FLAG_COUNT];
     const relive_kind *const *kinds; /* of --plugin, which is loaded; or NULL */
+    const relive_flow_type *const *types; /* the same */
 };
 
 struct verb_flag {
@@ -60,6 +62,7 @@ extern const struct verb metrics_verb;
 extern const struct verb projections_verb;
 extern const struct verb recover_verb;
 extern const struct verb restore_verb;
+extern const struct verb run_verb;
 extern const struct verb send_verb;
 extern const struct verb snapshots_verb;
 extern const struct verb state_verb;

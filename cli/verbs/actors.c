@@ -1,4 +1,5 @@
 /* relive actors: lists the actors, or those that cannot recover. */
+#include "cli/known_kinds.h"
 #include "cli/listing.h"
 #include "cli/report.h"
 #include "cli/store.h"
@@ -18,6 +19,7 @@ static const struct column refusing_columns[] = {
 struct roll {
     const struct invocation *call;
     relive_journal *journal;
+    struct known_kinds kinds;
     struct listing listing;
 };
 
@@ -27,13 +29,16 @@ static bool is_of_kind(const char *actor, const char *kind)
     return strncmp(actor, kind, size) == 0 && actor[size] == '/';
 }
 
-static relive_status try_to_recover(const struct roll *roll, const char *actor, relive_error *error)
+static relive_status try_to_recover(struct roll *roll, const char *actor, relive_error *error)
 {
-    const relive_kind *kind = roll->call->kinds ? relive_kind_of(roll->call->kinds, actor) : NULL;
+    const relive_kind *kind;
+    relive_status status = known_kinds_find(&roll->kinds, actor, &kind, error);
+    if (status != RELIVE_OK && status != RELIVE_DAMAGED) /* the actor's own history tells of that */
+        return status;
     if (!kind)
         return relive_check_actor(roll->journal, actor, error);
     relive_replayed *replayed = NULL;
-    relive_status status = relive_replay(roll->journal, kind, actor, NULL, &replayed, error);
+    status = relive_replay(roll->journal, kind, actor, NULL, &replayed, error);
     if (status == RELIVE_OK)
         relive_replayed_free(replayed);
     return status;
@@ -90,6 +95,7 @@ static void run(const struct invocation *call)
     struct roll roll = {.call = call, .journal = store_open(call, RELIVE_READ)};
     if (!roll.journal)
         return;
+    roll.kinds = (struct known_kinds){.call = call, .journal = roll.journal};
     listing_open(&roll.listing, call, LAYOUT_TABLE,
                  call->flags[FLAG_REFUSING].given ? refusing_columns : all_columns);
     relive_error error;
@@ -97,6 +103,7 @@ static void run(const struct invocation *call)
     listing_close(&roll.listing);
     if (status != RELIVE_END)
         report_check(status, &error);
+    known_kinds_free(&roll.kinds);
     store_close(roll.journal);
 }
 

@@ -144,6 +144,10 @@ static void run(const struct invocation *call)
                      .kept = rl_buffer(rl_system_allocator())},
     };
     relive_error error;
+    if (call->types && !call->kinds) {
+        report_failure(RELIVE_INVALID, "the plug-in has only types for flows, which `run` takes");
+        return;
+    }
     if (!report_check(lines_open(&sending.commands.lines, call->operands[0], &error), &error))
         return;
     if (stop_listen())

@@ -1,5 +1,6 @@
 /* relive state: replays one actor, or all. */
 #include "base/error.h"
+#include "cli/known_kinds.h"
 #include "cli/listing.h"
 #include "cli/near_actor.h"
 #include "cli/output.h"
@@ -25,27 +26,42 @@ struct inquiry {
     const struct invocation *call;
     relive_journal *journal;
     relive_replay_options options;
+    struct known_kinds kinds;
     struct listing listing;
     uint64_t without_code; /* actors that need a plug-in; only the first is named */
 };
+
+/* Up to the state, which goes into the buffer. */
+static struct buffer *begin_row(struct listing *listing, const char *actor, const relive_replayed *found)
+{
+    listing_text(listing, actor);
+    listing_count(listing, found->seq);
+    listing_count(listing, found->events);
+    listing_count(listing, found->snapshot_seq);
+    return listing_begin_value(listing);
+}
 
 static relive_status print_state(struct inquiry *inquiry, const char *actor,
                                  const relive_replayed *found, struct schema_sources sources,
                                  relive_error *error)
 {
     struct listing *listing = &inquiry->listing;
-    listing_text(listing, actor);
-    listing_count(listing, found->seq);
-    listing_count(listing, found->events);
-    listing_count(listing, found->snapshot_seq);
     relive_status status =
-        payload_write(listing_begin_value(listing), found->saved, sources, error);
+        payload_write(begin_row(listing, actor, found), found->saved, sources, error);
     listing_end_value(listing);
     listing_text(listing, status == RELIVE_OK ? NULL : error->message);
     listing_end_row(listing);
     if (status != RELIVE_OK)
         return rl_context(error, status, "the state of " QUOTED " is shown in base64", actor);
     return RELIVE_OK;
+}
+
+static void print_flow_state(struct listing *listing, const char *actor, const relive_replayed *found)
+{
+    rl_flow_show(found->state, begin_row(listing, actor, found));
+    listing_end_value(listing);
+    listing_text(listing, NULL);
+    listing_end_row(listing);
 }
 
 static relive_status print_replayed(struct inquiry *inquiry, const relive_kind *kind,
@@ -56,7 +72,9 @@ static relive_status print_replayed(struct inquiry *inquiry, const relive_kind *
         relive_replay(inquiry->journal, kind, actor, &inquiry->options, &replayed, error);
     if (status != RELIVE_OK)
         return status;
-    if (replayed->saved)
+    if (known_kinds_is_flow(&inquiry->kinds, kind))
+        print_flow_state(&inquiry->listing, actor, replayed);
+    else if (replayed->saved)
         status = print_state(inquiry, actor, replayed,
                              (struct schema_sources){kind, inquiry->journal, UINT64_MAX}, error);
     else
@@ -124,12 +142,12 @@ static relive_status print_stored(struct inquiry *inquiry, const char *actor, re
 
 static void print_actor(struct inquiry *inquiry, const char *actor)
 {
-    const relive_kind *const *kinds = inquiry->call->kinds;
-    const relive_kind *kind = kinds ? relive_kind_of(kinds, actor) : NULL;
+    const relive_kind *kind;
     relive_error error;
-    report_check(kind ? print_replayed(inquiry, kind, actor, &error)
-                      : print_stored(inquiry, actor, &error),
-                 &error);
+    relive_status status = known_kinds_find(&inquiry->kinds, actor, &kind, &error);
+    if (status == RELIVE_OK)
+        status = kind ? print_replayed(inquiry, kind, actor, &error) : print_stored(inquiry, actor, &error);
+    report_check(status, &error);
 }
 
 static relive_status print_each(void *context, const relive_actor_info *info)
@@ -145,6 +163,7 @@ static void run(const struct invocation *call)
     struct inquiry inquiry = {.call = call, .journal = store_open(call, RELIVE_READ)};
     if (!inquiry.journal)
         return;
+    inquiry.kinds = (struct known_kinds){.call = call, .journal = inquiry.journal};
     inquiry.options = (relive_replay_options){
         RELIVE_REPLAY_OPTIONS_INIT,          .no_snapshot = flags[FLAG_NO_SNAPSHOT].given,
         .has_seq = flags[FLAG_AT_SEQ].given, .seq = flags[FLAG_AT_SEQ].count,
@@ -163,6 +182,7 @@ static void run(const struct invocation *call)
         report_note("the same goes for %" PRIu64 " more", inquiry.without_code - 1);
     if (status != RELIVE_END)
         report_check(status, &error);
+    known_kinds_free(&inquiry.kinds);
     store_close(inquiry.journal);
 }
 

@@ -1,5 +1,6 @@
 /* relive verify: checks the whole store, and changes nothing. */
 #include "cli/crash.h"
+#include "cli/known_kinds.h"
 #include "cli/output.h"
 #include "cli/problems.h"
 #include "cli/report.h"
@@ -53,20 +54,24 @@ static relive_status check(const struct invocation *call, struct verdict *verdic
     relive_status status = store_try_open(call, RELIVE_READ, &journal, error);
     if (status != RELIVE_OK)
         return status;
-    status = relive_verify(journal, call->kinds, problems_add, &verdict->problems, error);
+    struct known_kinds known = {.call = call, .journal = journal};
+    const relive_kind *const *kinds = known_kinds_list(&known, NULL);
+    verdict->has_replayed = kinds != NULL;
+    status = relive_verify(journal, kinds, problems_add, &verdict->problems, error);
     if (status == RELIVE_OK)
         status = relive_journal_describe(journal, &verdict->info, error);
+    known_kinds_free(&known);
     store_close(journal);
     return status;
 }
 
-static void advise(const struct invocation *call)
+static void advise(const struct invocation *call, const struct verdict *verdict)
 {
     output_flush();
     report_note("'relive recover %s' rebuilds what is derived and reports what is lost",
                 call->store);
     /* `recover` runs no plug-in, so it would find nothing wrong with these. */
-    if (call->kinds)
+    if (verdict->has_replayed)
         report_note("'relive snapshots %s ACTOR --drop' removes snapshots that differ from replay",
                     call->store);
 }
@@ -76,7 +81,6 @@ static void run(const struct invocation *call)
     struct verdict verdict = {
         .problems = problems_create(call),
         .info = {RELIVE_JOURNAL_INFO_INIT},
-        .has_replayed = call->kinds != NULL,
     };
     crash_set_last_words(on_crash, &verdict);
     relive_error error;
@@ -92,7 +96,7 @@ static void run(const struct invocation *call)
     if (status == RELIVE_OK || verdict.problems.count)
         print_verdict(&verdict);
     if (verdict.problems.count)
-        advise(call);
+        advise(call, &verdict);
     problems_free(&verdict.problems);
 }
 

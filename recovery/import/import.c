@@ -18,6 +18,7 @@ struct import {
     struct agenda_key key;
     struct mapping mapping;
     struct cargo_row row;
+    bool is_storing;
     bool has_added;
 };
 
@@ -85,11 +86,11 @@ static relive_status want(void *context, struct rows *rows, relive_error *error)
     return rl_mapping_want(((struct import *)context)->request, rows, error);
 }
 
-static relive_status begin(void *context, const char *name, const struct rows *rows, relive_error *error)
+static relive_status begin(void *context, const struct intake_pass *pass, relive_error *error)
 {
-    (void)rows;
     struct import *import = context;
-    import->name = name;
+    const char *name = import->name = pass->name;
+    import->is_storing = pass->is_storing;
     import->has_added = false;
     if (name)
         import->key = rl_progress_key(import->request->kind, name);
@@ -102,10 +103,10 @@ static relive_status check(void *context, const struct row *row, relive_error *e
     return rl_mapping_apply(&import->mapping, row, &import->row, error);
 }
 
-static relive_status recall(void *context, bool is_storing, struct progress *stored, uint64_t *beyond, relive_error *error)
+static relive_status recall(void *context, struct progress *stored, uint64_t *beyond, relive_error *error)
 {
     struct import *import = context;
-    relive_status status = is_storing ? prepare_to_store(import, error) : RELIVE_OK;
+    relive_status status = import->is_storing ? prepare_to_store(import, error) : RELIVE_OK;
     if (status == RELIVE_OK && import->name && import->journal)
         status = rl_progress_get(import->journal, &import->key, stored, beyond, error);
     return status;

@@ -66,7 +66,7 @@ static relive_status look_up_progress(struct pass *pass, relive_error *error)
 {
     const struct intake_target *target = pass->intake->target;
     const struct input *input = pass->input;
-    relive_status status = target->recall(target->context, pass->purpose == STORE, &pass->stored, &pass->beyond, error);
+    relive_status status = target->recall(target->context, &pass->stored, &pass->beyond, error);
     if (may_start_over(pass)) {
         pass->beyond = 0;
         /* A pipe cannot go back for the rows that it has passed, should they turn out to differ. */
@@ -239,7 +239,8 @@ static relive_status run_pass(struct pass *pass, relive_error *error)
 {
     struct input *input = pass->input;
     const struct intake_target *target = pass->intake->target;
-    relive_status status = target->begin(target->context, input->name, input->rows, error);
+    const struct intake_pass shown = {input->name, input->label, input->rows, pass->purpose == STORE};
+    relive_status status = target->begin(target->context, &shown, error);
     if (status != RELIVE_OK)
         return rl_context(error, status, "%s", input->label);
     status = read_rows(pass, error);

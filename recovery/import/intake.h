@@ -42,17 +42,23 @@ struct intake_request {
     struct intake_hooks hooks;
 };
 
+/* A pass over one input. All of it lasts until the pass ends. */
+struct intake_pass {
+    const char *name;  /* that the store knows the input by, or NULL */
+    const char *label; /* in messages */
+    struct rows *rows; /* at its start, where `begin` must leave it */
+    bool is_storing;
+};
+
 /* Where the rows go. In each pass over an input, `begin` comes first, and `recall` before `add`. */
 struct intake_target {
     /* Asks a new reader for the fields that `check` takes from the row's values. May be NULL. */
     relive_status (*want)(void *context, struct rows *rows, relive_error *error);
-    /* `name` is what the store knows the input by, or NULL. It lasts as long as the intake. */
-    relive_status (*begin)(void *context, const char *name, const struct rows *rows,
-                           relive_error *error);
+    relive_status (*begin)(void *context, const struct intake_pass *pass, relive_error *error);
     /* Makes the row the one that `add` takes. An error makes it a bad row, and names its line. */
     relive_status (*check)(void *context, const struct row *row, relive_error *error);
     /* How far the input is stored; both start at zero. For `beyond`, see rl_progress_get. */
-    relive_status (*recall)(void *context, bool is_storing, struct progress *stored,
+    relive_status (*recall)(void *context, struct progress *stored,
                             uint64_t *beyond, relive_error *error);
     /* The row takes its input from `before` to `after`. `time` may be NULL. */
     relive_status (*add)(void *context, const int64_t *time, const struct progress *before,

@@ -117,7 +117,8 @@ static relive_status run(struct control_call *call, relive_error *error)
     options.seq = rl_read_varint(arguments);
     options.has_time = rl_read_varint(arguments);
     options.before = (int64_t)rl_read_varint(arguments);
-    options.kinds = rl_read_varint(arguments) ? call->kinds : NULL;
+    /* A live owner has kinds whether or not they were asked for. */
+    options.kinds = rl_read_varint(arguments) || !call->system ? call->kinds : NULL;
     if (rl_read_varint(arguments)) {
         options.archive = archive;
         options.sync = sync_archive;

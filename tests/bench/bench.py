@@ -143,14 +143,16 @@ def report(row: Row, runs: Runs, options: argparse.Namespace) -> str:
             "scale": options.scale, "candidates": candidates, **more_fields})
 
     lines = [f"{row.name}: {row.title}"]
+    width = max(10, *map(len, candidates)) + 1
     for name, figures in candidates.items():
-        lines.append(f"  {name:<11}{figures['median']:>12,.0f} {row.unit}   "
+        lines.append(f"  {name:<{width}}{figures['median']:>12,.0f} {row.unit}   "
                      f"({figures['min']:,.0f} to {figures['max']:,.0f})")
         if "p50_us" in figures:
             lines[-1] += f"   p50 {figures['p50_us']:,.0f} us, p99 {figures['p99_us']:,.0f} us"
     if ratio is not None:
         verdict = "met" if ratio >= row.target else "not met"
-        lines.append(f"  {'ratio':<11}{ratio:>12.2f} to {peer}; target {row.target:g}, {verdict}")
+        lines.append(f"  {'ratio':<{width}}{ratio:>12.2f} to {peer}; "
+                     f"target {row.target:g}, {verdict}")
     return "\n".join(lines + [f"  {line}" for line in more_lines]) + "\n"
 
 

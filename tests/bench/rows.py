@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import flows
 import imports
 import loads
 from candidate import Runs
@@ -42,6 +43,7 @@ def all_rows(build: Path, scale: float) -> list[Row]:
         overload_row(programs / "overload", scale),
         sleep_row(programs / "sleep", scale),
         *import_rows(build / "cli" / "relive", scale),
+        *flow_rows(build / "cli" / "relive", scale),
     ]
 
 
@@ -159,4 +161,22 @@ def import_rows(relive: Path, scale: float) -> list[Row]:
         Row("import-growth", f"{10 * rows:,} rows, and a tenth of that", "rows/s", 0.67,
             {"large": candidate(relive, 10 * rows), "small": small}, ("small",),
             describe=imports.describe_growth),
+    ]
+
+
+def flow_rows(relive: Path, scale: float) -> list[Row]:
+    def candidate(function: str, rows: int) -> list[str]:
+        script = Path(flows.__file__).resolve()
+        return [sys.executable, str(script), str(relive), function, str(rows)]
+
+    rows = 10 * max(1, round(100_000 * scale))
+    return [
+        Row("flow", f"{rows:,} rows through a threshold and a grouped stats", "rows/s", 0.33,
+            {"flow": candidate("calc-local", rows), "import": candidate("import", rows)},
+            ("import",)),
+        Row("flow-growth", f"{rows:,} rows, and a tenth of that, for each state function",
+            "rows/s", round(10 / flows.MAX_GROWTH, 3),
+            {function + suffix: candidate(function, count) for function in flows.FUNCTIONS
+             for suffix, count in [("", rows), ("/10", rows // 10)]},
+            ("calc-local/10",), describe=flows.describe_growth),
     ]

@@ -42,6 +42,7 @@ foreach name : [
   'output',
   'projections',
   'retention',
+  'run',
   'salvage',
   'send',
   'state',

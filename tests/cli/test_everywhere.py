@@ -21,7 +21,7 @@ WRITING: list[list[Word]] = [["trim", "--yes"], ["erase", "account/1", "--yes"],
                              ["compact"], ["recover"], ["snapshots", "--drop", "--yes"]]
 SEND: list[Word] = ["send", "--plugin", BANK]
 LIVE: list[list[Word]] = [["top", "--limit", 1], ["metrics"]]
-VERBS = sorted({"backup", "restore"}
+VERBS = sorted({"backup", "restore", "run"}
                | {"import"} | {str(words[0]) for words in LIVE + READING + WRITING + [SEND]})
 
 HOSTILE = "\x1b[2J\x07\r\n\x7f\x9b\u202e\u2028"

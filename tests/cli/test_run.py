@@ -1,0 +1,150 @@
+"""`relive run`: its input, its logs, and the other verbs on what it leaves."""
+
+import json
+import os
+import signal
+from pathlib import Path
+from typing import Any
+
+from command import Result, Row, Running, StoreTest, Word, column, json_lines, relive
+
+PASS = {"name": "big", "type": "threshold", "params": {"key": "v", "threshold": 2}}
+STATS = {"name": "all", "type": "stats", "params": {"field": "v"}}
+OUT = {"name": "out", "type": "log"}
+
+
+def log(name: str, file: Path | str, **more: Any) -> Row:
+    return {"name": name, "type": "log", "params": {"file": str(file)}, **more}
+
+
+def values(*numbers: int) -> bytes:
+    return json_lines({"v": number} for number in numbers)
+
+
+class RunTest(StoreTest):
+    def write(self, name: str, data: bytes) -> Path:
+        (self.folder / name).write_bytes(data)
+        return self.folder / name
+
+    def flow(self, *actors: Row, links: tuple[tuple[str, str], ...] = ()) -> Path:
+        return self.write("flow.json", json.dumps({
+            "name": "f", "actors": actors,
+            "links": [{"from": one, "to": other} for one, other in links]}).encode())
+
+    def run_flow(self, *words: Word, **options: Any) -> Result:
+        return relive("run", self.store, *words, **options)
+
+    def state(self, actor: str) -> Any:
+        return self.row("state", actor)["state"]
+
+
+class Input(RunTest):
+    def test_running_again_adds_only_new_rows_and_a_changed_file_is_refused(self) -> None:
+        flow = self.flow(PASS, OUT, STATS, links=(("big", "out"),))
+        rows = self.write("rows.csv", b"v,w\n1,a\n2,b\n")
+        first = self.run_flow(flow, rows)
+        self.assertEqual((first.rows, first.err), ([{"v": "2", "w": "b"}], ""))
+        self.assertEqual(self.run_flow(flow, rows).rows, [])
+        self.write("rows.csv", b"v,w\n1,a\n2,b\n3,c\n")
+        self.assertEqual(column(self.run_flow(flow, rows).rows, "v"), ["3"])
+        self.write("rows.csv", b"v,w\n7,a\n2,b\n3,c\n4,d\n")
+        self.assertIn("--source", self.run_flow(flow, rows, code=1).err)
+        self.assertEqual(self.state("f/all")["count"], 3)
+
+    def test_files_go_in_argument_order_with_their_names_as_a_field(self) -> None:
+        files = [self.write(name, b'{"v":1,"at":"old"}\n{}\n') for name in ("b.x.json", "a.json")]
+        self.assertEqual(self.run_flow(self.flow(OUT), *files, "--filename-field", "at").rows,
+                         [{"v": 1, "at": "b.x"}, {"at": "b.x"}, {"v": 1, "at": "a"}, {"at": "a"}])
+
+    def test_a_bad_row_stores_nothing_unless_it_is_left_out(self) -> None:
+        words = self.flow(OUT), self.write("rows.jsonl", values(1) + b"{oops\n" + values(2))
+        self.assertIn("line 2", self.run_flow(*words, code=1).err)
+        self.assertFalse(self.store.exists())
+        self.assertEqual(column(self.run_flow(*words, "--skip-bad").rows, "v"), [1, 2])
+
+    def test_numbers_of_a_semicolon_file_are_read_rightly_or_refused(self) -> None:
+        flow = self.flow(STATS)
+        self.assertIn("1.234", self.run_flow(flow, self.write("a.csv", b"v;w\n1.234;a\n"),
+                                             code=1).err)
+        self.run_flow(flow, self.write("a.csv", b"v;w\n1.234;a\n1.234,5;b\n"))
+        self.assertEqual(self.state("f/all")["sum"], 2468.5)
+
+    def test_rows_of_an_open_pipe_flow_at_once_and_an_interrupt_ends_it_cleanly(self) -> None:
+        running = Running(self, "run", self.store, self.flow(OUT))
+        self.assertEqual([running.ask({"v": number}) for number in (1, 2)], [{"v": 1}, {"v": 2}])
+        running.process.send_signal(signal.SIGINT)
+        self.assertEqual(running.wait().out, "")
+        self.assertEqual(self.run_flow(self.flow(OUT)).out, "")
+
+    def test_a_timer_closes_a_window_while_the_pipe_is_silent(self) -> None:
+        window = {"name": "w", "type": "window", "params": {"method": "time", "number": 100}}
+        running = Running(self, "run", self.store, self.flow(window, OUT, links=(("w", "out"),)))
+        self.assertEqual(running.ask({"v": 1}), {"data": [{"v": 1}]})
+        running.finish()
+
+
+class Checking(RunTest):
+    def test_an_invalid_flow_lists_all_errors_and_stores_nothing(self) -> None:
+        flow = self.flow({"name": "a", "type": "stat"}, {**STATS, "params": {}})
+        for more in ([], ["--check"], ["--dot"]):
+            result = self.run_flow(flow, *more, code=1)
+            self.assertRegex(result.err, r"(?s)actors\[0\]\.type.*actors\[1\]\.params")
+            self.assertFalse(result.out or self.store.exists())
+
+    def test_check_and_dot_touch_no_store(self) -> None:
+        flow = self.flow(PASS, OUT, links=(("big", "out"),))
+        self.assertEqual(self.run_flow(flow, "--check").out, "")
+        self.assertIn("digraph", relive("run", flow, "--dot").out)
+        self.assertFalse(self.store.exists())
+
+    def test_other_verbs_need_neither_the_flow_nor_a_plug_in(self) -> None:
+        flow = self.flow({**STATS, "group": {"by": "v"}})
+        self.run_flow(flow, stdin=values(1, 2, 2))
+        flow.unlink()
+        counts = {row["actor"]: row["state"]["count"] for row in self.rows("state")}
+        self.assertEqual(counts, {"f/all/1": 1, "f/all/2": 2})
+        self.assertEqual(self.row("state", "f/all/2", "--no-snapshot")["state"]["count"], 2)
+        self.assertEqual(self.rows("actors", "--refusing"), [])
+        self.assertIn("agree with replay", relive("verify", self.store).out)
+        self.assertGreater(self.row("trim", "--yes")["deleted"], 0)
+        self.assertEqual(self.state("f/all/2")["count"], 2)
+
+
+class Logs(RunTest):
+    def setUp(self) -> None:
+        super().setUp()
+        self.file = self.folder / "out.jsonl"
+
+    def logged(self) -> list[int]:
+        return [json.loads(line)["v"] for line in self.file.read_text().splitlines()]
+
+    def test_what_the_file_held_before_stays(self) -> None:
+        self.file.write_text('{"v":0}')
+        self.run_flow(self.flow(log("out", self.file)), stdin=values(1, 2))
+        self.assertEqual(self.logged(), [0, 1, 2])
+
+    def test_actors_and_groups_can_share_a_file(self) -> None:
+        flow = self.flow(log("a", self.file, group={"by": "v"}), log("b", "./out.jsonl"))
+        for number in (1, 3):
+            self.run_flow(flow, stdin=values(number, number + 1), cwd=self.folder)
+        self.assertEqual(sorted(self.logged()), [1, 1, 2, 2, 3, 3, 4, 4])
+
+    def test_a_file_that_was_removed_or_shortened_goes_on_with_a_warning(self) -> None:
+        flow = self.flow(log("out", self.file))
+        self.run_flow(flow, stdin=values(1, 2, 3))
+        self.file.write_text('{"v":1}\n')
+        self.assertIn("out.jsonl", self.run_flow(flow, stdin=values(4)).err)
+        self.assertEqual(self.logged(), [1, 4])
+        self.file.unlink()
+        self.assertIn("out.jsonl", self.run_flow(flow, stdin=values(5)).err)
+        self.assertEqual(self.logged(), [5])
+
+    def test_lines_that_output_did_not_take_come_in_the_next_run(self) -> None:
+        words = self.flow(OUT), self.write("rows.jsonl", values(1, 2))
+        with open("/dev/full", "wb") as full:
+            self.assertIn("standard output", self.run_flow(*words, stdout=full, code=1).err)
+        reader, writer = os.pipe()
+        os.close(reader)
+        self.run_flow(*words, stdout=writer)
+        os.close(writer)
+        self.assertEqual(column(self.run_flow(*words).rows, "v"), [1, 2])
