@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "cli/report.h"
+#include "runtime/flows/ledger.h"
 
 #include <relive/recovery.h>
 
@@ -59,6 +60,14 @@ bool known_kinds_is_flow(const struct known_kinds *known, const relive_kind *kin
         if (rl_stored_flow_kind(flow->stored) == kind)
             return true;
     return false;
+}
+
+bool known_kinds_is_ledger(struct known_kinds *known, const char *actor)
+{
+    const relive_kind *kind;
+    relive_error error;
+    return strcmp(actor + strcspn(actor, "/"), LEDGER_SUFFIX) == 0 &&
+           known_kinds_find(known, actor, &kind, &error) == RELIVE_OK && known_kinds_is_flow(known, kind);
 }
 
 static void look_for_flow(struct known_kinds *known, const char *actor)

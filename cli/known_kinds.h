@@ -20,6 +20,8 @@ struct known_kinds {
 relive_status known_kinds_find(struct known_kinds *known, const char *actor,
                                const relive_kind **kind, relive_error *error);
 bool known_kinds_is_flow(const struct known_kinds *known, const relive_kind *kind);
+/* Whether it is a flow's record of its input, and none of the actors that the flow lists. */
+bool known_kinds_is_ledger(struct known_kinds *known, const char *actor);
 
 /* The plug-in's kinds and those of the flows, as a list that ends in NULL; NULL if there are none.
  * With an `actor`, no other flow than its own is looked for. One that cannot be read is left out,

@@ -152,8 +152,9 @@ static void print_actor(struct inquiry *inquiry, const char *actor)
 
 static relive_status print_each(void *context, const relive_actor_info *info)
 {
-    if (!info->head.gone)
-        print_actor(context, info->actor);
+    struct inquiry *inquiry = context;
+    if (!info->head.gone && !known_kinds_is_ledger(&inquiry->kinds, info->actor))
+        print_actor(inquiry, info->actor);
     return output_is_open() ? RELIVE_OK : RELIVE_END;
 }
 

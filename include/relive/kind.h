@@ -117,6 +117,9 @@ typedef struct relive_kind {
     uint32_t sleep_after_ms;
 
     const void *data; /* yours, for a kind that is made at run time: see relive_edit_data */
+    /* For an actor whose own events are read back from the journal: the number of the first that is
+     * still needed, or 0. It must never fall. No trim that has the kind deletes from there on. */
+    uint64_t (*first_needed)(const void *state);
 } relive_kind;
 #define RELIVE_KIND_INIT .size = sizeof(relive_kind)
 

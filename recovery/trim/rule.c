@@ -12,6 +12,7 @@ struct survey {
     uint32_t keep;      /* as pruning will have it, or 0 for all that are there */
     uint32_t kept;      /* good and partial ones */
     uint64_t oldest;    /* good one, or 0 */
+    uint64_t needed; /* by the footing's state, or 0 */
     bool has_footing;   /* a good one loads, and is pinned */
     bool is_stale;      /* one was pruned since the listing */
     relive_error doubt; /* why the newest that cannot be the footing cannot */
@@ -70,6 +71,8 @@ static relive_status examine(struct trim_round *round, struct goal goal,
     bool is_partial = entry->partial_for;
     if (status == RELIVE_OK) {
         is_partial |= loaded.state.partial;
+        if (goal.model)
+            survey->needed = rl_trim_first_needed(goal.model, &loaded.state);
         rl_state_free(goal.model, &loaded.state);
     } else {
         doubt(survey, cause);
@@ -119,17 +122,21 @@ static relive_status survey_snapshots(struct trim_round *round, const struct goa
 
 /* Sets the verdict's head, and its number to as far as snapshots allow. */
 static relive_status judge_snapshots(struct trim_round *round, const struct goal *goal,
-                                     uint64_t assumed_seq, struct trim_verdict *verdict,
+                                     const struct trim_bounds *bounds, struct trim_verdict *verdict,
                                      relive_error *cause)
 {
     struct survey survey = {.is_stale = true};
     relive_status status = RELIVE_OK;
     for (int i = 0; status == RELIVE_OK && survey.is_stale && i < SNAPSHOT_MOST_LISTINGS; i++)
-        status = survey_snapshots(round, goal, assumed_seq, &verdict->head, &survey, cause);
+        status = survey_snapshots(round, goal, bounds->assumed_seq, &verdict->head, &survey, cause);
     verdict->to_seq = verdict->head.deleted_to;
     if (status != RELIVE_OK)
         return status;
-    if (survey.has_footing && survey.oldest >= verdict->to_seq) {
+    uint64_t needed = bounds->assumed_seq ? bounds->assumed_need : survey.needed;
+    if (survey.has_footing && needed && needed <= survey.oldest) {
+        verdict->to_seq = needed > verdict->to_seq ? needed - 1 : verdict->to_seq;
+        keep_for(verdict, RELIVE_KEPT_NEEDED, "it still reads its events from %" PRIu64 " on", verdict->to_seq + 1);
+    } else if (survey.has_footing && survey.oldest >= verdict->to_seq) {
         verdict->to_seq = survey.oldest;
         keep_for(verdict, RELIVE_KEPT_SNAPSHOT,
                  "the oldest snapshot that it keeps is at event %" PRIu64, survey.oldest);
@@ -205,7 +212,7 @@ relive_status rl_trim_judge(struct trim_round *round, const struct model *model,
     *verdict = (struct trim_verdict){0};
     const struct goal goal = {.journal = round->journal, .model = model, .name = name};
     relive_error cause;
-    relive_status status = judge_snapshots(round, &goal, bounds->assumed_seq, verdict, &cause);
+    relive_status status = judge_snapshots(round, &goal, bounds, verdict, &cause);
     const relive_head *head = &verdict->head;
     uint64_t wanted = bounds->to_seq < head->seq ? bounds->to_seq : head->seq;
     if (verdict->to_seq >= wanted) {

@@ -2,7 +2,7 @@
  *
  *     the bounds, and the least age;
  *     the oldest kept good snapshot;
- *     what projections still need.
+ *     what projections, and the actor itself, still need.
  *
  * A snapshot is good if it reads back whole, is not partial, and no event after it is deleted. With
  * the kind at hand, one of the good ones must also load. One that does not still holds events back:
@@ -22,6 +22,7 @@ struct trim_bounds {
     int64_t before; /* by events' own times; INT64_MAX for no bound */
     uint64_t least_age_ms;
     uint64_t assumed_seq; /* for a dry run: a good snapshot that would have been taken, or 0 */
+    uint64_t assumed_need; /* what its state would have needed */
 };
 
 struct trim_verdict {
@@ -35,6 +36,12 @@ struct trim_verdict {
     const char *projection; /* lives as long as the round */
     relive_error reason;    /* its status is RELIVE_OK, but for RELIVE_KEPT_TROUBLE */
 };
+
+/* The first event that the state still needs, or 0. */
+static inline uint64_t rl_trim_first_needed(const struct model *model, const struct state *state)
+{
+    return model && model->kind.first_needed ? model->kind.first_needed(state->value) : 0;
+}
 
 /* Pins the snapshot that the verdict rests on. `model` may be NULL, and a NUL follows the name.
  * They fail only if they could not look. */

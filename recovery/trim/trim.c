@@ -15,7 +15,7 @@ enum {
 struct candidate {
     struct slice name;
     const struct model *model; /* or NULL */
-    uint64_t assumed_seq;
+    uint64_t assumed_seq, assumed_need;
     relive_trimmed outcome; /* its texts last as long as the round */
 };
 
@@ -94,10 +94,12 @@ static relive_status take_snapshot(struct trim *trim, struct snapshot_batch *bat
         rl_replay_whole(trim->journal, candidate->model, candidate->name, NULL, &replayed, &cause);
     /* A partial one would justify no trim. */
     if (status == RELIVE_OK && replayed.events && !replayed.state.partial) {
-        if (trim->options.dry_run)
+        if (trim->options.dry_run) {
             candidate->assumed_seq = replayed.seq;
-        else
+            candidate->assumed_need = rl_trim_first_needed(candidate->model, &replayed.state);
+        } else {
             status = add_snapshot(trim, batch, candidate, &replayed, &cause);
+        }
     }
     rl_state_free(candidate->model, &replayed.state);
     if (status == RELIVE_OK ||
@@ -159,7 +161,8 @@ static relive_status judge(struct trim *trim, struct candidate *candidate)
                                  .most_events = UINT64_MAX,
                                  .before = options->has_time ? options->before : INT64_MAX,
                                  .least_age_ms = options->least_age_ms,
-                                 .assumed_seq = candidate->assumed_seq};
+                                 .assumed_seq = candidate->assumed_seq,
+.assumed_need = candidate->assumed_need};
     const struct model *model = candidate->model;
     const relive_journal *journal = trim->journal;
     if (!model && journal->running.model_of)

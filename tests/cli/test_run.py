@@ -109,6 +109,16 @@ class Checking(RunTest):
         self.assertGreater(self.row("trim", "--yes")["deleted"], 0)
         self.assertEqual(self.state("f/all/2")["count"], 2)
 
+    def test_trim_keeps_what_a_batch_from_the_log_will_read(self) -> None:
+        batches = {"log-batch": {"update": {"event-count": 3}}}
+        flow = self.flow({**STATS, "state": batches})
+        self.run_flow(flow, stdin=values(1, 2, 3, 4, 5))
+        trial = self.row("trim", "f/all", "--dry-run")
+        self.assertIn("still reads", trial["kept_for"][0]["reason"])
+        self.assertEqual(self.row("trim", "f/all", "--yes")["deleted"], trial["deleted"])
+        self.assertEqual(self.run_flow(flow, stdin=values(9)).err, "")
+        self.assertEqual([self.state("f/all")[key] for key in ("sum", "source")], [18, "log-batch"])
+
 
 class Logs(RunTest):
     def setUp(self) -> None:
