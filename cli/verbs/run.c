@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 enum {
     MAX_SPARK_SECONDS = UINT32_MAX / 1000
@@ -87,6 +86,7 @@ static void perform(const struct invocation *call, struct reading *reading)
         .has_event_time = given[FLAG_TIME].given,
         .spark_master = given[FLAG_SPARK].text,
         .spark_folder = given[FLAG_SPARK_DIR].text,
+        .spark_timeout_ms = (uint32_t)given[FLAG_SPARK_TIMEOUT].count * 1000,
         .no_fallback = given[FLAG_NO_FALLBACK].given,
         .is_interrupted = stop_is_requested,
     };
@@ -119,12 +119,6 @@ static void run(const struct invocation *call)
     }
     if (!check_usage(call))
         return;
-    /* Where the runner of jobs looks for it. No other thread runs yet. */
-    const struct flag_value *timeout = &call->flags[FLAG_SPARK_TIMEOUT];
-    if (timeout->given && setenv("RELIVE_SPARK_TIMEOUT", timeout->text, 1) != 0) {
-        report_failure(RELIVE_NO_MEMORY, "there is no memory for --spark-timeout");
-        return;
-    }
     char dash[] = "-";
     char *const standard_input[] = {dash, NULL};
     struct reading reading;
