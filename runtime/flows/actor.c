@@ -338,16 +338,40 @@ static relive_status load(relive_edit *edit, void *state, const relive_message *
     return relive_edit_fail(edit, "it does not fit the flow");
 }
 
+/* The journal's numbers are never below the lane's, so this errs towards keeping. */
+static uint64_t first_needed(const void *state)
+{
+    const struct lane *lane = ((const struct flow_actor *)state)->lane;
+    if (!lane || lane->role->node->batch < LOG_BATCH)
+        return 0;
+    if (lane->role->span.unit == SPAN_ALL)
+        return 1;
+    uint64_t first = lane->seq + 1;
+    for (size_t i = 0; i < LENGTH(struct pane, &lane->panes); i++)
+        if (ITEMS(struct pane, &lane->panes)[i].first_seq < first)
+            first = ITEMS(struct pane, &lane->panes)[i].first_seq;
+    for (size_t i = lane->batches_done; i < LENGTH(struct closed_batch, &lane->batches); i++)
+        if (ITEMS(struct closed_batch, &lane->batches)[i].first_seq < first)
+            first = ITEMS(struct closed_batch, &lane->batches)[i].first_seq;
+    return first;
+}
+
 relive_kind rl_flow_kind(const char *name, const struct cast *cast)
 {
     static const char *const events[] = {EVENT_INPUT, EVENT_LOGGED, EVENT_TALLY,   EVENT_TICK,
                                          EVENT_END,   EVENT_RESULT, EVENT_SCORED,  EVENT_DEFINED,
                                          EVENT_CHUNK, EVENT_DONE,   EVENT_LENGTHS, NULL};
-    return (relive_kind){RELIVE_KIND_INIT,     .name = name,
-                         .data = cast,         .state_size = sizeof(struct flow_actor),
-                         .raw_events = events, .decide = decide,
-                         .apply = apply,       .init = init,
-                         .release = release,   .save = save,
+    return (relive_kind){RELIVE_KIND_INIT,
+                         .name = name,
+                         .data = cast,
+                         .state_size = sizeof(struct flow_actor),
+                         .raw_events = events,
+                         .decide = decide,
+                         .apply = apply,
+                         .init = init,
+                         .release = release,
+                         .save = save,
+                         .first_needed = first_needed,
                          .load = load};
 }
 
