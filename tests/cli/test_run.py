@@ -66,8 +66,9 @@ class Input(RunTest):
         flow = self.flow(STATS)
         self.assertIn("1.234", self.run_flow(flow, self.write("a.csv", b"v;w\n1.234;a\n"),
                                              code=1).err)
-        self.run_flow(flow, self.write("a.csv", b"v;w\n1.234;a\n1.234,5;b\n"))
-        self.assertEqual(self.state("f/all")["sum"], 2468.5)
+        self.run_flow(flow, self.write("a.csv", b"v;w\n1.250;a\n2.5;b\n"),
+                      self.write("b.csv", b"v;w\n1.234,5;a\n"))
+        self.assertEqual(self.state("f/all")["sum"], 1238.25)
 
     def test_rows_of_an_open_pipe_flow_at_once_and_an_interrupt_ends_it_cleanly(self) -> None:
         running = Running(self, "run", self.store, self.flow(OUT))
@@ -134,10 +135,21 @@ class Logs(RunTest):
         self.assertEqual(self.logged(), [0, 1, 2])
 
     def test_actors_and_groups_can_share_a_file(self) -> None:
-        flow = self.flow(log("a", self.file, group={"by": "v"}), log("b", "./out.jsonl"))
+        flow = self.flow(log("a", self.file, group={"by": "v"}), log("b", self.file))
         for number in (1, 3):
-            self.run_flow(flow, stdin=values(number, number + 1), cwd=self.folder)
+            self.run_flow(flow, stdin=values(number, number + 1))
         self.assertEqual(sorted(self.logged()), [1, 1, 2, 2, 3, 3, 4, 4])
+
+    def test_two_spellings_of_one_file_are_refused(self) -> None:
+        flow = self.flow(log("a", self.file), log("b", "./out.jsonl"))
+        self.assertIn("two ways", self.run_flow(flow, cwd=self.folder, code=1).err)
+
+    def test_what_follows_the_committed_length_is_cut_off(self) -> None:
+        flow = self.flow(log("out", self.file))
+        self.run_flow(flow, stdin=values(1))
+        self.file.write_bytes(self.file.read_bytes() + b'{"v":2}\n{"v')
+        self.run_flow(flow, stdin=values(2))
+        self.assertEqual(self.logged(), [1, 2])
 
     def test_a_file_that_was_removed_or_shortened_goes_on_with_a_warning(self) -> None:
         flow = self.flow(log("out", self.file))
