@@ -183,7 +183,7 @@ static relive_status store_chunk(struct flow *flow, size_t alarm_count, relive_e
         rl_buffer_append_sized(&names,
                                rl_slice_with_nul(ITEMS(struct alarm, &flow->alarms)[i].actor));
     rl_chunk_head_write(&chunk, &head);
-    rl_buffer_append_sized(&chunk, rl_buffer_slice(&names));
+    rl_buffer_append_sized(&chunk, names.data ? rl_buffer_slice(&names) : rl_slice(NULL, 0));
     rl_buffer_append(&chunk, flow->stored_rows.data, flow->stored_rows.size);
     chunk.failed |= names.failed || flow->stored_rows.failed;
     relive_status status = rl_flow_record(flow, EVENT_CHUNK, &chunk, error);

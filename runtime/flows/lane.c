@@ -98,7 +98,7 @@ static relive_status take_step(struct lane *lane, const struct step *step, reliv
 static void forget_done(struct buffer *queue, size_t *done, size_t item_size)
 {
     size_t bytes = *done * item_size;
-    if (!bytes || bytes < queue->size / 2)
+    if (!bytes || !queue->data || bytes < queue->size / 2)
         return;
     queue->size -= bytes;
     memmove(queue->data, queue->data + bytes, queue->size);
