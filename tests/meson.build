@@ -26,5 +26,6 @@ endforeach
 
 subdir('cli')
 subdir('crash')
+subdir('flows')
 subdir('spark')
 subdir('project')

@@ -172,6 +172,8 @@ static void take_results(struct work *work)
 static void report(struct work *work)
 {
     struct lane *lane = work->lane;
+    if (!relive_seq(work->turn))
+        persist_empty(work, EVENT_TALLY);
     uint64_t queued = rl_lane_queued_batches(lane);
     for (uint64_t number = lane->batch_count - queued; number < lane->batch_count; number++) {
         const struct closed_batch *batch = rl_lane_unanswered(lane, number);

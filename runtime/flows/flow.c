@@ -1,10 +1,13 @@
 /* Opening and closing a flow, and gathering its rows into chunks. */
 #include "base/error.h"
 #include "runtime/flows/driver.h"
+#include "runtime/flows/protocol.h"
 #include "runtime/flows/spark.h"
 #include "runtime/system.h"
 
+#include <inttypes.h>
 #include <relive/schedule.h>
+#include <stdio.h>
 
 enum {
     MAX_CHUNK_ROWS = 16384,
@@ -346,6 +349,41 @@ static relive_status find_overdue(struct flow *flow, relive_error *error)
     return status == RELIVE_OK ? rl_flow_listen(flow, 0, error) : status;
 }
 
+static relive_status store_if_idle(struct flow *flow, const struct flow_node *node, uint32_t copy,
+                                   relive_error *error)
+{
+    char actor[RELIVE_MAX_NAME_BYTES + 1];
+    (void)snprintf(actor, sizeof actor, node->has_copies ? "%s/%s#%" PRIu32 : "%s/%s",
+                   flow->kind.name, node->name, copy);
+    relive_head head = {0};
+    relive_status status =
+        relive_journal_head(relive_system_journal(flow->system), actor, &head, error);
+    if (head.seq || (status != RELIVE_OK && status != RELIVE_NOT_FOUND))
+        return status;
+    struct buffer command = {.data = &(uint8_t){false}, .size = 1};
+    return rl_flow_call(flow, actor, COMMAND_REPORT, &command, NULL, error);
+}
+
+/* An actor that nothing reached has a state too, such as a count of 0, but only stored actors can
+ * be shown. This comes last, so that the numbers of any other's events start with its first input.
+ */
+static relive_status store_idle_actors(struct flow *flow, relive_error *error)
+{
+    size_t first_call = rl_flow_call_count(flow);
+    relive_status status = RELIVE_OK;
+    for (size_t i = 0; i < flow->cast.spec->node_count; i++) {
+        const struct flow_node *node = &flow->cast.spec->nodes[i];
+        if (node->group_by || !flow->cast.roles[i].is_stateful)
+            continue;
+        for (uint32_t copy = 0; status == RELIVE_OK && copy < node->copies; copy++)
+            status = store_if_idle(flow, node, copy, error);
+    }
+    if (status == RELIVE_OK)
+        status = rl_flow_await(flow, error);
+    rl_flow_forget(flow, first_call);
+    return status;
+}
+
 relive_status rl_flow_finish(struct flow *flow, relive_error *error)
 {
     relive_status status = RELIVE_OK;
@@ -353,6 +391,8 @@ relive_status rl_flow_finish(struct flow *flow, relive_error *error)
         status = find_overdue(flow, error);
     if (status == RELIVE_OK)
         status = rl_flow_flush(flow, error);
+    if (status == RELIVE_OK)
+        status = store_idle_actors(flow, error);
     if (status == RELIVE_OK)
         status = rl_batches_gather(flow, true, error);
     return status == RELIVE_OK ? rl_batches_advance(flow, true, error) : status;

@@ -6,7 +6,8 @@
  *     item    := u8 ITEM_ flags, time, [value], [sized text]
  *     Results := (batch, u8 state function, sized figures)*    none for the actor's own local ones
  *     Score   := nothing                           runs the triggers that waited for results
- *     Report  := u8 whether the input has ended    asks for all the batches that lack a result
+ *     Report  := u8 whether the input has ended    asks for all the batches that lack a result;
+ *                                                  an actor with no event yet stores an empty tally
  *
  *     reply   := first ordinal, first item, stride, note*
  *     note    := u8 NOTE_PASS or NOTE_OUTLIER, ordinal

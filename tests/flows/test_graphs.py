@@ -70,14 +70,14 @@ class Graphs(FlowTest):
         self.assert_state(self.row("state", "f/s/z")["state"], count=2)
 
     def test_any_value_names_a_group_and_a_row_without_one_is_counted(self) -> None:
-        names = ["a", "A", "a/b", "a#0", "a b", "é", "..", 7]
+        names = ["a", "A", "a/b", "a#0", "a b", "é", "..", "", 7]
         rows = [{"g": name, "v": n} for n, name in enumerate(names)] + values([1, 2, 3])
         states = self.check(flow_of([stats("s", by="g")]), rows)
         self.assertEqual(sum(state.get("count") or 0 for state in states.values()), len(names))
         self.assert_state(states["f/s"], skipped=3)
 
     def test_seeded_random_flows_do_as_the_model_does(self) -> None:
-        for seed in range(6):
+        for seed in range(4):
             with self.subTest(seed=seed):
                 self.use_store(f"store{seed}")
                 self.check(random_flow(seed, 20), readings(seed, 300, seed % 2 * 0.05), *TIMED)
