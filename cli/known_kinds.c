@@ -44,8 +44,10 @@ relive_status known_kinds_find(struct known_kinds *known, const char *actor,
 {
     *kind = relive_kind_of(known->call->kinds, actor);
     for (const struct known_flow *flow = known->flows; flow && !*kind; flow = flow->next)
-        *kind = relive_kind_of((const relive_kind *[]){rl_stored_flow_kind(flow->stored), NULL}, actor);
-    if (*kind || !strchr(actor, '/') || (known->other[0] && strncmp(actor, known->other, strlen(known->other)) == 0))
+        *kind =
+            relive_kind_of((const relive_kind *[]){rl_stored_flow_kind(flow->stored), NULL}, actor);
+    if (*kind || !strchr(actor, '/') ||
+        (known->other[0] && strncmp(actor, known->other, strlen(known->other)) == 0))
         return RELIVE_OK;
     relive_status status = open_flow(known, actor, kind, error);
     if (status != RELIVE_NOT_FOUND)
@@ -67,7 +69,8 @@ bool known_kinds_is_ledger(struct known_kinds *known, const char *actor)
     const relive_kind *kind;
     relive_error error;
     return strcmp(actor + strcspn(actor, "/"), LEDGER_SUFFIX) == 0 &&
-           known_kinds_find(known, actor, &kind, &error) == RELIVE_OK && known_kinds_is_flow(known, kind);
+           known_kinds_find(known, actor, &kind, &error) == RELIVE_OK &&
+           known_kinds_is_flow(known, kind);
 }
 
 static void look_for_flow(struct known_kinds *known, const char *actor)
@@ -110,9 +113,17 @@ const relive_kind *const *known_kinds_list(struct known_kinds *known, const char
     const relive_kind **next = known->list;
     for (size_t i = 0; given && given[i]; i++)
         *next++ = given[i];
-    for (const struct known_flow *flow = known->flows; flow; flow = flow->next)
-        *next++ = rl_stored_flow_kind(flow->stored);
-    return known->list;
+    for (const struct known_flow *flow = known->flows; flow; flow = flow->next) {
+        const relive_kind *kind = rl_stored_flow_kind(flow->stored);
+        const char *missing = rl_stored_flow_missing_type(flow->stored);
+        if (missing && known->lists_only_whole)
+            report_note("the flow " QUOTED " is not replayed: its type " QUOTED
+                        " needs --plugin SO",
+                        kind->name, missing);
+        else
+            *next++ = kind;
+    }
+    return known->list[0] ? known->list : NULL;
 }
 
 void known_kinds_free(struct known_kinds *known)

@@ -7,10 +7,11 @@
 
 #include <relive/limits.h>
 
-/* Set the first two fields, and zero the rest. */
+/* Set the first three fields, and zero the rest. */
 struct known_kinds {
     const struct invocation *call;
     relive_journal *journal;
+    bool lists_only_whole; /* and no flow that lacks a plug-in's type */
     struct known_flow *flows;
     char other[RELIVE_MAX_NAME_BYTES + 1]; /* the last "kind/" that was no flow */
     const relive_kind **list;

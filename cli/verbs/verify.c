@@ -54,7 +54,7 @@ static relive_status check(const struct invocation *call, struct verdict *verdic
     relive_status status = store_try_open(call, RELIVE_READ, &journal, error);
     if (status != RELIVE_OK)
         return status;
-    struct known_kinds known = {.call = call, .journal = journal};
+    struct known_kinds known = {.call = call, .journal = journal, .lists_only_whole = true};
     const relive_kind *const *kinds = known_kinds_list(&known, NULL);
     verdict->has_replayed = kinds != NULL;
     status = relive_verify(journal, kinds, problems_add, &verdict->problems, error);

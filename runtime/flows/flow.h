@@ -115,6 +115,8 @@ RELIVE_TOOL relive_status rl_stored_flow_open(relive_journal *journal, const cha
 RELIVE_TOOL void rl_stored_flow_close(struct stored_flow *stored);
 /* For relive_replay and relive_verify. It is lent until the close. */
 RELIVE_TOOL const relive_kind *rl_stored_flow_kind(const struct stored_flow *stored);
+/* The name of a user's type that it has and `types` did not, or NULL. */
+RELIVE_TOOL const char *rl_stored_flow_missing_type(const struct stored_flow *stored);
 /* Appends the `state` that relive_replay gave for that kind as a JSON object, as users see it. The
  * `saved` form is the actor's own, and no use to them. */
 RELIVE_TOOL void rl_flow_show(const void *state, struct buffer *to);

@@ -84,3 +84,11 @@ const relive_kind *rl_stored_flow_kind(const struct stored_flow *stored)
 {
     return &stored->kind;
 }
+
+const char *rl_stored_flow_missing_type(const struct stored_flow *stored)
+{
+    for (size_t i = 0; i < stored->spec->node_count; i++)
+        if (stored->spec->nodes[i].type == NODE_USER && !stored->spec->nodes[i].user_type)
+            return stored->spec->nodes[i].type_name;
+    return NULL;
+}

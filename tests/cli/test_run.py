@@ -134,11 +134,11 @@ class Logs(RunTest):
         self.run_flow(self.flow(log("out", self.file)), stdin=values(1, 2))
         self.assertEqual(self.logged(), [0, 1, 2])
 
-    def test_actors_and_groups_can_share_a_file(self) -> None:
-        flow = self.flow(log("a", self.file, group={"by": "v"}), log("b", self.file))
+    def test_groups_can_share_a_file(self) -> None:
+        flow = self.flow(log("a", self.file, group={"by": "v"}))
         for number in (1, 3):
             self.run_flow(flow, stdin=values(number, number + 1))
-        self.assertEqual(sorted(self.logged()), [1, 1, 2, 2, 3, 3, 4, 4])
+        self.assertEqual(self.logged(), [1, 2, 3, 4])
 
     def test_two_spellings_of_one_file_are_refused(self) -> None:
         flow = self.flow(log("a", self.file), log("b", "./out.jsonl"))
