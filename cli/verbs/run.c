@@ -8,6 +8,8 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     MAX_SPARK_SECONDS = UINT32_MAX / 1000
@@ -17,7 +19,8 @@ enum {
 static bool read_text(const char *path, struct buffer *text)
 {
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
-    while (file && !feof(file) && !ferror(file) && !text->failed && text->size <= FLOW_MAX_TEXT_BYTES) {
+    while (file && !feof(file) && !ferror(file) && !text->failed &&
+           text->size <= FLOW_MAX_TEXT_BYTES) {
         char part[BUFSIZ];
         rl_buffer_append(text, part, fread(part, 1, sizeof part, file));
     }
@@ -36,12 +39,13 @@ static struct flow_spec *load(const struct invocation *call, const char *path)
     struct flow_spec *spec = NULL;
     if (read_text(path, &text)) {
         struct flow_report report = rl_flow_report(rl_system_allocator());
-        relive_status status =
-            rl_flow_parse(rl_buffer_slice(&text), call->types, rl_system_allocator(), &spec, &report);
+        relive_status status = rl_flow_parse(rl_buffer_slice(&text), call->types,
+                                             rl_system_allocator(), &spec, &report);
         size_t errors = report.error_count;
         print_flow_report(path, &report);
         if (status == RELIVE_INVALID)
-            report_failure(status, "the flow has %zu error%s; nothing was stored", errors, errors == 1 ? "" : "s");
+            report_failure(status, "the flow has %zu error%s; nothing was stored", errors,
+                           errors == 1 ? "" : "s");
         else if (status != RELIVE_OK)
             report_failure(status, "there is no memory to read the flow");
     }
@@ -65,11 +69,42 @@ static void inspect(const struct invocation *call)
     rl_flow_spec_free(spec);
 }
 
+static bool reads_from(const char *input, const struct stat *log)
+{
+    struct stat facts;
+    return (strcmp(input, "-") == 0 ? fstat(STDIN_FILENO, &facts) : stat(input, &facts)) == 0 &&
+           facts.st_dev == log->st_dev && facts.st_ino == log->st_ino;
+}
+
+/* Such a log would spoil the user's file, and the flow would read its own lines without end. */
+static bool logs_to_its_input(const struct invocation *call, const struct flow_spec *spec)
+{
+    for (size_t i = 0; i < spec->node_count; i++) {
+        const char *file = spec->nodes[i].type == NODE_LOG ? spec->nodes[i].file : NULL;
+        struct stat log;
+        if (!file || stat(file, &log) != 0 || !S_ISREG(log.st_mode))
+            continue;
+        bool is_input = !call->operands[1] && reads_from("-", &log);
+        for (size_t j = 0; call->operands[j]; j++)
+            is_input |= reads_from(call->operands[j], &log);
+        if (is_input) {
+            report_failure(RELIVE_INVALID,
+                           "the log " QUOTED " is also an input of this run; give " QUOTED
+                           " another file",
+                           file, spec->nodes[i].name);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void perform(const struct invocation *call, struct reading *reading)
 {
     struct flow_spec *spec = load(call, call->operands[0]);
-    if (!spec)
+    if (!spec || logs_to_its_input(call, spec)) {
+        rl_flow_spec_free(spec);
         return;
+    }
     /* The progress line would mix with the lines of a log. */
     for (size_t i = 0; i < spec->node_count; i++)
         if (spec->nodes[i].type == NODE_LOG && !spec->nodes[i].file && output_is_terminal())
@@ -122,7 +157,8 @@ static void run(const struct invocation *call)
     char dash[] = "-";
     char *const standard_input[] = {dash, NULL};
     struct reading reading;
-    if (reading_open(&reading, call, call->operands[1] ? call->operands + 1 : standard_input, "Running"))
+    if (reading_open(&reading, call, call->operands[1] ? call->operands + 1 : standard_input,
+                     "Running"))
         perform(call, &reading);
     reading_close(&reading);
 }

@@ -132,6 +132,13 @@ class Validation(FlowTest):
             self.assertIn(place, result.err)
         self.assertEqual((result.out, self.store.exists()), ("", False))
 
+    def test_a_log_may_not_write_to_an_input(self) -> None:
+        rows = self.file("rows", values([1]))
+        for name in ("rows", "flow.json"):
+            flow = flow_of([node("out", "log", {"file": f"{self.folder}/./{name}"})])
+            self.assertIn("also an input", self.run_flow(flow, rows, code=1).err)
+        self.assertEqual((rows.read_bytes(), self.store.exists()), (json_lines(values([1])), False))
+
     def test_check_and_dot_store_nothing(self) -> None:
         path = self.flow_file(logged(threshold("slow", "<", 40)))
         relive("run", self.store, path, "--check")
