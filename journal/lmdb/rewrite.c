@@ -356,6 +356,7 @@ relive_status rl_store_measure_rewrite(struct backend *backend, relive_rewrite_r
         return status;
     status = rl_state_read(&view, &state, error);
     uint64_t in_ring = atomic_load(&view.generation->queue.ring_used);
+    uint64_t file_bytes = rl_database_file_bytes(&view.generation->database);
     rl_store_leave(store, &view);
     if (status != RELIVE_OK)
         return status;
@@ -363,7 +364,9 @@ relive_status rl_store_measure_rewrite(struct backend *backend, relive_rewrite_r
     if (statvfs(store->site.folder.path, &disk) != 0)
         return rl_fail(error, RELIVE_IO, "cannot tell how much room the disk has (error %d)",
                        errno);
-    room->needed = state.used_bytes + in_ring + state.ring_bytes + SPARE_BYTES;
+    /* It comes from LMDB's counts of pages, which damage can make absurd. */
+    uint64_t used_bytes = state.used_bytes < file_bytes ? state.used_bytes : file_bytes;
+    room->needed = used_bytes + in_ring + state.ring_bytes + SPARE_BYTES;
     /* Some file systems have no size to tell. */
     room->available = disk.f_blocks ? (uint64_t)disk.f_bavail * disk.f_frsize : UINT64_MAX;
     return RELIVE_OK;

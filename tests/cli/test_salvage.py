@@ -21,6 +21,8 @@ MEMORY = "/dev/shm"
 WORKERS = 3
 SEEDS = int(os.environ.get("RELIVE_DAMAGE_SEEDS", 500))
 ALL_VERBS = bool(os.environ.get("RELIVE_ALL_VERBS"))
+# These make LMDB's own figures absurd, which only some verbs meet.
+SEEDS_FOR_ALL_VERBS = {217, 412, 469}
 STATE: list[Word] = ["state", "--plugin", BANK]
 READING: list[list[Word]] = [
     ["events"], ["events", "account/1"], ["actors"], ["snapshots"], STATE,
@@ -410,7 +412,8 @@ class Salvage(StoreTest):
                 own.store, own.new = Path(folder, "store"), Path(folder, "new")
                 own.reset(original, damaged)
                 own.check_salvage(events, intact_positions(blocks, damaged), states)
-                for index in range(len(right)) if ALL_VERBS else [seed // 3 % len(right)]:
+                takes_all = ALL_VERBS or seed in SEEDS_FOR_ALL_VERBS
+                for index in range(len(right)) if takes_all else [seed // 3 % len(right)]:
                     own.reset(original, damaged)
                     own.check_verb(own.verbs()[index], right[index], stdin)
 
