@@ -63,8 +63,8 @@ class SparkTest(StoreTest):
         path = self.folder / "starts"
         return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
-    def states(self) -> dict[str, Row]:
-        return {row["actor"]: row["state"] for row in self.rows("state")}
+    def states(self, *words: Word) -> dict[str, Row]:
+        return {row["actor"]: row["state"] for row in self.rows("state", *words)}
 
     def assert_agrees(self, found: Row, expected: Row, where: object = "") -> None:
         for key, value in expected.items():

@@ -112,7 +112,7 @@ class Real(SparkTest):
                                "local[2]", "--no-fallback"),
                stdin=json_lines({"value": value} for value in [1, 2, 3, 10, "2.5", 4, 99]),
                env=self.environment, cwd=HERE)
-        states = self.states()
+        states = self.states("--plugin", os.environ["RELIVE_SPREAD_PLUGIN"])
         for function in FUNCTIONS:
             state = states[f"f/{function}"]
             self.assertEqual((state["spread"], state["events"], state["source"]),
