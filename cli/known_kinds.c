@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "cli/report.h"
-#include "runtime/flows/ledger.h"
+#include "runtime/flows/flow.h"
 
 #include <relive/recovery.h>
 

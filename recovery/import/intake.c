@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/host.h"
+#include "recovery/import/progress.h"
 
 #include <inttypes.h>
 #include <relive/limits.h>
@@ -95,8 +96,8 @@ static relive_status meet_change(struct pass *pass, relive_error *error)
 
 /* ---- One pass over one input ---- */
 
-static relive_status add(struct pass *pass, const int64_t *time,
-                         const struct progress *before, relive_error *error)
+static relive_status add(struct pass *pass, const int64_t *time, const struct progress *before,
+                         relive_error *error)
 {
     struct intake *intake = pass->intake;
     const struct intake_target *target = intake->target;
@@ -104,7 +105,8 @@ static relive_status add(struct pass *pass, const int64_t *time,
     if (!pass->flush_at)
         pass->flush_at = rl_deadline_in(&intake->host, LINGER_MS);
     bool is_repeat = false;
-    relive_status status = target->add(target->context, time, before, &pass->read, &is_repeat, error);
+    relive_status status =
+        target->add(target->context, time, before, &pass->read, &is_repeat, error);
     intake->counts->skipped += is_repeat;
     pass->is_adding = status == RELIVE_OK;
     return status;
@@ -119,8 +121,8 @@ static relive_status flush(struct pass *pass, relive_error *error)
     return status;
 }
 
-static relive_status take_good(struct pass *pass, const struct row *row,
-                               const int64_t *time, relive_error *error)
+static relive_status take_good(struct pass *pass, const struct row *row, const int64_t *time,
+                               relive_error *error)
 {
     relive_status status = pass->knows_stored ? RELIVE_OK : look_up_progress(pass, error);
     if (status != RELIVE_OK || (pass->purpose != STORE && pass->read.rows >= pass->stored.rows))
@@ -152,8 +154,10 @@ static relive_status take_bad(struct pass *pass, relive_error *why, relive_error
     return RELIVE_OK;
 }
 
-/* RELIVE_INVALID for a bad row. RELIVE_CONFLICT if nothing is wrong but that its time is ambiguous. */
-static relive_status check_row(struct pass *pass, const struct row *row, int64_t *time, relive_error *error)
+/* RELIVE_INVALID for a bad row. RELIVE_CONFLICT if nothing is wrong but that its time is ambiguous.
+ */
+static relive_status check_row(struct pass *pass, const struct row *row, int64_t *time,
+                               relive_error *error)
 {
     const struct intake_target *target = pass->intake->target;
     const char *field = pass->intake->request->time;
@@ -239,7 +243,8 @@ static relive_status run_pass(struct pass *pass, relive_error *error)
 {
     struct input *input = pass->input;
     const struct intake_target *target = pass->intake->target;
-    const struct intake_pass shown = {input->name, input->label, input->rows, pass->purpose == STORE};
+    const struct intake_pass shown = {input->name, input->label, input->rows,
+                                      pass->purpose == STORE};
     relive_status status = target->begin(target->context, &shown, error);
     if (status != RELIVE_OK)
         return rl_context(error, status, "%s", input->label);
@@ -373,11 +378,12 @@ static relive_status store_input(struct intake *intake, struct input *input, rel
     return status;
 }
 
-relive_status rl_intake(const struct intake_request *request, const struct intake_target *target, struct intake_counts *counts,
-                        relive_error *error)
+relive_status rl_intake(const struct intake_request *request, const struct intake_target *target,
+                        struct intake_counts *counts, relive_error *error)
 {
     *counts = (struct intake_counts){0};
-    struct intake intake = {.request = request, .target = target, .counts = counts, .host = rl_system_host()};
+    struct intake intake = {
+        .request = request, .target = target, .counts = counts, .host = rl_system_host()};
     relive_status status = list_inputs(&intake, error);
     for (size_t i = 0; i < intake.input_count && status == RELIVE_OK; i++)
         status = check_input(&intake, &intake.inputs[i], error);

@@ -8,7 +8,16 @@
 
 #include "base/rows/rows.h"
 #include "base/rows/times.h"
-#include "recovery/import/progress.h"
+
+/* How far a source is stored. All zero for one that is new. */
+struct progress {
+    uint64_t rows; /* good ones: a row that was left out as bad is neither counted nor hashed */
+    uint64_t hash;
+    bool has_ids; /* each of them was stored under a command id */
+    /* This put opens a commit: a turn for each further row follows, and then a put without this
+     * mark. Only a log that was cut short, as by a restore to a position, ends on such a one. */
+    bool is_followed;
+};
 
 struct intake_counts {
     uint64_t skipped; /* stored already */
@@ -58,8 +67,8 @@ struct intake_target {
     /* Makes the row the one that `add` takes. An error makes it a bad row, and names its line. */
     relive_status (*check)(void *context, const struct row *row, relive_error *error);
     /* How far the input is stored; both start at zero. For `beyond`, see rl_progress_get. */
-    relive_status (*recall)(void *context, struct progress *stored,
-                            uint64_t *beyond, relive_error *error);
+    relive_status (*recall)(void *context, struct progress *stored, uint64_t *beyond,
+                            relive_error *error);
     /* The row takes its input from `before` to `after`. `time` may be NULL. */
     relive_status (*add)(void *context, const int64_t *time, const struct progress *before,
                          const struct progress *after, bool *is_repeat, relive_error *error);

@@ -9,16 +9,7 @@
 
 #include "base/hash.h"
 #include "journal/agenda.h"
-
-/* All zero for a source that is new. */
-struct progress {
-    uint64_t rows; /* good ones: a row that was left out as bad is neither counted nor hashed */
-    uint64_t hash;
-    bool has_ids; /* each of them was stored under a command id */
-    /* This put opens a commit: a turn for each further row follows, and then a put without this
-     * mark. Only a log that was cut short, as by a restore to a position, ends on such a one. */
-    bool is_followed;
-};
+#include "recovery/import/intake.h"
 
 /* `scope` says where the rows go, such as the kind. Each has its own progress through a source. */
 struct agenda_key rl_progress_key(const char *scope, const char *source);

@@ -12,6 +12,9 @@
 #include <relive/flow.h>
 #include <relive/system.h>
 
+/* After a flow's name, it makes that of the flow's own actor. */
+#define LEDGER_SUFFIX "/#input"
+
 /* rl_flow_spec_parse with users' types: a list that ends in NULL, or NULL. A type that makes no
  * sense is one of the report's errors. */
 RELIVE_TOOL relive_status rl_flow_parse(struct slice text, const relive_flow_type *const *types,

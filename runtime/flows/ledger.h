@@ -15,7 +15,6 @@
 #include "base/table.h"
 #include "runtime/flows/flow.h"
 
-#define LEDGER_SUFFIX "/#input"
 #define EVENT_DEFINED "flow.Defined"
 #define EVENT_CHUNK "flow.Chunk"
 #define EVENT_LENGTHS "flow.Lengths"
