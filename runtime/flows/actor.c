@@ -189,7 +189,7 @@ static void report(struct work *work)
 static bool is_snapshot_due(const struct lane *lane)
 {
     const struct role *role = lane->role;
-    if (role->holds && role->span.unit == SPAN_ALL && !role->node->enabled[COLLECT_LOCAL])
+    if (rl_role_holds_all(role) && !role->node->enabled[COLLECT_LOCAL])
         return false; /* its batch is the journal's to keep */
     size_t items = LENGTH(struct input, &lane->held) + LENGTH(struct pane, &lane->panes) +
                    LENGTH(struct step, &lane->steps);

@@ -69,6 +69,7 @@ struct flow {
     struct buffer alarms;
     struct arena arena;
     size_t max_chunk_bytes;
+    unsigned max_nesting; /* of a row */
 
     struct buffer *inputs; /* for each node, its passages in the order of their rows */
     struct outlet *outlets;

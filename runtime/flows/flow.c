@@ -40,6 +40,30 @@ static relive_status size_chunks(struct flow *flow, relive_error *error)
     return RELIVE_OK;
 }
 
+/* A row that fails once it is stored would stop every later run, so it must leave room for what is
+ * wrapped around it: two levels by each window, and one by an actor that journals it whole. */
+static relive_status limit_nesting(struct flow *flow, relive_error *error)
+{
+    const struct flow_spec *spec = flow->cast.spec;
+    unsigned *added = rl_allocate_zeroed(flow->host.allocator, spec->node_count + 1, sizeof *added);
+    if (!added)
+        return rl_no_memory(error);
+    unsigned most = 0;
+    for (size_t i = 0; i < spec->node_count; i++) {
+        const struct flow_node *node = &spec->nodes[i];
+        const struct role *role = &flow->cast.roles[i];
+        unsigned out = added[i] + (node->type == NODE_WINDOW ? 2 : 0);
+        unsigned needed = out + (role->user && role->is_stateful);
+        most = needed > most ? needed : most;
+        for (size_t j = 0; j < node->target_count; j++)
+            if (added[node->targets[j]] < out)
+                added[node->targets[j]] = out;
+    }
+    flow->max_nesting = most < RELIVE_MAX_NESTING ? RELIVE_MAX_NESTING - most : 0;
+    rl_release(flow->host.allocator, added);
+    return RELIVE_OK;
+}
+
 static relive_status prepare(struct flow *flow, relive_error *error)
 {
     const struct allocator *allocator = flow->host.allocator;
@@ -58,7 +82,19 @@ static relive_status prepare(struct flow *flow, relive_error *error)
     relive_status status = rl_cast_init(&flow->cast, spec, allocator, error);
     if (status == RELIVE_OK)
         status = size_chunks(flow, error);
+    if (status == RELIVE_OK)
+        status = limit_nesting(flow, error);
     return status == RELIVE_OK ? rl_batches_prepare(flow, error) : status;
+}
+
+/* Waking an actor with a batch of all events reads them all, which at each of its events would be
+ * quadratic. */
+static bool must_stay_awake(const struct flow *flow)
+{
+    for (size_t i = 0; i < flow->cast.spec->node_count; i++)
+        if (rl_role_holds_all(&flow->cast.roles[i]))
+            return true;
+    return false;
 }
 
 static relive_status open_system(struct flow *flow, relive_error *error)
@@ -67,7 +103,7 @@ static relive_status open_system(struct flow *flow, relive_error *error)
     flow->kinds[0] = &flow->kind;
     relive_options options = flow->options.system;
     options.kinds = flow->kinds;
-    options.max_awake = MAX_AWAKE;
+    options.max_awake = must_stay_awake(flow) ? 0 : MAX_AWAKE;
     options.max_effects = MAX_ALARMS;
     options.hold_timers = true; /* no actor may wake under a flow that turns out not to fit */
     struct backend *backend = flow->options.backend;
@@ -282,7 +318,10 @@ relive_status rl_flow_feed(struct flow *flow, const struct flow_row *row, relive
     if (status != RELIVE_OK)
         return status;
     struct buffer readings = rl_buffer(flow->host.allocator), *stored = &flow->stored_rows;
-    status = rl_passage_parse(flow, passage, error);
+    status = rl_json_parse(rl_slice_of(passage->json), flow->max_nesting, &flow->arena,
+                           &passage->tree, error);
+    if (status != RELIVE_OK && status != RELIVE_NO_MEMORY)
+        status = rl_context(error, RELIVE_REJECTED, "the flow cannot take this row");
     if (status == RELIVE_OK)
         status = read_numbers(flow, passage->tree, row->delimiter, &readings, error);
     if (readings.size)

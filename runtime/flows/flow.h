@@ -91,8 +91,7 @@ struct flow_row {
 RELIVE_TOOL relive_status rl_flow_survey(struct flow *flow, const struct flow_row *row,
                                          relive_error *error);
 /* Copies the row, and flushes if that fills the chunk. RELIVE_REJECTED refuses this row alone, for
- * a number that can be read in two ways; the error names the field, and the caller adds the line.
- */
+ * a number that can be read in two ways, or nesting that is too deep; the caller adds the line. */
 RELIVE_TOOL relive_status rl_flow_feed(struct flow *flow, const struct flow_row *row,
                                        relive_error *error);
 

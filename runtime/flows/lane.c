@@ -62,11 +62,6 @@ bool rl_inputs_push(struct buffer *list, const struct input *item, size_t size)
 
 /* ---- The second stage ---- */
 
-static bool holds_all(const struct role *role)
-{
-    return role->holds && role->span.unit == SPAN_ALL;
-}
-
 static relive_status compute_held(const struct lane *lane, union figures *figures,
                                   relive_error *error)
 {
@@ -82,7 +77,7 @@ static relive_status take_step(struct lane *lane, const struct step *step, reliv
         const union figures *before = &lane->figures;
         union figures whole;
         relive_status status = RELIVE_OK;
-        if (holds_all(role) && role->user && !role->user->update) {
+        if (rl_role_holds_all(role) && role->user && !role->user->update) {
             status = compute_held(lane, &whole, error);
             before = &whole;
         }
@@ -399,7 +394,8 @@ static relive_status apply_input(struct lane *lane, const struct arrival *arriva
     if (role->span.unit == SPAN_ALL)
         drop_batches(lane); /* it is no longer all events */
     struct step step = {arrival->input, lane->ordinal, arrival->is_own && role->has_trigger,
-                        holds_all(role) || (arrival->is_own && role->node->enabled[CALC_LOCAL])};
+                        rl_role_holds_all(role) ||
+                            (arrival->is_own && role->node->enabled[CALC_LOCAL])};
     relive_status status = RELIVE_OK;
     if (is_timed) {
         /* It is no part of the windows that it closes, so it is added to their result. */

@@ -152,7 +152,7 @@ static void show_figures(const struct lane *lane, struct buffer *to)
     union figures figures = lane->figures;
     enum state_function source = lane->source;
     relive_status status = RELIVE_OK;
-    if (role->holds && role->span.unit == SPAN_ALL && lane->covered != lane->count) {
+    if (rl_role_holds_all(role) && lane->covered != lane->count) {
         source = role->node->enabled[LOG_BATCH] ? LOG_BATCH : COLLECT_LOCAL;
         status = rl_type_batch(role, ITEMS(struct input, &lane->held),
                                LENGTH(struct input, &lane->held), &figures, NULL);

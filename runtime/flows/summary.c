@@ -1,4 +1,4 @@
-/* Statistics that are updated one value at a time (Welford), or merged (Chan and others). */
+/* Statistics that are updated one value at a time (Welford). */
 #include "runtime/flows/summary.h"
 
 #include "base/number_text.h"
@@ -32,25 +32,6 @@ void rl_summary_add(struct summary *summary, double value)
     double shifted = value - summary->origin, distance = shifted - summary->mean;
     summary->mean += distance / (double)summary->count;
     summary->squares += distance * (shifted - summary->mean);
-}
-
-void rl_summary_merge(struct summary *summary, const struct summary *other)
-{
-    if (!other->count)
-        return;
-    if (!summary->count) {
-        *summary = *other;
-        return;
-    }
-    double distance = (other->origin - summary->origin) + (other->mean - summary->mean);
-    double share = (double)other->count / (double)(summary->count + other->count);
-    summary->squares += other->squares + distance * distance * share * (double)summary->count;
-    summary->mean += distance * share;
-    summary->count += other->count;
-    summary->min = fmin(summary->min, other->min);
-    summary->max = fmax(summary->max, other->max);
-    summary->sum_error += other->sum_error;
-    add_to_sum(summary, other->sum);
 }
 
 struct summary rl_summary_of(const double *values, size_t count)
@@ -125,22 +106,4 @@ double rl_number_load(struct reader *reader)
     double value;
     memcpy(&value, &bits, sizeof value);
     return value;
-}
-
-void rl_summary_save(struct buffer *to, const struct summary *summary)
-{
-    const double parts[] = {summary->min,    summary->max,  summary->sum,    summary->sum_error,
-                            summary->origin, summary->mean, summary->squares};
-    rl_buffer_append_u64(to, summary->count);
-    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
-        rl_number_save(to, parts[i]);
-}
-
-void rl_summary_load(struct reader *reader, struct summary *summary)
-{
-    double *const parts[] = {&summary->min,    &summary->max,  &summary->sum, &summary->sum_error,
-                             &summary->origin, &summary->mean, &summary->squares};
-    summary->count = rl_read_u64(reader);
-    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
-        *parts[i] = rl_number_load(reader);
 }

@@ -36,10 +36,7 @@ struct summary {
     double squares; /* of the distances from the mean, summed */
 };
 
-#define SUMMARY_BYTES 64
-
 void rl_summary_add(struct summary *summary, double value);
-void rl_summary_merge(struct summary *summary, const struct summary *other);
 struct summary rl_summary_of(const double *values, size_t count);
 /* From what another program computed. `variance` is the population's. */
 struct summary rl_summary_from(uint64_t count, double sum, double mean, double variance, double min,
@@ -53,35 +50,11 @@ double rl_summary_sd(const struct summary *summary); /* of the population */
 /* "count":3,"sum":9,"avg":3,"sd":2.16,"min":1,"max":6 with no braces, so that more can follow. */
 void rl_summary_write(struct buffer *to, const struct summary *summary);
 
-/* SUMMARY_BYTES, the same on every machine. Loading too few sets `reader->failed`. */
-void rl_summary_save(struct buffer *to, const struct summary *summary);
-void rl_summary_load(struct reader *reader, struct summary *summary);
-/* The same for 8 bytes. */
+/* 8 bytes, the same on every machine. Loading too few sets `reader->failed`. */
 void rl_number_save(struct buffer *to, double value);
 double rl_number_load(struct reader *reader);
 
 /* Exact, in linear time; it reorders the values. NaN if there are none. */
 double rl_median_of(double *values, size_t count);
-
-/* The exact median of all values so far, at O(log n) and 8 bytes for each. */
-struct running_median {
-    struct buffer lower, upper;
-};
-
-static inline struct running_median rl_running_median(const struct allocator *allocator)
-{
-    return (struct running_median){rl_buffer(allocator), rl_buffer(allocator)};
-}
-
-/* False if memory runs out, which changes nothing. */
-bool rl_running_median_add(struct running_median *median, double value);
-double rl_running_median_value(const struct running_median *median); /* NaN if it is empty */
-size_t rl_running_median_count(const struct running_median *median);
-/* Leaves it empty and usable. */
-void rl_running_median_free(struct running_median *median);
-/* A count and the values, 8 bytes each. Loading is into an empty one, and is false if memory runs
- * out or `reader->failed`. */
-void rl_running_median_save(struct buffer *to, const struct running_median *median);
-bool rl_running_median_load(struct reader *reader, struct running_median *median);
 
 #endif

@@ -1,12 +1,8 @@
-/* Exact medians: of a batch by selection, and of a stream by two heaps.
- *
- * Both heaps have their least item on top. `lower` holds the smaller half negated, and has the odd
- * one. */
+/* The exact median of a batch, by selection. */
 #include "runtime/flows/summary.h"
 
-#include "base/array.h"
-
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     MOST_ROUNDS = 64 /* of partitioning. Only values in a hostile order need more */
@@ -69,99 +65,4 @@ double rl_median_of(double *values, size_t count)
     for (size_t i = 1; i < middle; i++)
         below = values[i] > below ? values[i] : below;
     return midpoint(below, values[middle]);
-}
-
-/* There is room for it. */
-static void push(struct buffer *heap, double value)
-{
-    double *items = ITEMS(double, heap);
-    size_t at = LENGTH(double, heap);
-    heap->size += sizeof value;
-    for (; at && value < items[(at - 1) / 2]; at = (at - 1) / 2)
-        items[at] = items[(at - 1) / 2];
-    items[at] = value;
-}
-
-/* Adds the value, and takes out the least. */
-static double exchange(struct buffer *heap, double value)
-{
-    double *items = ITEMS(double, heap);
-    size_t count = LENGTH(double, heap), at = 0;
-    if (!count || value <= items[0])
-        return value;
-    double least = items[0];
-    for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
-        child += child + 1 < count && items[child + 1] < items[child];
-        if (value <= items[child])
-            break;
-        items[at] = items[child];
-    }
-    items[at] = value;
-    return least;
-}
-
-bool rl_running_median_add(struct running_median *median, double value)
-{
-    bool is_even = median->lower.size == median->upper.size;
-    struct buffer *growing = is_even ? &median->lower : &median->upper;
-    if (!rl_buffer_reserve(growing, sizeof value)) {
-        growing->failed = false;
-        return false;
-    }
-    push(growing, is_even ? -exchange(&median->upper, value) : -exchange(&median->lower, -value));
-    return true;
-}
-
-double rl_running_median_value(const struct running_median *median)
-{
-    if (!median->lower.size)
-        return NAN;
-    double below = -ITEMS(double, &median->lower)[0];
-    if (median->lower.size > median->upper.size)
-        return below;
-    return midpoint(below, ITEMS(double, &median->upper)[0]);
-}
-
-size_t rl_running_median_count(const struct running_median *median)
-{
-    return LENGTH(double, &median->lower) + LENGTH(double, &median->upper);
-}
-
-void rl_running_median_free(struct running_median *median)
-{
-    rl_buffer_free(&median->lower);
-    rl_buffer_free(&median->upper);
-}
-
-static void save_heap(struct buffer *to, const struct buffer *heap)
-{
-    for (size_t i = 0; i < LENGTH(double, heap); i++)
-        rl_number_save(to, ITEMS(double, heap)[i]);
-}
-
-void rl_running_median_save(struct buffer *to, const struct running_median *median)
-{
-    rl_buffer_append_u64(to, rl_running_median_count(median));
-    save_heap(to, &median->lower);
-    save_heap(to, &median->upper);
-}
-
-static bool load_heap(struct reader *reader, struct buffer *heap, size_t count)
-{
-    if (count && !rl_buffer_extend(heap, count * sizeof(double)))
-        return false;
-    for (size_t i = 0; i < count; i++)
-        ITEMS(double, heap)[i] = rl_number_load(reader);
-    return true;
-}
-
-bool rl_running_median_load(struct reader *reader, struct running_median *median)
-{
-    uint64_t count = rl_read_u64(reader);
-    reader->failed |= count > reader->left / sizeof(double);
-    if (!reader->failed && load_heap(reader, &median->lower, (size_t)(count - count / 2)) &&
-        load_heap(reader, &median->upper, (size_t)(count / 2)))
-        return true;
-    rl_running_median_free(median);
-    return false;
 }

@@ -23,6 +23,11 @@ struct role {
     bool shares;      /* each copy journals the others' inputs too, for a batch that spans them */
 };
 
+static inline bool rl_role_holds_all(const struct role *role)
+{
+    return role->holds && role->span.unit == SPAN_ALL;
+}
+
 /* A role for each node of a spec, in the same order. */
 struct cast {
     const struct flow_spec *spec;

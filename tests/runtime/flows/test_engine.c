@@ -233,6 +233,31 @@ static void a_run_goes_on_after_any_allocation_fails(void **state)
     }
 }
 
+static relive_status feed_nested(struct bench *bench, size_t levels)
+{
+    char json[256] = "{\"v\":1,\"w\":";
+    memset(json + strlen(json), '[', levels - 1);
+    memset(json + strlen(json), ']', levels - 1);
+    json[strlen(json)] = '}';
+    return rl_flow_feed(bench->flow, &(struct flow_row){.json = rl_slice_of(json)}, &bench->error);
+}
+
+static void a_row_too_deep_for_the_actors_is_refused_before_it_is_stored(void **state)
+{
+    (void)state;
+    const char *actors[] = {TOTAL("log-batch"),
+                            "'type':'window','params':{'method':'count','number':1}"};
+    for (size_t i = 0; i < COUNT_OF(actors); i++) {
+        struct bench bench;
+        set_up(&bench, actors[i]);
+        assert_int_equal(open_flow(&bench), RELIVE_OK);
+        assert_int_equal(feed_nested(&bench, 100 - i), RELIVE_REJECTED);
+        assert_int_equal(feed_nested(&bench, 99 - i), RELIVE_OK);
+        assert_int_equal(rl_flow_finish(bench.flow, &bench.error), RELIVE_OK);
+        tear_down(&bench);
+    }
+}
+
 #define MINUTES "'type':'window','params':{'method':'time','number':60000}"
 
 static void go_to_next_minute(struct bench *bench, int64_t plus_ms)
@@ -284,6 +309,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_users_trigger_sees_each_batch_wherever_chunks_end),
         cmocka_unit_test(a_trigger_that_emits_no_object_ends_the_run_by_name),
+        cmocka_unit_test(a_row_too_deep_for_the_actors_is_refused_before_it_is_stored),
         cmocka_unit_test(a_timer_closes_a_window_in_recorded_time),
         cmocka_unit_test(a_window_that_ended_between_runs_is_closed_by_the_next),
         cmocka_unit_test(a_run_goes_on_after_any_commit_fails),

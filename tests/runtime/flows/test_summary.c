@@ -47,9 +47,9 @@ static void numbers_are_read_as_people_write_them(void **state)
 static void what_is_no_number_is_skipped(void **state)
 {
     (void)state;
-    static const char *const texts[] = {"",     " ",   "n/a",  "NaN",   "inf", "-Infinity",
-                                        "1e999", "0x10", "12kg", "1.2.3", "-",   ".",
-                                        "1e",   "1 2", "1,2,3", "01.02.2020"};
+    static const char *const texts[] = {"",      " ",    "n/a",   "NaN",       "inf", "-Infinity",
+                                        "1e999", "0x10", "12kg",  "1.2.3",     "-",   ".",
+                                        "1e",    "1 2",  "1,2,3", "01.02.2020"};
     double value = 7;
     for (size_t i = 0; i < 2 * sizeof texts / sizeof *texts; i++) {
         struct notation notation = {.local = i % 2};
@@ -103,18 +103,11 @@ static void statistics_are_those_of_the_population(void **state)
 static void large_values_keep_their_small_differences(void **state)
 {
     (void)state;
-    struct summary whole = {0}, merged = {0}, part = {0};
-    for (int i = 0; i < 3000; i++) {
+    struct summary whole = {0};
+    for (int i = 0; i < 3000; i++)
         rl_summary_add(&whole, 1e9 + i % 3);
-        rl_summary_add(&part, 1e9 + i % 3);
-        if (i % 7 == 0 || i == 2999) {
-            rl_summary_merge(&merged, &part);
-            part = (struct summary){0};
-        }
-    }
     assert_true(fabs(rl_summary_sd(&whole) - sqrt(2.0 / 3)) < 1e-13);
-    assert_true(fabs(rl_summary_sd(&merged) - sqrt(2.0 / 3)) < 1e-13);
-    assert_true(rl_summary_mean(&merged) == 1e9 + 1 && merged.min == 1e9 && merged.count == 3000);
+    assert_true(rl_summary_mean(&whole) == 1e9 + 1 && whole.min == 1e9 && whole.count == 3000);
     whole = rl_summary_of((const double[]){1, 1e100, 1, -1e100}, 4);
     assert_true(rl_summary_sum(&whole) == 2);
 }
@@ -131,61 +124,21 @@ static void an_overflow_is_null(void **state)
     assert_true(rl_median_of((double[]){1e308, 1e308}, 2) == 1e308);
 }
 
-static void a_saved_summary_comes_back_the_same(void **state)
-{
-    (void)state;
-    struct summary summary = rl_summary_of((const double[]){0.1, 0.7, 1e9}, 3), loaded;
-    struct buffer bytes = rl_buffer(rl_system_allocator());
-    rl_summary_save(&bytes, &summary);
-    assert_int_equal(bytes.size, SUMMARY_BYTES);
-    struct reader reader = rl_reader(rl_buffer_slice(&bytes));
-    rl_summary_load(&reader, &loaded);
-    assert_memory_equal(&summary, &loaded, sizeof loaded);
-    reader = rl_reader(rl_slice(bytes.data, bytes.size - 1));
-    rl_summary_load(&reader, &loaded);
-    assert_true(reader.failed);
-    rl_buffer_free(&bytes);
-}
-
-static void reload(struct running_median *median)
-{
-    struct buffer bytes = rl_buffer(rl_system_allocator());
-    rl_running_median_save(&bytes, median);
-    rl_running_median_free(median);
-    struct reader reader = rl_reader(rl_slice(bytes.data, bytes.size - 1));
-    assert_false(rl_running_median_load(&reader, median));
-    reader = rl_reader(rl_buffer_slice(&bytes));
-    assert_true(rl_running_median_load(&reader, median));
-    rl_buffer_free(&bytes);
-}
-
-static void both_medians_are_those_of_sorted_values(void **state)
+static void the_median_is_that_of_sorted_values(void **state)
 {
     (void)state;
     double sorted[300], mixed[300];
     uint64_t seed = 1;
-    struct faulty_allocator faulty;
-    faulty_allocator_init(&faulty);
-    struct running_median median = rl_running_median(&faulty.allocator);
-    assert_true(isnan(rl_running_median_value(&median)) && isnan(rl_median_of(NULL, 0)));
+    assert_true(isnan(rl_median_of(NULL, 0)));
     for (size_t count = 1; count <= 300; count++) {
         double value = (double)random_below(&seed, 90) - 40;
         size_t at = count - 1;
         for (mixed[at] = value; at && sorted[at - 1] > value; at--)
             sorted[at] = sorted[at - 1];
         sorted[at] = value;
-        faulty.countdown = 1;
-        if (!rl_running_median_add(&median, value))
-            assert_true(rl_running_median_add(&median, value));
-        faulty.countdown = 0;
-        if (count % 37 == 0)
-            reload(&median);
         double expected = (sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
-        assert_true(rl_running_median_value(&median) == expected);
         assert_true(rl_median_of(mixed, count) == expected);
     }
-    assert_int_equal(rl_running_median_count(&median), 300);
-    rl_running_median_free(&median);
 }
 
 int main(void)
@@ -198,8 +151,7 @@ int main(void)
         cmocka_unit_test(statistics_are_those_of_the_population),
         cmocka_unit_test(large_values_keep_their_small_differences),
         cmocka_unit_test(an_overflow_is_null),
-        cmocka_unit_test(a_saved_summary_comes_back_the_same),
-        cmocka_unit_test(both_medians_are_those_of_sorted_values),
+        cmocka_unit_test(the_median_is_that_of_sorted_values),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
