@@ -1,7 +1,12 @@
-/* Cutting a log's file back to what the store has committed, appending to it, and syncing it. */
+/* Cutting a log's file back to what the store has committed, appending to it, and syncing it.
+ *
+ * A path may lead to another file than it did, as from another folder. So a seal is committed with
+ * the length: half of it stands for the bytes before that length, and half for the file's place.
+ * Only a file that fits both halves is ever cut. */
 #include "cli/log_files.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "cli/output.h"
 #include "cli/report.h"
 
@@ -15,10 +20,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum {
+    SEALED_BYTES = 4096
+};
+
 struct log_file {
     struct log_file *next;
     int descriptor;
     struct stat facts;
+    uint32_t place;
+    uint64_t surplus; /* bytes past the committed length, in a file that may not be cut */
     char path[];
 };
 
@@ -45,14 +56,34 @@ static bool write_all(int descriptor, struct slice bytes)
     return true;
 }
 
-static bool sync_folder_of(const char *file)
+static relive_status refuse_stranger(const struct log_file *file, relive_error *error)
+{
+    return refuse(file,
+                  "it holds lines that this store did not write there, and is left as it is; run "
+                  "from the same folder as before, or move the file away",
+                  error);
+}
+
+static bool locate_and_sync_folder(struct log_file *file)
 {
     char path[PATH_MAX];
-    int folder = realpath(file, path) ? open(dirname(path), O_RDONLY | O_CLOEXEC) : -1;
+    if (!realpath(file->path, path))
+        return false;
+    file->place = (uint32_t)rl_hash(rl_slice_of(path), file->facts.st_ino);
+    int folder = open(dirname(path), O_RDONLY | O_CLOEXEC);
     bool is_synced = folder >= 0 && fsync(folder) == 0;
     if (folder >= 0)
         close(folder);
     return is_synced;
+}
+
+static bool is_of_store(const char *file, const char *store)
+{
+    char path[PATH_MAX], root[PATH_MAX];
+    if (!realpath(file, path) || !realpath(store, root) || strncmp(path, root, strlen(root)) != 0)
+        return false;
+    const char *rest = path + strlen(root);
+    return strcmp(rest, "/CURRENT") == 0 || strncmp(rest, "/gen-", strlen("/gen-")) == 0;
 }
 
 static relive_status attach(struct log_file *file, relive_error *error)
@@ -68,15 +99,31 @@ static relive_status attach(struct log_file *file, relive_error *error)
     /* Each would cut off the other's lines. */
     if (flock(file->descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return refuse(file, "another run is writing it, or this flow spells it in two ways", error);
-    return sync_folder_of(file->path) ? RELIVE_OK : refuse(file, strerror(errno), error);
+    return locate_and_sync_folder(file) ? RELIVE_OK : refuse(file, strerror(errno), error);
 }
 
-static bool sync_and_measure(struct log_file *file, uint64_t *length)
+static bool read_at(const struct log_file *file, uint8_t *to, size_t size, uint64_t offset)
+{
+    errno = EIO; /* for a short read */
+    return pread(file->descriptor, to, size, (off_t)offset) == (ssize_t)size;
+}
+
+static bool seal_at(const struct log_file *file, uint64_t length, uint64_t *seal)
+{
+    uint8_t end[SEALED_BYTES];
+    size_t size = length < sizeof end ? (size_t)length : sizeof end;
+    if (!read_at(file, end, size, length - size))
+        return false;
+    *seal = rl_hash(rl_slice(end, size), 0) << 32 | file->place;
+    return true;
+}
+
+static bool sync_and_measure(struct log_file *file, struct flow_extent *extent)
 {
     if (fdatasync(file->descriptor) != 0 || fstat(file->descriptor, &file->facts) != 0)
         return false;
-    *length = (uint64_t)file->facts.st_size;
-    return true;
+    extent->length = (uint64_t)file->facts.st_size;
+    return seal_at(file, extent->length, &extent->seal);
 }
 
 static bool end_last_line(const struct log_file *file)
@@ -87,28 +134,39 @@ static bool end_last_line(const struct log_file *file)
     return last == '\n' || write_all(file->descriptor, rl_slice_of("\n"));
 }
 
-static relive_status settle(struct log_file *file, bool is_known, uint64_t *length,
+static relive_status settle(struct log_file *file, bool is_known, struct flow_extent *extent,
                             relive_error *error)
 {
     uint64_t size = (uint64_t)file->facts.st_size;
-    bool is_ours = is_known && size >= *length;
+    bool is_ours = is_known && size >= extent->length;
+    uint64_t seal = 0;
+    if (is_ours && !seal_at(file, extent->length, &seal))
+        return refuse(file, strerror(errno), error);
+    if (is_ours && seal >> 32 != extent->seal >> 32)
+        return refuse_stranger(file, error);
+    if (is_ours && seal != extent->seal && size > extent->length) {
+        file->surplus = size - extent->length;
+        return RELIVE_OK;
+    }
     if (is_known && !is_ours)
         report_note("warning: the log " QUOTED " has been removed or shortened: it had %" PRIu64
-                    " bytes, and has %" PRIu64 ". New lines are added; the old are not written again",
-                    file->path, *length, size);
-    bool is_settled = is_ours ? size == *length || ftruncate(file->descriptor, (off_t)*length) == 0
-                              : end_last_line(file);
-    if (!is_settled || !sync_and_measure(file, length))
+                    " bytes, and has %" PRIu64
+                    ". New lines are added; the old are not written again",
+                    file->path, extent->length, size);
+    bool is_settled =
+        is_ours ? size == extent->length || ftruncate(file->descriptor, (off_t)extent->length) == 0
+                : end_last_line(file);
+    if (!is_settled || !sync_and_measure(file, extent))
         return refuse(file, strerror(errno), error);
     return RELIVE_OK;
 }
 
-static relive_status open_file(void *context, const char *path, bool is_known, uint64_t *length,
-                               relive_error *error)
+static relive_status open_file(void *context, const char *path, bool is_known,
+                               struct flow_extent *extent, relive_error *error)
 {
     struct log_files *files = context;
     if (is_output(path)) {
-        *length = 0;
+        *extent = (struct flow_extent){0};
         return RELIVE_OK;
     }
     size_t size = strlen(path) + 1;
@@ -118,29 +176,51 @@ static relive_status open_file(void *context, const char *path, bool is_known, u
     memcpy(file->path, path, size);
     file->next = files->first;
     files->first = file;
+    file->descriptor = -1;
+    if (is_of_store(path, files->store))
+        return refuse(file, "it is a file of the store; give the log another", error);
     relive_status status = attach(file, error);
     if (status == RELIVE_OK && S_ISREG(file->facts.st_mode))
-        return settle(file, is_known, length, error);
-    *length = 0;
+        return settle(file, is_known, extent, error);
+    *extent = (struct flow_extent){0};
     return status;
 }
 
-static relive_status append(struct log_file *file, struct slice lines, uint64_t *length,
+/* A log that was copied or moved after a crash ends in the start of the lines that now come again.
+ * Any other surplus is someone else's. */
+static relive_status skip_surplus(struct log_file *file, struct slice *lines, relive_error *error)
+{
+    while (file->surplus) {
+        uint8_t part[SEALED_BYTES];
+        size_t size = file->surplus < sizeof part ? (size_t)file->surplus : sizeof part;
+        if (!read_at(file, part, size, (uint64_t)file->facts.st_size - file->surplus))
+            return refuse(file, strerror(errno), error);
+        if (size > lines->size || memcmp(part, lines->data, size) != 0)
+            return refuse_stranger(file, error);
+        *lines = rl_slice(lines->data + size, lines->size - size);
+        file->surplus -= size;
+    }
+    return RELIVE_OK;
+}
+
+static relive_status append(struct log_file *file, struct slice lines, struct flow_extent *extent,
                             relive_error *error)
 {
     if (fstat(file->descriptor, &file->facts) != 0)
         return refuse(file, strerror(errno), error);
     if (!S_ISREG(file->facts.st_mode))
-        return write_all(file->descriptor, lines) ? RELIVE_OK : refuse(file, strerror(errno), error);
-    if (file->facts.st_nlink == 0) {
+        return write_all(file->descriptor, lines) ? RELIVE_OK
+                                                  : refuse(file, strerror(errno), error);
+    relive_status status = skip_surplus(file, &lines, error);
+    if (status == RELIVE_OK && file->facts.st_nlink == 0) {
         report_note("warning: the log " QUOTED " has been removed, and starts anew", file->path);
         close(file->descriptor);
-        relive_status status = attach(file, error);
-        if (status != RELIVE_OK)
-            return status;
+        status = attach(file, error);
     }
+    if (status != RELIVE_OK)
+        return status;
     off_t before = file->facts.st_size;
-    if (write_all(file->descriptor, lines) && sync_and_measure(file, length))
+    if (write_all(file->descriptor, lines) && sync_and_measure(file, extent))
         return RELIVE_OK;
     int cause = errno;
     /* For whoever reads it meanwhile. The next run would cut it too. */
@@ -151,7 +231,7 @@ static relive_status append(struct log_file *file, struct slice lines, uint64_t 
 }
 
 static relive_status write_lines(void *context, const char *path, struct slice lines,
-                                 uint64_t *length, relive_error *error)
+                                 struct flow_extent *extent, relive_error *error)
 {
     if (is_output(path)) {
         output_write(lines);
@@ -163,7 +243,7 @@ static relive_status write_lines(void *context, const char *path, struct slice l
     struct log_file *file = ((struct log_files *)context)->first;
     while (file && strcmp(file->path, path) != 0)
         file = file->next;
-    return file ? append(file, lines, length, error)
+    return file ? append(file, lines, extent, error)
                 : rl_fail(error, RELIVE_INVALID, "the log " QUOTED " is not open", path);
 }
 

@@ -4,8 +4,9 @@
 
 #include "runtime/flows/flow.h"
 
-/* Starts zeroed. */
+/* Starts zeroed, but for `store`. */
 struct log_files {
+    const char *store; /* its path, which no log may lead into */
     struct log_file *first;
 };
 

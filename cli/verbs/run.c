@@ -110,7 +110,7 @@ static void perform(const struct invocation *call, struct reading *reading)
         if (spec->nodes[i].type == NODE_LOG && !spec->nodes[i].file && output_is_terminal())
             reading->doing = NULL;
     const struct flag_value *given = call->flags;
-    struct log_files files = {0};
+    struct log_files files = {.store = call->store};
     struct flow_report report = rl_flow_report(rl_system_allocator());
     const struct flow_options options = {
         .spec = spec,

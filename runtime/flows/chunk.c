@@ -55,10 +55,11 @@ static struct outlet *outlet_for(struct flow *flow, const char *file)
     return &flow->outlets[flow->outlet_count++];
 }
 
-static void note_length(struct buffer *done, const char *file, uint64_t length)
+static void note_length(struct buffer *done, const char *file, struct flow_extent extent)
 {
     rl_buffer_append_sized(done, rl_slice_with_nul(file));
-    rl_buffer_append_varint(done, length);
+    rl_buffer_append_varint(done, extent.length);
+    rl_buffer_append_varint(done, extent.seal);
 }
 
 relive_status rl_flow_open_outlets(struct flow *flow, relive_error *error)
@@ -75,10 +76,11 @@ relive_status rl_flow_open_outlets(struct flow *flow, relive_error *error)
         if (!file)
             continue;
         const struct mark *mark = rl_marks_find(&flow->ledger.files, file);
-        uint64_t length = mark ? mark->progress.rows : 0;
-        status = sink->open(sink->context, file, mark != NULL, &length, error);
-        if (!mark || length != mark->progress.rows)
-            note_length(&done, file, length);
+        struct flow_progress known = mark ? mark->progress : (struct flow_progress){0};
+        struct flow_extent extent = {known.rows, known.hash};
+        status = sink->open(sink->context, file, mark != NULL, &extent, error);
+        if (!mark || extent.length != known.rows || extent.seal != known.hash)
+            note_length(&done, file, extent);
     }
     if (status == RELIVE_OK && (done.size || done.failed))
         status = rl_flow_record(flow, EVENT_LENGTHS, &done, error);
@@ -101,12 +103,12 @@ static relive_status write_lines(struct flow *flow, relive_error *error)
             rl_buffer_append_u8(&lines, '\n');
         }
         rl_buffer_clear(&outlet->passages);
-        uint64_t length = 0;
+        struct flow_extent extent = {0};
         status = lines.failed ? rl_no_memory(error)
                               : sink->write(sink->context, outlet->file, rl_buffer_slice(&lines),
-                                            &length, error);
+                                            &extent, error);
         if (outlet->file)
-            note_length(&done, outlet->file, length);
+            note_length(&done, outlet->file, extent);
     }
     if (status == RELIVE_OK)
         status = rl_flow_record(flow, EVENT_DONE, &done, error);

@@ -74,6 +74,7 @@ struct flow {
     struct buffer *inputs; /* for each node, its passages in the order of their rows */
     struct outlet *outlets;
     size_t outlet_count;
+    bool is_started;
 
     struct buffer answers; /* relive_answer *, in the order of the calls */
     size_t unanswered;

@@ -152,17 +152,17 @@ static relive_status check_change(struct flow *flow, relive_error *error)
     return RELIVE_OK;
 }
 
+static bool is_defined(const struct flow *flow)
+{
+    return rl_slice_equal(rl_slice_of(flow->cast.spec->json),
+                          rl_buffer_slice(&flow->ledger.definition));
+}
+
 static relive_status define(struct flow *flow, relive_error *error)
 {
-    const struct ledger *ledger = &flow->ledger;
-    struct slice json = rl_slice_of(flow->cast.spec->json);
-    if (rl_slice_equal(json, rl_buffer_slice(&ledger->definition)))
-        return RELIVE_OK;
-    relive_status status = ledger->definition.size ? check_change(flow, error) : RELIVE_OK;
     struct buffer event = rl_buffer(flow->host.allocator);
-    rl_buffer_append(&event, json.data, json.size);
-    if (status == RELIVE_OK)
-        status = rl_flow_record(flow, EVENT_DEFINED, &event, error);
+    rl_buffer_append_text(&event, flow->cast.spec->json);
+    relive_status status = rl_flow_record(flow, EVENT_DEFINED, &event, error);
     rl_buffer_free(&event);
     return status;
 }
@@ -180,17 +180,25 @@ static relive_status check_clock(const struct flow *flow, relive_error *error)
                    ledger->is_recorded ? "without" : "with");
 }
 
-static relive_status start(struct flow *flow, relive_error *error)
+static relive_status open_and_check(struct flow *flow, relive_error *error)
 {
     relive_status status = prepare(flow, error);
     if (status == RELIVE_OK)
         status = open_system(flow, error);
     if (status == RELIVE_OK)
         status = check_clock(flow, error);
-    if (status == RELIVE_OK)
+    if (status == RELIVE_OK && flow->ledger.definition.size && !is_defined(flow))
+        status = check_change(flow, error);
+    return status;
+}
+
+static relive_status start(struct flow *flow, relive_error *error)
+{
+    flow->is_started = true;
+    /* Logs come first: once the flow is stored, a mistyped path could not be mended. */
+    relive_status status = rl_flow_open_outlets(flow, error);
+    if (status == RELIVE_OK && !is_defined(flow))
         status = define(flow, error);
-    if (status == RELIVE_OK)
-        status = rl_flow_open_outlets(flow, error);
     if (status == RELIVE_OK)
         status = rl_flow_resume(flow, error);
     if (status == RELIVE_OK && flow->ledger.has_rows) {
@@ -216,7 +224,7 @@ relive_status rl_flow_open(const struct flow_options *options, struct flow **ope
     }
     flow->options = *options;
     flow->host = host;
-    relive_status status = start(flow, error);
+    relive_status status = open_and_check(flow, error);
     if (status == RELIVE_OK)
         *opened = flow;
     else
@@ -264,7 +272,7 @@ struct flow_progress rl_flow_progress(const struct flow *flow, const char *sourc
 
 relive_status rl_flow_begin_source(struct flow *flow, const char *source, relive_error *error)
 {
-    relive_status status = rl_flow_flush(flow, error);
+    relive_status status = flow->is_started ? rl_flow_flush(flow, error) : start(flow, error);
     if (status != RELIVE_OK)
         return status;
     memset(flow->notations, 0, flow->cast.spec->node_count * sizeof *flow->notations);
@@ -345,6 +353,8 @@ relive_status rl_flow_feed(struct flow *flow, const struct flow_row *row, relive
 
 relive_status rl_flow_idle(struct flow *flow, int *wait_ms, relive_error *error)
 {
+    if (!flow->is_started)
+        return RELIVE_OK;
     relive_status status = rl_flow_listen(flow, 0, error);
     if (status == RELIVE_OK)
         status = rl_flow_flush(flow, error);

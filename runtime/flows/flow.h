@@ -2,7 +2,7 @@
  *
  * Rows are taken in chunks. A chunk is made durable with its source's progress, then goes through
  * the actors in the order of their links, and then its lines are written. One that a crash cut
- * short is finished by the next open. A flow belongs to one thread, on which the sink runs too.
+ * short is finished by the next run. A flow belongs to one thread, on which the sink runs too.
  * After any failure but a refused row, it can only be closed. */
 #ifndef RELIVE_RUNTIME_FLOWS_FLOW_H
 #define RELIVE_RUNTIME_FLOWS_FLOW_H
@@ -21,16 +21,22 @@ RELIVE_TOOL relive_status rl_flow_parse(struct slice text, const relive_flow_typ
                                         const struct allocator *allocator, struct flow_spec **spec,
                                         struct flow_report *report);
 
+/* How far a log's file has got. The flow only keeps the numbers. */
+struct flow_extent {
+    uint64_t length;
+    uint64_t seal; /* by which the sink tells its file from another of that name */
+};
+
 /* Where the lines of `log` actors go. `file` is as the flow spells it. */
 struct flow_sink {
-    /* Once for each file, before any write. If it `is_known`, `*length` is what was committed: cut
-     * the file back to that. Either way, set `*length` to what the file has now. */
-    relive_status (*open)(void *context, const char *file, bool is_known, uint64_t *length,
-                          relive_error *error);
-    /* Whole lines. For a file: append them, sync, and set `*length`, which is then committed. For
+    /* Once for each file, before any write. If it `is_known`, `*extent` is what was committed: cut
+     * the file back to that. Either way, set `*extent` to where the next lines go. */
+    relive_status (*open)(void *context, const char *file, bool is_known,
+                          struct flow_extent *extent, relive_error *error);
+    /* Whole lines. For a file: append them, sync, and set `*extent`, which is then committed. For
      * standard output `file` is NULL: write and flush. */
-    relive_status (*write)(void *context, const char *file, struct slice lines, uint64_t *length,
-                           relive_error *error);
+    relive_status (*write)(void *context, const char *file, struct slice lines,
+                           struct flow_extent *extent, relive_error *error);
     void *context;
 };
 
@@ -58,8 +64,8 @@ struct flow_options {
 
 struct flow;
 
-/* Opens or makes the store, stores the flow, and finishes what an earlier run left. A changed flow
- * that does not fit is RELIVE_INVALID, with errors in the report, and stores nothing. */
+/* Opens or makes the store, and writes nothing to it, so that the caller can check its input first.
+ * A changed flow that does not fit is RELIVE_INVALID, with errors in the report. */
 RELIVE_TOOL relive_status rl_flow_open(const struct flow_options *options, struct flow **flow,
                                        relive_error *error);
 /* Drops rows that were fed and not flushed, and ends a Spark job. Frees whatever it returns. Takes
@@ -75,7 +81,9 @@ struct flow_progress {
 /* What is durable of a source. */
 RELIVE_TOOL struct flow_progress rl_flow_progress(const struct flow *flow, const char *source);
 
-/* Flushes, and says where the next rows come from. With NULL, no progress is kept. */
+/* Flushes, and says where the next rows come from. With NULL, no progress is kept. The first call
+ * stores the flow and finishes what an earlier run left; it comes before any row, and the finish.
+ */
 RELIVE_TOOL relive_status rl_flow_begin_source(struct flow *flow, const char *source,
                                                relive_error *error);
 

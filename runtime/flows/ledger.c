@@ -106,6 +106,7 @@ relive_status rl_ledger_apply(struct ledger *ledger, const char *type, struct sl
         while (has_room && reader.left && !reader.failed) {
             const char *file = rl_read_text(&reader);
             struct flow_progress length = {.rows = rl_read_varint(&reader)};
+            length.hash = rl_read_varint(&reader);
             has_room = reader.failed || !file || set_mark(&ledger->files, file, length);
         }
     }

@@ -5,7 +5,7 @@
  *     Chunk   := u64 number, u8 recorded, u64 now, text source, u64 rows, u64 hash,
  *                sized (text actor)*, row*      the actors are those whose windows are due
  *     row     := [u64 time], sized JSON, sized (varint node, u64 number in the file's notation)*
- *     Lengths := (text file, varint length)*
+ *     Lengths := (text file, varint length, varint seal)*
  *     Done    := the same, and the chunk is done
  *
  * A text is sized, with its NUL. */
@@ -20,7 +20,7 @@
 #define EVENT_LENGTHS "flow.Lengths"
 #define EVENT_DONE "flow.Done"
 
-/* A source's progress, or in `rows` a file's length. */
+/* A source's progress, or a file's length and seal. */
 struct mark {
     struct flow_progress progress;
     char name[];

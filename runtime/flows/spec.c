@@ -110,7 +110,7 @@ static void read_link(struct checker *checker, const struct spot *link, struct g
             return;
         }
     }
-    if (from->type == NODE_STATS || from->type == NODE_FSM)
+    if (from->type == NODE_STATS || from->type == NODE_FSM || from->type == NODE_LOG)
         rl_check_warning(checker, link, "the type '%s' emits nothing, so no event takes this link",
                          from->type_name);
     graph->links[graph->link_count++] = (struct link){from->place, to->place, link->index};

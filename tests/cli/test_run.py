@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 from pathlib import Path
 from typing import Any
@@ -98,6 +99,16 @@ class Checking(RunTest):
         self.assertIn("digraph", relive("run", flow, "--dot").out)
         self.assertFalse(self.store.exists())
 
+    def test_a_changed_flow_is_not_stored_if_its_input_is_refused(self) -> None:
+        self.run_flow(self.flow(OUT), stdin=values(1))
+        for rows in (self.folder / "missing.csv", self.write("bad.jsonl", b"{}\n{oops\n")):
+            self.run_flow(self.flow(OUT, STATS), rows, code=1)
+            self.assertEqual(self.run_flow(self.flow(OUT)).err, "")
+
+    def test_a_link_from_a_log_is_warned_of(self) -> None:
+        flow = self.flow(OUT, STATS, links=(("out", "all"),))
+        self.assertIn("emits nothing", self.run_flow(flow, "--check").err)
+
     def test_other_verbs_need_neither_the_flow_nor_a_plug_in(self) -> None:
         flow = self.flow({**STATS, "group": {"by": "v"}})
         self.run_flow(flow, stdin=values(1, 2, 2))
@@ -150,6 +161,40 @@ class Logs(RunTest):
         self.file.write_bytes(self.file.read_bytes() + b'{"v":2}\n{"v')
         self.run_flow(flow, stdin=values(2))
         self.assertEqual(self.logged(), [1, 2])
+
+    def test_another_file_of_the_same_name_is_left_as_it_is(self) -> None:
+        flow = self.flow(log("out", self.file.name))
+        other = self.folder / "other" / self.file.name
+        other.parent.mkdir()
+        self.run_flow(flow, cwd=self.folder)
+        for number, held in enumerate((b"mine\n" * 9, b"mine\n" * 9, None)):
+            held = held or self.file.read_bytes() + b"mine\n"
+            other.write_bytes(held)
+            words = flow, self.write(f"{number}.jsonl", values(number))
+            self.assertIn("left as it is", self.run_flow(*words, cwd=other.parent, code=1).err)
+            self.assertEqual(other.read_bytes(), held)
+            self.run_flow(*words, cwd=self.folder)
+        self.assertEqual(self.logged(), [0, 1, 2])
+
+    def test_after_a_full_disk_each_line_is_there_once_even_in_a_copy(self) -> None:
+        most = 1 << 26
+        self.file.touch()
+        os.truncate(self.file, most - 13)
+        words = self.flow(log("out", self.file)), self.write("rows.jsonl", values(1, 2, 3))
+        result = self.run_flow(*words, code=1, preexec_fn=lambda: resource.setrlimit(
+            resource.RLIMIT_FSIZE, (most, most)))
+        self.assertIn("the next run writes what is missing", result.err)
+        self.assertEqual(self.file.stat().st_size, most - 12)
+        self.write("copy", self.file.read_bytes() + b'{"v":1}\n{"').replace(self.file)
+        self.run_flow(*words)
+        self.assertEqual(self.file.read_bytes()[most - 13:], b'\n{"v":1}\n{"v":2}\n{"v":3}\n')
+
+    def test_a_path_that_cannot_be_written_can_be_mended(self) -> None:
+        for path in (self.folder / "missing" / "out.jsonl", self.store / "CURRENT"):
+            self.assertIn("cannot write the log",
+                          self.run_flow(self.flow(log("out", path)), stdin=values(1), code=1).err)
+        self.run_flow(self.flow(log("out", self.file)), stdin=values(1))
+        self.assertEqual(self.logged(), [1])
 
     def test_a_file_that_was_removed_or_shortened_goes_on_with_a_warning(self) -> None:
         flow = self.flow(log("out", self.file))

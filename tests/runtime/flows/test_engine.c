@@ -63,23 +63,23 @@ static bool wait_and_break(const struct executor *executor, struct latch *latch,
     return bench->wait(executor, latch, deadline);
 }
 
-static relive_status open_file(void *context, const char *file, bool is_known, uint64_t *length,
-                               relive_error *error)
+static relive_status open_file(void *context, const char *file, bool is_known,
+                               struct flow_extent *extent, relive_error *error)
 {
     (void)file, (void)error;
     char *text = context;
     if (is_known)
-        text[*length] = 0;
-    *length = strlen(text);
+        text[extent->length] = 0;
+    extent->length = strlen(text);
     return RELIVE_OK;
 }
 
 static relive_status write_file(void *context, const char *file, struct slice lines,
-                                uint64_t *length, relive_error *error)
+                                struct flow_extent *extent, relive_error *error)
 {
     assert_true(strlen(context) + lines.size < TEXT_BYTES);
     strncat(context, (const char *)lines.data, lines.size);
-    return open_file(context, file, false, length, error);
+    return open_file(context, file, false, extent, error);
 }
 
 /* The actor "a", with these members, links to a log. Quotes are written as apostrophes. */
