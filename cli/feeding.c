@@ -1,4 +1,5 @@
-/* The target of an intake that hands the rows to a flow, and keeps it going while a pipe is silent. */
+/* The target of an intake that hands the rows to a flow, and keeps it going while a pipe is silent.
+ */
 #include "cli/feeding.h"
 
 #include "base/error.h"
@@ -154,7 +155,8 @@ static bool has_own_notation(const struct feeding *feeding)
 
 static relive_status survey(struct feeding *feeding, const struct row *row, relive_error *error)
 {
-    const struct flow_row shown = {.json = row->json, .delimiter = rl_rows_delimiter(feeding->rows)};
+    const struct flow_row shown = {.json = row->json,
+                                   .delimiter = rl_rows_delimiter(feeding->rows)};
     return keep(feeding, rl_flow_survey(feeding->flow, &shown, error), error);
 }
 
@@ -194,13 +196,15 @@ static relive_status check(void *context, const struct row *row, relive_error *e
 {
     struct feeding *feeding = context;
     feeding->row = *row;
-    /* Rows that an earlier run has stored come no further than here. A failure is kept for later. */
+    /* Rows that an earlier run has stored come no further than here. A failure is kept for later.
+     */
     if (feeding->is_pipe && has_own_notation(feeding) && feeding->failure.status == RELIVE_OK)
         survey(feeding, row, error);
     return RELIVE_OK;
 }
 
-static relive_status recall(void *context, struct progress *stored, uint64_t *beyond, relive_error *error)
+static relive_status recall(void *context, struct progress *stored, uint64_t *beyond,
+                            relive_error *error)
 {
     (void)error;
     struct feeding *feeding = context;
@@ -229,7 +233,8 @@ static relive_status add(void *context, const int64_t *time, const struct progre
         return status;
     status = rl_flow_feed(feeding->flow, &row, error);
     if (status == RELIVE_REJECTED)
-        return rl_context(error, RELIVE_INVALID, "%s: line %" PRIu64, feeding->label, feeding->row.line);
+        return rl_context(error, RELIVE_INVALID, "%s: line %" PRIu64, feeding->label,
+                          feeding->row.line);
     return keep(feeding, status, error);
 }
 
@@ -267,12 +272,17 @@ static void await_input(void *context, int descriptor, int timeout_ms)
 
 /* ---- The whole ---- */
 
-static relive_status feed_all(struct feeding *feeding, struct intake_counts *counts, relive_error *error)
+static relive_status feed_all(struct feeding *feeding, struct intake_counts *counts,
+                              relive_error *error)
 {
     struct intake_request request = feeding->reading->request;
     request.hooks = (struct intake_hooks){goes_on, await_input, left_out, feeding};
-    const struct intake_target target = {.begin = begin, .check = check, .recall = recall,
-                                         .add = add, .flush = flush, .context = feeding};
+    const struct intake_target target = {.begin = begin,
+                                         .check = check,
+                                         .recall = recall,
+                                         .add = add,
+                                         .flush = flush,
+                                         .context = feeding};
     relive_status status = open_if_stored(feeding, error);
     if (status == RELIVE_OK)
         status = rl_intake(&request, &target, counts, error);
@@ -311,7 +321,8 @@ void feed_flow(const struct invocation *call, const struct flow_options *options
     else
         report_check(status, &error);
     if (status != RELIVE_OK && counts.has_unnamed_rows)
-        report_note("what the flow has stored is kept; only --source lets it know the rows of a pipe again");
+        report_note("what the flow has stored is kept; only --source lets it know the rows of a "
+                    "pipe again");
     else if (status != RELIVE_OK && feeding.flow && feeding.is_storing)
         report_note("what the flow has stored is kept; run it again to go on from there");
     report_check(rl_flow_close(feeding.flow, &error), &error);

@@ -11,11 +11,11 @@
 #include <signal.h>
 
 const struct verb *const all_verbs[] = {
-    &send_verb,    &import_verb, &run_verb,    &status_verb,  &actors_verb,      &events_verb,
-    &state_verb,   &snapshots_verb, &timers_verb,  &projections_verb, &dead_letters_verb,
-    &effects_verb, &top_verb,       &metrics_verb, &verify_verb,      &compact_verb,
-    &trim_verb,    &erase_verb,     &budget_verb,  &backup_verb,      &export_verb,
-    &restore_verb, &recover_verb,   NULL,
+    &send_verb,         &import_verb,  &run_verb,       &status_verb,  &actors_verb,
+    &events_verb,       &state_verb,   &snapshots_verb, &timers_verb,  &projections_verb,
+    &dead_letters_verb, &effects_verb, &top_verb,       &metrics_verb, &verify_verb,
+    &compact_verb,      &trim_verb,    &erase_verb,     &budget_verb,  &backup_verb,
+    &export_verb,       &restore_verb, &recover_verb,   NULL,
 };
 
 static void run(struct invocation *call)
@@ -24,7 +24,8 @@ static void run(struct invocation *call)
         return;
     crash_guard(call->store);
     /* Before the verb touches the store, so that a bad plug-in changes nothing. */
-    if (call->flags[FLAG_PLUGIN].given && !plugin_load(call->flags[FLAG_PLUGIN].text, &call->kinds, &call->types))
+    if (call->flags[FLAG_PLUGIN].given &&
+        !plugin_load(call->flags[FLAG_PLUGIN].text, &call->kinds, &call->types))
         return;
     call->verb->run(call);
     output_flush();

@@ -16,8 +16,8 @@ struct owner_request {
     const struct buffer *arguments; /* one that ran out of memory is reported */
     bool only_reads;                /* a dry run: with no socket, the journal is opened to read */
     bool needs_system;              /* it fails without a live owner */
-    bool replays_flows; /* as the owner, it has the kinds of the stored flows too */
-    const char *actor; /* if only this one's flow matters; or NULL */
+    bool replays_flows;             /* as the owner, it has the kinds of the stored flows too */
+    const char *actor;              /* if only this one's flow matters; or NULL */
     owner_row_fn *on_row;           /* or NULL */
     void *context;
 };

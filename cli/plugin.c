@@ -18,8 +18,8 @@
 /* The command itself reads no field past this one. */
 #define LEAST_KIND_BYTES offsetof(relive_kind, snapshot_every)
 
-static relive_status find_symbols(const char *path, const relive_plugin **plugin, const relive_flow_plugin **for_flows,
-                                 relive_error *error)
+static relive_status find_symbols(const char *path, const relive_plugin **plugin,
+                                  const relive_flow_plugin **for_flows, relive_error *error)
 {
     /* dlopen would search the library path for a name without a slash. */
     char absolute[PATH_MAX];
@@ -61,7 +61,8 @@ static relive_status check_kinds(const relive_plugin *plugin, relive_error *erro
     return RELIVE_OK;
 }
 
-bool plugin_load(const char *path, const relive_kind *const **kinds, const relive_flow_type *const **types)
+bool plugin_load(const char *path, const relive_kind *const **kinds,
+                 const relive_flow_type *const **types)
 {
     crash_plugin_loading(path);
     const relive_plugin *plugin = NULL;
@@ -70,8 +71,10 @@ bool plugin_load(const char *path, const relive_kind *const **kinds, const reliv
     relive_status status = find_symbols(path, &plugin, &for_flows, &error);
     if (status == RELIVE_OK && plugin)
         status = check_kinds(plugin, &error);
-    if (status == RELIVE_OK && for_flows && (for_flows->size < sizeof *for_flows || !for_flows->types))
-        status = rl_fail(&error, RELIVE_INVALID, "it exports no types; list them in RELIVE_FLOW_PLUGIN");
+    if (status == RELIVE_OK && for_flows &&
+        (for_flows->size < sizeof *for_flows || !for_flows->types))
+        status =
+            rl_fail(&error, RELIVE_INVALID, "it exports no types; list them in RELIVE_FLOW_PLUGIN");
     if (status != RELIVE_OK) {
         report_failure(status, "cannot load the plug-in '%s': %s", path, error.message);
         return false;

@@ -21,7 +21,7 @@ struct invocation {
     const char *store;
     char *const *operands; /* those after the store; the list ends in NULL */
     struct flag_value flags[FLAG_COUNT];
-    const relive_kind *const *kinds; /* of --plugin, which is loaded; or NULL */
+    const relive_kind *const *kinds;      /* of --plugin, which is loaded; or NULL */
     const relive_flow_type *const *types; /* the same */
 };
 

@@ -44,7 +44,8 @@ enum split rl_record_split(struct record *record, const struct dialect *dialect,
 /* How many cells hold more than space. */
 size_t rl_record_filled(const struct record *record);
 
-/* The cell's value, which is in the arena if quotes had to be halved. NULL data if memory ran out. */
+/* The cell's value, which is in the arena if quotes had to be halved. NULL data if memory ran out.
+ */
 struct slice rl_cell_value(const struct cell *cell, struct arena *arena);
 
 #endif

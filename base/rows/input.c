@@ -11,7 +11,7 @@
 enum {
     READ_BYTES = 128 * 1024,
     NOT_UTF8 = 0xff,
-    MARK_BYTES = 4, /* the longest that is looked for at the start */
+    MARK_BYTES = 4,  /* the longest that is looked for at the start */
     MOST_GROWTH = 3, /* bytes of UTF-8 for one of another encoding */
 };
 
@@ -103,7 +103,8 @@ static enum rows_outcome read_once(struct input *input, relive_error *error)
         return rl_rows_outcome(rl_no_memory(error));
     uint64_t allowed = input->limit - input->bytes_read;
     ssize_t size;
-    while ((size = read(input->descriptor, room, allowed < READ_BYTES ? allowed : READ_BYTES)) < 0) {
+    while ((size = read(input->descriptor, room, allowed < READ_BYTES ? allowed : READ_BYTES)) <
+           0) {
         if (errno != EINTR && errno != EAGAIN)
             return rl_rows_outcome(rl_fail_errno(error, errno, "cannot read it"));
         if (input->never_wait)

@@ -31,7 +31,8 @@ struct slice rl_trim(struct slice text)
 /* ASCII, Latin-1, Greek and Cyrillic, whatever the host's locale is. */
 static uint32_t lower_case(uint32_t code)
 {
-    bool is_upper = (code >= 'A' && code <= 'Z') || (code >= 0xc0 && code <= 0xde && code != 0xd7) ||
+    bool is_upper = (code >= 'A' && code <= 'Z') ||
+                    (code >= 0xc0 && code <= 0xde && code != 0xd7) ||
                     (code >= 0x391 && code <= 0x3ab) || (code >= 0x410 && code <= 0x42f);
     return is_upper ? code + 0x20 : code;
 }
@@ -62,9 +63,9 @@ bool rl_names_are_alike(struct slice a, struct slice b)
 struct search {
     bool is_loose;
     const struct json *found;
-    const struct json *rival;    /* as good a loose match */
-    const struct json *deepest;  /* the last object that the path led to */
-    struct slice rest;           /* what was missing there */
+    const struct json *rival;   /* as good a loose match */
+    const struct json *deepest; /* the last object that the path led to */
+    struct slice rest;          /* what was missing there */
 };
 
 static bool matches(const struct search *search, const struct json *parent, struct slice key,

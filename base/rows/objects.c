@@ -89,9 +89,9 @@ static enum rows_outcome read_text(struct objects *objects, struct input *input,
         return outcome;
     objects->in_array = false;
     *line = input->line;
-    return rl_rows_outcome(rl_fail(error, RELIVE_INVALID,
-                                   "line %" PRIu64 ": the array has no ']'; was the file cut short?",
-                                   *line));
+    return rl_rows_outcome(
+        rl_fail(error, RELIVE_INVALID,
+                "line %" PRIu64 ": the array has no ']'; was the file cut short?", *line));
 }
 
 static struct row_value value_of(const struct json *found)

@@ -37,8 +37,9 @@ const struct verb backup_verb = {
     .operands = "DEST",
     .max_operands = 1,
     .summary = "Make a consistent, verified copy, also of a live store",
-    .details = "DEST must not exist, or be an empty folder. The copy is a store of its own, with a\n"
-               "new id. It is synced and verified before it appears, whole or not at all.",
+    .details =
+        "DEST must not exist, or be an empty folder. The copy is a store of its own, with a\n"
+        "new id. It is synced and verified before it appears, whole or not at all.",
     .example = "relive backup bank.db monday.db",
     .flags = (const struct verb_flag[]){{0}},
     .advises_on_damage = true,

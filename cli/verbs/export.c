@@ -26,8 +26,9 @@ static void run(const struct invocation *call)
 const struct verb export_verb = {
     .name = "export",
     .summary = "Print everything, portable and lossless, as JSON Lines",
-    .details = "The store as of one moment, also while it is live. 'relive restore' reads it back.\n"
-               "Meanwhile it keeps a compressed copy in $TMPDIR, or else in /tmp.",
+    .details =
+        "The store as of one moment, also while it is live. 'relive restore' reads it back.\n"
+        "Meanwhile it keeps a compressed copy in $TMPDIR, or else in /tmp.",
     .example = "relive export bank.db > bank.jsonl",
     .flags = (const struct verb_flag[]){{0}},
     .advises_on_damage = true,

@@ -96,7 +96,8 @@ static void run(const struct invocation *call)
         .open_store = open_store,
         .context = &session,
     };
-    if (check_usage(&request, call) && reading_open(&session.reading, call, call->operands, "Importing"))
+    if (check_usage(&request, call) &&
+        reading_open(&session.reading, call, call->operands, "Importing"))
         perform(&session, &request);
     reading_close(&session.reading);
 }

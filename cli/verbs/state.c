@@ -32,7 +32,8 @@ struct inquiry {
 };
 
 /* Up to the state, which goes into the buffer. */
-static struct buffer *begin_row(struct listing *listing, const char *actor, const relive_replayed *found)
+static struct buffer *begin_row(struct listing *listing, const char *actor,
+                                const relive_replayed *found)
 {
     listing_text(listing, actor);
     listing_count(listing, found->seq);
@@ -56,7 +57,8 @@ static relive_status print_state(struct inquiry *inquiry, const char *actor,
     return RELIVE_OK;
 }
 
-static void print_flow_state(struct listing *listing, const char *actor, const relive_replayed *found)
+static void print_flow_state(struct listing *listing, const char *actor,
+                             const relive_replayed *found)
 {
     rl_flow_show(found->state, begin_row(listing, actor, found));
     listing_end_value(listing);
@@ -146,7 +148,8 @@ static void print_actor(struct inquiry *inquiry, const char *actor)
     relive_error error;
     relive_status status = known_kinds_find(&inquiry->kinds, actor, &kind, &error);
     if (status == RELIVE_OK)
-        status = kind ? print_replayed(inquiry, kind, actor, &error) : print_stored(inquiry, actor, &error);
+        status = kind ? print_replayed(inquiry, kind, actor, &error)
+                      : print_stored(inquiry, actor, &error);
     report_check(status, &error);
 }
 

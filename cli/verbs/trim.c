@@ -58,8 +58,8 @@ static bool trim(const struct invocation *call, bool is_dry, struct trimming *tr
     bool is_done = owner_run(call, &(struct owner_request){.operation = "trim",
                                                            .arguments = &arguments,
                                                            .only_reads = is_dry,
-.replays_flows = true,
-.actor = call->operands[0],
+                                                           .replays_flows = true,
+                                                           .actor = call->operands[0],
                                                            .on_row = on_row,
                                                            .context = trimming});
     archive_close(&trimming->archive);

@@ -17,7 +17,7 @@ typedef enum relive_kept_for {
     RELIVE_KEPT_AGE = 3,         /* it is younger than the least age */
     RELIVE_KEPT_PROJECTION = 4,  /* a projection has not handled it */
     RELIVE_KEPT_TROUBLE = 5,     /* the actor is damaged, or its kind cannot replay it */
-    RELIVE_KEPT_NEEDED = 6, /* the kind's `first_needed` asks for it */
+    RELIVE_KEPT_NEEDED = 6,      /* the kind's `first_needed` asks for it */
 } relive_kept_for;
 
 /* What became of one actor. */

@@ -27,8 +27,7 @@ struct import {
 static relive_status open_store(struct import *import, relive_access access, relive_error *error)
 {
     const struct import_request *request = import->request;
-    relive_status status =
-        request->open_store(request->context, access, &import->journal, error);
+    relive_status status = request->open_store(request->context, access, &import->journal, error);
     if (access == RELIVE_READ && (status == RELIVE_NOT_FOUND || status == RELIVE_NOT_A_STORE))
         return RELIVE_OK; /* creating it decides whether the place will do */
     bool is_owned = false;
@@ -103,7 +102,8 @@ static relive_status check(void *context, const struct row *row, relive_error *e
     return rl_mapping_apply(&import->mapping, row, &import->row, error);
 }
 
-static relive_status recall(void *context, struct progress *stored, uint64_t *beyond, relive_error *error)
+static relive_status recall(void *context, struct progress *stored, uint64_t *beyond,
+                            relive_error *error)
 {
     struct import *import = context;
     relive_status status = import->is_storing ? prepare_to_store(import, error) : RELIVE_OK;
@@ -133,7 +133,8 @@ relive_status rl_import(const struct import_request *request, struct import_coun
 {
     *counts = (struct import_counts){0};
     struct import import = {.request = request, .counts = counts, .host = rl_system_host()};
-    const struct intake_target target = {want, begin, check, recall, add, flush, request->id != NULL, &import};
+    const struct intake_target target = {
+        want, begin, check, recall, add, flush, request->id != NULL, &import};
     relive_status status = look_at_store(&import, error);
     if (status == RELIVE_OK)
         status = rl_intake(&request->input, &target, &counts->rows, error);

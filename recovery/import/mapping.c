@@ -79,7 +79,8 @@ relive_status rl_mapping_apply(struct mapping *mapping, const struct row *row,
         if (!texts[i].field)
             continue;
         if (check_text(value, texts[i].flag, texts[i].max_bytes, error) != RELIVE_OK)
-            return rl_context(error, RELIVE_INVALID, "line %" PRIu64 ", column " QUOTED, row->line, texts[i].field);
+            return rl_context(error, RELIVE_INVALID, "line %" PRIu64 ", column " QUOTED, row->line,
+                              texts[i].field);
         *texts[i].text = value++->text;
     }
     rl_put_slice((uint8_t *)mapping->actor + mapping->prefix_size, id_of_actor);

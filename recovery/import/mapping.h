@@ -20,7 +20,8 @@ relive_status rl_mapping_want(const struct import_request *request, struct rows 
 /* For one pass over a file. `name` is the file's without its folder, or NULL if it has none. */
 relive_status rl_mapping_init(struct mapping *mapping, const struct import_request *request,
                               const char *name, relive_error *error);
-/* The result borrows from the mapping and the row. RELIVE_INVALID for a bad row. Errors name line and column. */
+/* The result borrows from the mapping and the row. RELIVE_INVALID for a bad row. Errors name line
+ * and column. */
 relive_status rl_mapping_apply(struct mapping *mapping, const struct row *row,
                                struct cargo_row *result, relive_error *error);
 

@@ -12,7 +12,7 @@ struct survey {
     uint32_t keep;      /* as pruning will have it, or 0 for all that are there */
     uint32_t kept;      /* good and partial ones */
     uint64_t oldest;    /* good one, or 0 */
-    uint64_t needed; /* by the footing's state, or 0 */
+    uint64_t needed;    /* by the footing's state, or 0 */
     bool has_footing;   /* a good one loads, and is pinned */
     bool is_stale;      /* one was pruned since the listing */
     relive_error doubt; /* why the newest that cannot be the footing cannot */
@@ -135,7 +135,8 @@ static relive_status judge_snapshots(struct trim_round *round, const struct goal
     uint64_t needed = bounds->assumed_seq ? bounds->assumed_need : survey.needed;
     if (survey.has_footing && needed && needed <= survey.oldest) {
         verdict->to_seq = needed > verdict->to_seq ? needed - 1 : verdict->to_seq;
-        keep_for(verdict, RELIVE_KEPT_NEEDED, "it still reads its events from %" PRIu64 " on", verdict->to_seq + 1);
+        keep_for(verdict, RELIVE_KEPT_NEEDED, "it still reads its events from %" PRIu64 " on",
+                 verdict->to_seq + 1);
     } else if (survey.has_footing && survey.oldest >= verdict->to_seq) {
         verdict->to_seq = survey.oldest;
         keep_for(verdict, RELIVE_KEPT_SNAPSHOT,

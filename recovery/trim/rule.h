@@ -21,7 +21,7 @@ struct trim_bounds {
     uint64_t most_events;
     int64_t before; /* by events' own times; INT64_MAX for no bound */
     uint64_t least_age_ms;
-    uint64_t assumed_seq; /* for a dry run: a good snapshot that would have been taken, or 0 */
+    uint64_t assumed_seq;  /* for a dry run: a good snapshot that would have been taken, or 0 */
     uint64_t assumed_need; /* what its state would have needed */
 };
 

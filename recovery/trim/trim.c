@@ -162,7 +162,7 @@ static relive_status judge(struct trim *trim, struct candidate *candidate)
                                  .before = options->has_time ? options->before : INT64_MAX,
                                  .least_age_ms = options->least_age_ms,
                                  .assumed_seq = candidate->assumed_seq,
-.assumed_need = candidate->assumed_need};
+                                 .assumed_need = candidate->assumed_need};
     const struct model *model = candidate->model;
     const relive_journal *journal = trim->journal;
     if (!model && journal->running.model_of)

@@ -20,7 +20,8 @@ const char *rl_check_name(struct checker *checker, const struct spot *object)
         uint32_t code = 0;
         step = rl_utf8_decode(rl_slice(name + at, size - at), &code);
         if (!step || code == '/' || code == '#' || rl_code_is_unsafe(code)) {
-            rl_check_error(checker, &spot, QUOTED " must not hold '/', '#' or a control code", name);
+            rl_check_error(checker, &spot, QUOTED " must not hold '/', '#' or a control code",
+                           name);
             break;
         }
     }
@@ -123,8 +124,7 @@ static void read_copies(struct checker *checker, const struct spot *actor, struc
     int64_t count = copies.json ? rl_check_whole(checker, &copies, 1, FLOW_MAX_COPIES) : 1;
     node->has_copies = count > 1;
     node->copies = node->has_copies ? (uint32_t)count : 1;
-    if (routing.json &&
-        rl_check_choice(checker, &routing, WORDS("round-robin", "broadcast")) == 1)
+    if (routing.json && rl_check_choice(checker, &routing, WORDS("round-robin", "broadcast")) == 1)
         node->broadcast = node->has_copies;
 }
 

@@ -48,7 +48,8 @@ static bool same_json(struct checker *checker, const struct json *first, const s
             break;
         for (const struct json *a = now.a->first, *b = now.b->first; a; a = a->next, b = b->next) {
             bool in_place = rl_slice_equal(a->key, b->key);
-            next = (struct values){a, in_place ? b : rl_json_member(now.b, (const char *)a->key.data)};
+            next =
+                (struct values){a, in_place ? b : rl_json_member(now.b, (const char *)a->key.data)};
             rl_buffer_append(&pending, &next, sizeof next);
         }
     }
@@ -103,7 +104,8 @@ static void compare_params(const struct pair *pair)
         return;
     }
     if (differ)
-        rl_check_warning(pair->checker, &params, "changed; this applies only to rows still to come");
+        rl_check_warning(pair->checker, &params,
+                         "changed; this applies only to rows still to come");
 }
 
 static void compare_actor(const struct pair *pair)
@@ -170,7 +172,8 @@ relive_status rl_flow_spec_compare(const struct flow_spec *stored, const struct 
         compare_actor(&pair);
         if (!same_targets(stored, changed, &pair))
             rl_check_warning(&checker, &links,
-                             "those from " QUOTED " changed; this applies only to rows still to come",
+                             "those from " QUOTED
+                             " changed; this applies only to rows still to come",
                              node->name);
     }
     for (size_t i = 0; i < stored->node_count; i++)

@@ -55,7 +55,8 @@ void rl_flow_spec_dot(const struct flow_spec *spec, struct buffer *to)
     rl_buffer_append_text(to, " {\n  rankdir=LR;\n  node [shape=box];\n");
     for (size_t i = 0; i < spec->node_count; i++)
         write_node(to, &spec->nodes[i]);
-    for (const struct flow_node *node = spec->nodes; node < spec->nodes + spec->node_count; node++) {
+    for (const struct flow_node *node = spec->nodes; node < spec->nodes + spec->node_count;
+         node++) {
         for (size_t i = 0; i < node->target_count; i++) {
             write_id(to, "  ", node->name);
             write_id(to, " -> ", spec->nodes[node->targets[i]].name);

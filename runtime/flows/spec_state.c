@@ -5,8 +5,8 @@
 
 #include <math.h>
 
-static const char *const function_names[STATE_FUNCTIONS + 1] = {
-    "calc-local", "collect-local", "log-batch", "spark-batch", NULL};
+static const char *const function_names[STATE_FUNCTIONS + 1] = {"calc-local", "collect-local",
+                                                                "log-batch", "spark-batch", NULL};
 
 const char *rl_state_function_name(enum state_function function)
 {

@@ -81,11 +81,12 @@ static void other_values_settle_the_order_of_day_and_month(void **state)
 static void nothing_is_guessed(void **state)
 {
     (void)state;
-    static const char *const doubtful[] = {
-        "930101", "43831.5", "0", "201110211345", "25/12/20", "2020-01-01 10:00 CST"};
-    static const char *const bad[] = {"",         "NA",         "2021-02-29",
-                                      "13:45",    "31/31/2020", "1 May 2020 13:00 PM",
-                                      "May 2020", "2020-01-01 25:00"};
+    static const char *const doubtful[] = {"930101",       "43831.5",  "0",
+                                           "201110211345", "25/12/20", "2020-01-01 10:00 CST"};
+    static const char *const bad[] = {"",           "NA",
+                                      "2021-02-29", "13:45",
+                                      "31/31/2020", "1 May 2020 13:00 PM",
+                                      "May 2020",   "2020-01-01 25:00"};
     start_column(NULL);
     for (size_t i = 0; i < COUNT_OF(doubtful); i++) {
         assert_contains(read_time(doubtful[i]), "doubt: ");

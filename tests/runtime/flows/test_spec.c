@@ -14,7 +14,8 @@ static const char road[] =
     "{'name':'slow','type':'threshold','params':{'key':'v','threshold':40,'group':{'by':'s'}}},"
     "{'name':'speed','type':'stats','params':{'field':'v'},'copies':2,'state':{'log-batch':"
     "{'update':{'sliding-window':{'size':10,'slide':2}}}}},"
-    "{'name':'m','type':'fsm','params':{'key':'k','s0':'z','table':{'z':{'y':'b','x':'z'},'b':{}}}}],"
+    "{'name':'m','type':'fsm','params':{'key':'k','s0':'z','table':{'z':{'y':'b','x':'z'},'b':{}}}}"
+    "],"
     "'links':[{'from':'slow','to':'out'}]}";
 
 static struct flow_report report;
@@ -131,7 +132,8 @@ static void each_mistake_is_one_error(void **state)
         {ONE("'type':'spread','params':{'bad':1}"), "actors[0].params: no good"},
         {ONE("'type':'spread','state':{'log-batch':true}"), "has no batch function"},
         {ONE("'type':'log','state':{'log-batch':true}"), "has no state"},
-        {ONE("'type':'window','params':{'method':'count','number':2.5}"), "number: must be a whole"},
+        {ONE("'type':'window','params':{'method':'count','number':2.5}"),
+         "number: must be a whole"},
         {ONE("'type':'fsm','params':{'key':'k','s0':'q','table':{}}"), "s0: unknown state 'q'"},
         {ONE("'type':'filter','params':{'filters':[{'type':'startswith','function':'include',"
              "'param':''}]}"),
@@ -152,10 +154,10 @@ static void each_mistake_is_one_error(void **state)
 static void updates_that_mean_the_same_agree(void **state)
 {
     (void)state;
-    struct flow_spec *spec = parse(STATS(
-        "'state':{'calc-local':false,'collect-local':{'update':{'duration':{'minutes':1,"
-        "'seconds':0.5}}},'log-batch':{'update':{'sliding-window':{'size':60.5,'slide':0,"
-        "'units':'seconds'}}},'spark-batch':{'enabled':false,'update':{'event-count':3}}}"));
+    struct flow_spec *spec = parse(
+        STATS("'state':{'calc-local':false,'collect-local':{'update':{'duration':{'minutes':1,"
+              "'seconds':0.5}}},'log-batch':{'update':{'sliding-window':{'size':60.5,'slide':0,"
+              "'units':'seconds'}}},'spark-batch':{'enabled':false,'update':{'event-count':3}}}"));
     const struct flow_node *node = spec->nodes;
     assert_true(node->batch == LOG_BATCH && !node->enabled[CALC_LOCAL]);
     assert_true(node->update.unit == SPAN_MS && node->update.slide == 60500);
