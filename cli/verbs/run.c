@@ -7,6 +7,7 @@
 #include "cli/stop.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -146,6 +147,16 @@ static bool check_usage(const struct invocation *call)
     return false;
 }
 
+/* Each chunk frees megabytes that the next one needs again. Given back to the kernel in between,
+ * they cost a tenth of a run in page faults. */
+static void keep_freed_memory(void)
+{
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+#endif
+}
+
 static void run(const struct invocation *call)
 {
     if (call->flags[FLAG_CHECK].given || call->flags[FLAG_DOT].given) {
@@ -154,6 +165,7 @@ static void run(const struct invocation *call)
     }
     if (!check_usage(call))
         return;
+    keep_freed_memory();
     char dash[] = "-";
     char *const standard_input[] = {dash, NULL};
     struct reading reading;
