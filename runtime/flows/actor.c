@@ -78,6 +78,7 @@ static struct arrival read_item(struct work *work)
 static void begin_notes(struct lane *lane, uint64_t first_item, uint64_t stride)
 {
     rl_buffer_clear(&lane->notes);
+    lane->held_noted = 0;
     rl_buffer_append_varint(&lane->notes, lane->ordinal + 1);
     rl_buffer_append_varint(&lane->notes, first_item);
     rl_buffer_append_varint(&lane->notes, stride);

@@ -17,8 +17,8 @@ enum {
     MAX_ALARMS = 4096
 };
 
-/* Overlapping windows, broadcasts and links that meet all multiply a chunk, and what reaches one
- * actor must fit in one command. */
+/* Overlapping windows, broadcasts and links that meet all multiply a chunk, and what it becomes is
+ * held in memory. */
 static relive_status size_chunks(struct flow *flow, relive_error *error)
 {
     const struct flow_spec *spec = flow->cast.spec;

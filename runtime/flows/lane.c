@@ -176,18 +176,14 @@ void rl_lane_note_batch(struct lane *lane, uint64_t number, const struct closed_
 
 static void emit_window(struct lane *lane, uint64_t ordinal)
 {
-    static const char opening[] = "{\"data\":[";
-    const struct input *held = ITEMS(struct input, &lane->held);
-    size_t count = LENGTH(struct input, &lane->held), size = strlen(opening) + count + 1;
-    for (size_t i = 0; i < count; i++)
-        size += strlen(held[i].text);
-    rl_output_note(&(relive_flow_output){.notes = &lane->notes, .ordinal = ordinal}, NOTE_EVENT);
-    rl_buffer_append_varint(&lane->notes, size);
-    rl_buffer_append_text(&lane->notes, opening);
-    for (size_t i = 0; i < count; i++) {
-        rl_buffer_append_text(&lane->notes, held[i].text);
-        rl_buffer_append_text(&lane->notes, i + 1 < count ? "," : "]}");
+    for (size_t i = lane->held_noted; i < LENGTH(struct input, &lane->held); i++) {
+        const struct input *input = &ITEMS(struct input, &lane->held)[i];
+        int64_t windows = (input->place - lane->start) / lane->role->span.slide + 1;
+        rl_buffer_append_u8(&lane->notes, NOTE_MEMBER);
+        rl_buffer_append_varint(&lane->notes, (uint64_t)windows);
+        rl_buffer_append_sized(&lane->notes, rl_slice_of(input->text));
     }
+    rl_output_note(&(relive_flow_output){.notes = &lane->notes, .ordinal = ordinal}, NOTE_WINDOW);
 }
 
 static relive_status queue_batch(struct lane *lane, relive_error *error)
@@ -233,6 +229,7 @@ static void slide(struct lane *lane)
         else
             rl_release(lane->role->allocator, held[i].text);
     lane->held.size = kept * sizeof *held;
+    lane->held_noted = kept; /* they were all in the window that has just closed */
 }
 
 /* `ordinal` is of the input that closes it, or 0. */

@@ -63,6 +63,7 @@ struct lane {
      * `apply`; `decide` sets `is_live` for the length of its turn, and replay never runs them. */
     bool is_live;
     struct buffer notes;
+    size_t held_noted;   /* this many of `held`, from the first, are members in `notes` */
     uint64_t seq_offset; /* the journal's numbers are this much higher, after an erasure */
     uint64_t snapshot_seq;
     int64_t timer_at;

@@ -2,7 +2,7 @@
  *
  * Commands and replies are bytes. Numbers are varints, but for times and values, which are u64.
  *
- *     Take    := u8 TAKE_ flags, now, item*        one chunk's inputs
+ *     Take    := u8 TAKE_ flags, now, item*        a chunk's inputs, or a part of them
  *     item    := u8 ITEM_ flags, time, [value], [sized text]
  *     Results := (batch, u8 state function, sized figures)*    none for the actor's own local ones
  *     Score   := nothing                           runs the triggers that waited for results
@@ -10,9 +10,12 @@
  *                                                  an actor with no event yet stores an empty tally
  *
  *     reply   := first ordinal, first item, stride, note*
- *     note    := u8 NOTE_PASS or NOTE_OUTLIER, ordinal
+ *     note    := u8 NOTE_PASS, NOTE_OUTLIER or NOTE_WINDOW, ordinal
  *              | u8 NOTE_EVENT, ordinal, sized JSON
+ *              | u8 NOTE_MEMBER, windows, sized JSON
  *              | u8 NOTE_BATCH, batch, first seq, last seq, u64 start
+ *
+ * Windows overlap, so a reply holds each of their events once, as a member of the next so many.
  *
  * An actor numbers the inputs that it takes from 1; ordinal 0 is the passing of time. The head of
  * the reply to a Take says which item each ordinal is. Take and Score go under command ids, so a
@@ -53,7 +56,9 @@ enum note {
     NOTE_PASS,
     NOTE_OUTLIER,
     NOTE_EVENT,
-    NOTE_BATCH
+    NOTE_BATCH,
+    NOTE_MEMBER,
+    NOTE_WINDOW
 };
 
 struct reply_head {

@@ -1,5 +1,6 @@
 /* A chunk at one node: its inputs split by group, one command to each actor, and what they emit
- * put back in the order of the inputs. */
+ * put back in the order of the inputs. Inputs that are too much for one command, or for its reply,
+ * go in parts. */
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
@@ -11,7 +12,10 @@
 
 enum {
     MAX_GROUP_BYTES = 3600, /* leaves room in a name for the flow, the node, a hash and a copy */
-    ID_BYTES = 40
+    MAX_PART_BYTES = 16 << 20,
+    ITEM_BYTES = 64, /* allowed for what goes with an event in a command or a reply */
+    MAX_PART_WINDOWS = 500000,
+    ID_BYTES = 64
 };
 
 /* The actors of one group. */
@@ -29,15 +33,27 @@ struct emission {
     struct passage *passage;
 };
 
+/* An event of the windows that a reply tells of. */
+struct member {
+    struct slice json;
+    uint64_t windows; /* that it has yet to be in */
+};
+
+/* Some of a node's inputs, from `first` up to `end`. */
+struct part {
+    size_t first, end;
+};
+
 struct routing {
     struct flow *flow;
     const struct chunk *chunk;
     const struct role *role;
     size_t index; /* of the node */
     const struct buffer *inputs;
+    struct part part;
     struct table by_name;
     struct buffer groups; /* struct group * */
-    struct buffer name, scratch, emissions, claims;
+    struct buffer name, scratch, emissions, members, claims;
     size_t stem_size; /* of "flow/node" in `name` */
     relive_error *error;
 };
@@ -127,7 +143,7 @@ static relive_status split(struct routing *routing)
     const struct flow_node *node = routing->role->node;
     bool reads_fields = node->group_by || node->number_field || node->type == NODE_FSM;
     struct group *group = NULL;
-    for (size_t place = 0; place < PASSAGE_COUNT(routing->inputs); place++) {
+    for (size_t place = routing->part.first; place < routing->part.end; place++) {
         struct passage *passage = PASSAGES(routing->inputs)[place];
         relive_status status =
             reads_fields ? rl_passage_parse(routing->flow, passage, routing->error) : RELIVE_OK;
@@ -188,7 +204,8 @@ static relive_status call_all(struct routing *routing, const char *type)
     struct buffer *command = &routing->scratch;
     bool takes = strcmp(type, COMMAND_TAKE) == 0;
     char id[ID_BYTES];
-    (void)snprintf(id, sizeof id, "%s-%" PRIu64, takes ? "take" : "score", head->number);
+    (void)snprintf(id, sizeof id, "%s-%" PRIu64 "-%zu", takes ? "take" : "score", head->number,
+                   routing->part.first);
     relive_status status = RELIVE_OK;
     struct group *group;
     for (size_t i = 0; status == RELIVE_OK && (group = group_at(routing, i)); i++) {
@@ -245,6 +262,32 @@ static relive_status mark_as_outlier(struct routing *routing, struct passage *pa
     return passage->json ? RELIVE_OK : rl_no_memory(routing->error);
 }
 
+/* Of all the members; those for which it is the last are dropped. */
+static relive_status make_window(struct routing *routing, struct passage *passage)
+{
+    struct buffer *line = &routing->scratch;
+    struct member *members = ITEMS(struct member, &routing->members);
+    size_t kept = 0;
+    rl_buffer_clear(line);
+    rl_buffer_append_text(line, "{\"data\":[");
+    for (size_t i = 0; i < LENGTH(struct member, &routing->members); i++) {
+        if (i)
+            rl_buffer_append_u8(line, ',');
+        rl_buffer_append(line, members[i].json.data, members[i].json.size);
+        if (--members[i].windows)
+            members[kept++] = members[i];
+    }
+    rl_buffer_append_text(line, "]}");
+    if (line->failed || routing->members.failed)
+        return rl_no_memory(routing->error);
+    routing->members.size = kept * sizeof *members;
+    *passage =
+        (struct passage){.json = rl_arena_copy_text(&routing->flow->arena, line->data, line->size),
+                         .time = passage->time,
+                         .row = passage->row};
+    return passage->json ? RELIVE_OK : rl_no_memory(routing->error);
+}
+
 /* Makes the event that a note tells of, from the one that caused it. */
 static relive_status derive(struct routing *routing, uint8_t note, struct reader *notes,
                             struct passage **passage)
@@ -255,6 +298,8 @@ static relive_status derive(struct routing *routing, uint8_t note, struct reader
     if (!made)
         return rl_no_memory(routing->error);
     *made = cause ? *cause : (struct passage){.time = routing->chunk->head.now};
+    if (note == NOTE_WINDOW)
+        return make_window(routing, made);
     if (note == NOTE_OUTLIER && made->tree)
         return mark_as_outlier(routing, made);
     struct slice json = rl_read_sized(notes);
@@ -275,12 +320,19 @@ static relive_status read_notes(struct routing *routing, const struct group *gro
     struct reader notes = rl_reader(rl_flow_reply(routing->flow, notes_call));
     struct reply_head head = rl_reply_head_read(&take);
     (void)rl_reply_head_read(&notes);
+    rl_buffer_clear(&routing->members);
     relive_status status = RELIVE_OK;
     while (status == RELIVE_OK && notes.left) {
         uint8_t note = rl_read_u8(&notes);
+        if (note == NOTE_MEMBER) {
+            struct member member = {.windows = rl_read_varint(&notes)};
+            member.json = rl_read_sized(&notes);
+            rl_buffer_append(&routing->members, &member, sizeof member);
+            continue;
+        }
         uint64_t ordinal = rl_read_varint(&notes);
         uint64_t item = head.first_item + (ordinal - head.first_ordinal) * head.stride;
-        if (ordinal ? item >= LENGTH(size_t, &group->places) : note != NOTE_EVENT)
+        if (ordinal ? item >= LENGTH(size_t, &group->places) : note != NOTE_WINDOW)
             return rl_fail(routing->error, RELIVE_INCOMPATIBLE,
                            QUOTED " answered for an event that it was not sent", group->name);
         size_t place = ordinal ? ITEMS(size_t, &group->places)[item] : 0;
@@ -320,7 +372,7 @@ static relive_status route(struct routing *routing, struct buffer *emitted)
 {
     const struct role *role = routing->role;
     relive_status status = routing->name.failed ? rl_no_memory(routing->error) : split(routing);
-    if (status == RELIVE_OK && role->span.unit == SPAN_MS)
+    if (status == RELIVE_OK && role->span.unit == SPAN_MS && !routing->part.first)
         status = note_alarms(routing);
     size_t notes_call = rl_flow_call_count(routing->flow);
     if (status == RELIVE_OK)
@@ -335,8 +387,9 @@ static relive_status route(struct routing *routing, struct buffer *emitted)
     return status == RELIVE_OK ? collect(routing, notes_call, emitted) : status;
 }
 
-relive_status rl_flow_route(struct flow *flow, const struct chunk *chunk, const struct role *role,
-                            struct buffer *emitted, relive_error *error)
+static relive_status route_part(struct flow *flow, const struct chunk *chunk,
+                                const struct role *role, struct part part, struct buffer *emitted,
+                                relive_error *error)
 {
     size_t index = (size_t)(role - flow->cast.roles), first_call = rl_flow_call_count(flow);
     struct routing routing = {.flow = flow,
@@ -344,10 +397,11 @@ relive_status rl_flow_route(struct flow *flow, const struct chunk *chunk, const 
                               .role = role,
                               .index = index,
                               .inputs = &flow->inputs[index],
+                              .part = part,
                               .by_name = rl_table(flow->host.allocator),
                               .error = error};
-    routing.groups = routing.name = routing.scratch = routing.emissions = routing.claims =
-        rl_buffer(flow->host.allocator);
+    routing.groups = routing.name = routing.scratch = routing.emissions = routing.members =
+        routing.claims = rl_buffer(flow->host.allocator);
     rl_buffer_printf(&routing.name, "%s/%s", flow->kind.name, role->node->name);
     routing.stem_size = routing.name.size;
     relive_status status = route(&routing, emitted);
@@ -362,7 +416,45 @@ relive_status rl_flow_route(struct flow *flow, const struct chunk *chunk, const 
     rl_buffer_free(&routing.name);
     rl_buffer_free(&routing.scratch);
     rl_buffer_free(&routing.emissions);
+    rl_buffer_free(&routing.members);
     rl_claims_free(&routing.claims);
+    return status;
+}
+
+/* It depends on the inputs alone, so a chunk that is run again has the same parts and ids.
+ *
+ * A reply has a note for each window or batch that closes. Beyond those that were open, there are
+ * no more of them in time than the inputs fall in, nor than slides fit between their times. */
+static size_t end_of_part(const struct role *role, const struct buffer *inputs, size_t first)
+{
+    const struct flow_span *span = &role->span;
+    int64_t overlap = span->unit == SPAN_MS ? span->size / span->slide + 1 : 0;
+    int64_t earliest = INT64_MAX, latest = INT64_MIN, windows = 0;
+    size_t bytes = 0, end = first;
+    for (; end < PASSAGE_COUNT(inputs); end++) {
+        const struct passage *passage = PASSAGES(inputs)[end];
+        bytes += strlen(passage->json) + ITEM_BYTES;
+        windows += overlap;
+        earliest = passage->time < earliest ? passage->time : earliest;
+        latest = passage->time > latest ? passage->time : latest;
+        bool closes_many =
+            windows > MAX_PART_WINDOWS && (latest - earliest) / span->slide > MAX_PART_WINDOWS;
+        if (end > first && (bytes > MAX_PART_BYTES || closes_many))
+            break;
+    }
+    return end;
+}
+
+relive_status rl_flow_route(struct flow *flow, const struct chunk *chunk, const struct role *role,
+                            struct buffer *emitted, relive_error *error)
+{
+    const struct buffer *inputs = &flow->inputs[role - flow->cast.roles];
+    struct part part = {0};
+    relive_status status;
+    do {
+        part = (struct part){part.end, end_of_part(role, inputs, part.end)};
+        status = route_part(flow, chunk, role, part, emitted, error);
+    } while (status == RELIVE_OK && part.end < PASSAGE_COUNT(inputs));
     return status == RELIVE_OK ? status
                                : rl_context(error, status, "actor " QUOTED, role->node->name);
 }

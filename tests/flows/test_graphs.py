@@ -3,8 +3,8 @@
 import random
 
 from command import column, json_lines, relive
-from flows import (TIMED, FlowTest, batch, flow_of, logged, node, readings, sliding, starts, stats,
-                   threshold, values, window, zscore)
+from flows import (START, TIMED, FlowTest, batch, flow_of, logged, node, readings, sliding, starts,
+                   stats, threshold, values, window, zscore)
 from model import BATCH_FUNCTIONS, Json
 
 
@@ -138,6 +138,15 @@ class Validation(FlowTest):
             flow = flow_of([node("out", "log", {"file": f"{self.folder}/./{name}"})])
             self.assertIn("also an input", self.run_flow(flow, rows, code=1).err)
         self.assertEqual((rows.read_bytes(), self.store.exists()), (json_lines(values([1])), False))
+
+    def test_rows_that_could_close_very_many_windows_go_in_parts_and_keep_their_order(self) -> None:
+        flow = flow_of([window("w", "time", 2000, 1, by="g"), node("out", "log")], "w>out")
+        # Each group has one row, but for the last row, which closes two windows of the first.
+        rows = [{"t": START + at * 2000, "g": str(at)} for at in range(600)]
+        rows += [{"t": START + 599 * 2000 + 1, "g": "599"}, {"t": START + 2, "g": "0"}]
+        self.run_flow(flow, self.file("rows", rows), *TIMED)
+        self.assertEqual(self.log("out"), [{"data": [rows[at]]} for at in (599, 0, 0)])
+        self.assertEqual(sum(state["count"] for state in self.states().values()), len(rows) + 3)
 
     def test_check_and_dot_store_nothing(self) -> None:
         path = self.flow_file(logged(threshold("slow", "<", 40)))

@@ -8,8 +8,8 @@ import signal
 import time
 
 from command import Running, json_lines, relive
-from flows import (TIMED, FlowTest, batch, flow_of, node, readings, sliding, stats, threshold,
-                   values, window, zscore)
+from flows import (START, TIMED, FlowTest, batch, flow_of, node, readings, sliding, stats,
+                   threshold, values, window, zscore)
 
 KILLS = 20
 FLOW = flow_of([
@@ -22,6 +22,11 @@ FLOW = flow_of([
     node("rows", "log"), node("out", "log"),
 ], "fast>some", "odd>some", "fast>recent", "some>out", "recent>out", "odd>out", "fast>shared")
 ROWS = readings(20, 1500, disorder=0.03)
+
+
+def kill_at(step: int) -> dict[str, str]:
+    return {"LD_PRELOAD": os.environ["RELIVE_KILL_SWITCH"], "KILL_AT": str(step),
+            "ASAN_OPTIONS": os.getenv("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"}
 
 
 class Kills(FlowTest):
@@ -63,9 +68,7 @@ class Kills(FlowTest):
         paths = [self.file(f"rows{at}", ROWS[at:at + 100]) for at in range(0, len(ROWS), 100)]
 
         def run_until(step: int, code: int) -> str:
-            switch = {"LD_PRELOAD": os.environ["RELIVE_KILL_SWITCH"], "KILL_AT": str(step),
-                      "ASAN_OPTIONS": os.getenv("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"}
-            return self.run_flow(FLOW, *paths, *TIMED, env=switch, code=code).err
+            return self.run_flow(FLOW, *paths, *TIMED, env=kill_at(step), code=code).err
 
         self.run_flow(FLOW, "-", *TIMED)  # or most steps would only zero the new ring
         steps = int(re.findall(r"steps: (\d+)", run_until(0, 0))[0])
@@ -78,6 +81,30 @@ class Kills(FlowTest):
         self.assertGreater(len(lengths), 2, "the kills must be spread over the input")
         self.run_flow(FLOW, *paths, *TIMED)
         self.assert_same(self.take_outcome(), unbroken)
+
+    def test_over_64_mb_of_windows_close_at_once_and_outlast_kills(self) -> None:
+        flow = flow_of([window("w", "time", 120_000, 1000), node("out", "log")], "w>out")
+        # The rows are in 120 windows each, and the last row closes them all.
+        rows = [{"t": START + at * 100, "pad": "x" * 15_000} for at in range(40)]
+        rows.append({"t": START + 1_000_000})
+        path = self.file("rows.jsonl", rows)
+
+        def run_until(step: int, code: int) -> str:
+            return self.run_flow(flow, path, *TIMED, env=kill_at(step), code=code).err
+
+        self.run_flow(flow, "-", *TIMED)
+        steps = int(re.findall(r"steps: (\d+)", run_until(0, 0))[0])
+        self.assert_as_modelled(flow, rows)
+        unbroken = self.log_bytes("out")
+        self.assertGreater(len(unbroken), 64 << 20)
+        self.use_store("broken")
+        self.run_flow(flow, "-", *TIMED)
+        run_until(steps // 2, -signal.SIGKILL)
+        self.assertTrue(0 < self.states()["f/out"]["count"] < unbroken.count(b"\n"),
+                        "the kill must come between two parts")
+        self.run_flow(flow, path, *TIMED)
+        self.assertTrue(self.log_bytes("out") == unbroken)
+        self.assertEqual(self.states()["f/out"]["count"], unbroken.count(b"\n"))
 
     def test_what_a_log_file_holds_beyond_its_committed_length_is_cut_off(self) -> None:
         flow = flow_of([node("out", "log")])
