@@ -316,10 +316,10 @@ void feed_flow(const struct invocation *call, const struct flow_options *options
     struct intake_counts counts = {0};
     relive_error error;
     relive_status status = feed_all(&feeding, &counts, &error);
+    /* A reader that leaves is no news, and a full disk is reported with the output. */
     if (status == RELIVE_STOPPED && !output_is_open())
-        report_note("%s, so the run has stopped; the next begins with those", error.message);
-    else
-        report_check(status, &error);
+        status = RELIVE_OK;
+    report_check(status, &error);
     if (status != RELIVE_OK && counts.has_unnamed_rows)
         report_note("what the flow has stored is kept; only --source lets it know the rows of a "
                     "pipe again");

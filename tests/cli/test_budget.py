@@ -2,7 +2,7 @@
 
 import random
 
-from command import BANK, StoreTest, column, command, deposit, relive
+from command import BANK, Row, StoreTest, column, command, deposit, relive
 
 BUDGET = 2 << 20
 
@@ -17,21 +17,25 @@ class Budget(StoreTest):
     def assert_within(self) -> None:
         self.assertLessEqual(sum(path.stat().st_size for path in self.store.rglob("*")), BUDGET)
 
-    def fill(self) -> None:
-        """Long ids that do not compress fill it in few turns."""
+    def fill(self) -> Row:
+        """Long ids that do not compress fill it in few turns. Gives the refusal of a lone one."""
         for _ in range(40):
             replies = self.send([deposit(i % 5, 1, self.random.randbytes(100).hex())
                                  for i in range(500)], code=(0, 1))
             self.stored += column(replies, "status").count("ok")
             self.assert_within()
-            if self.row("status")["health"] == "full":
-                return
+            if self.row("status")["health"] != "full":
+                continue
+            # The next open first reclaims what it can, which may make room once more.
+            (reply,) = self.send([deposit(1, 1)], code=(0, 1))
+            if reply["status"] != "ok":
+                return reply
+            self.stored += 1
         self.fail("the store never filled")
 
     def test_a_full_store_refuses_turns_by_name_and_every_other_verb_works(self) -> None:
-        self.fill()
+        reply = self.fill()
         self.assertEqual(self.row("status")["max_bytes"], BUDGET)
-        (reply,) = self.send([deposit(1, 1)], code=1)
         self.assertEqual(reply["status"], "not_stored")
         self.assertIn("max_bytes", reply["error"])
         self.assertIn("--exceed-budget", relive("compact", self.store, code=1).err)

@@ -18,6 +18,7 @@ class EveryVerb(StoreTest):
             "send": [store, "--plugin", BANK],
             "state": [store, "--plugin", BANK],
             "import": [new, self.folder / "rows.csv", "--actor", "who"],
+            "run": [new, self.folder / "flow.json", self.folder / "rows.csv"],
             "trim": [store, "--yes"],
             "erase": [store, "account/2", "--yes"],
             "backup": [store, new],
@@ -28,6 +29,8 @@ class EveryVerb(StoreTest):
     def errors(self, output: Any, code: tuple[int, ...]) -> dict[str, str]:
         self.send([deposit(1, 1)] * 200 + [deposit(2, 1)])
         (self.folder / "rows.csv").write_text("who,what\na,1\n")
+        (self.folder / "flow.json").write_text(
+            '{"name": "echo", "actors": [{"name": "out", "type": "log"}]}')
         verbs = set(re.findall(r"^  (\w[\w-]*) +[A-Z]", relive("--help").out, re.M)) - SILENT
         errors = {}
         for verb in sorted(verbs):
