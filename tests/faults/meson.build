@@ -1,0 +1,1 @@
+# Each allocation, thread and I/O call fails in turn.

@@ -1,0 +1,1 @@
+# Power loss, on the real command and real LMDB.

@@ -1,0 +1,1 @@
+# The real runtime on one thread, with a seeded scheduler, clock and storage.
