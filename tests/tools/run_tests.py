@@ -1,12 +1,14 @@
 """Runs Meson's tests in the sanitized builds, and counts their single cases."""
 
 import argparse
+import contextlib
 import json
 import os
 import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +18,17 @@ SANITIZER_OPTIONS = {
     "UBSAN_OPTIONS": "exitcode=86:halt_on_error=1:print_stacktrace=1",
     "TSAN_OPTIONS": "exitcode=86:halt_on_error=1:second_deadlock_stack=1",
 }
+
+
+@dataclass
+class Result:
+    """How one Meson test ran."""
+
+    name: str
+    output: str
+    errors: str
+    ended_well: bool
+    timed_out: bool
 
 
 @dataclass
@@ -59,6 +72,17 @@ def list_tests(build: Path) -> dict[str, set[str]]:
     return {test["name"]: {suite.split(":")[-1] for suite in test["suite"]} for test in tests}
 
 
+def choose(tests: dict[str, set[str]], names: Sequence[str]) -> list[str]:
+    """The tests with these names or in these suites, or all. Exits at an unknown name."""
+    known = set(tests).union(*tests.values())
+    wanted = set(names or known)
+    if wanted - known:
+        print(f"dev: there is no test or suite called {', '.join(sorted(wanted - known))}. "
+              f"There are: {' '.join(sorted(known))}", file=sys.stderr)
+        sys.exit(2)
+    return [name for name, suites in tests.items() if wanted & {name, *suites}]
+
+
 def without_address_randomisation() -> list[str]:
     """GCC 12's sanitizers cannot start under the wide randomisation of newer kernels."""
     prefix = ["setarch", "--addr-no-randomize"]
@@ -84,34 +108,58 @@ def hide_spark(scratch: Path) -> None:
     os.environ["PATH"] = os.pathsep.join(folders)
 
 
-def run(build: Path, names: list[str], label: str, tally: Tally) -> None:
-    if not names:
-        return
-    print(f"== tests under {label}", flush=True)
-    log = build / "meson-logs" / "testlog.json"
-    log.unlink(missing_ok=True)
-    environment = dict(os.environ)
-    for variable, options in SANITIZER_OPTIONS.items():
-        environment[variable] = f"{options}:{environment.get(variable, '')}"
+@contextlib.contextmanager
+def spark_hidden() -> Iterator[None]:
+    with tempfile.TemporaryDirectory(prefix="relive-path-") as scratch:
+        hide_spark(Path(scratch))
+        yield
+
+
+def build_for(build: Path, names: Sequence[str]) -> bool:
     # Ninja's line for each file would bury the results.
     built = subprocess.run(["ninja", "-C", build, *targets_of(build, names)],
                            stdout=subprocess.PIPE, text=True, errors="replace")
     if built.returncode != 0:
         print(built.stdout, flush=True)
-        tally.failed.append(f"the build for {label}")
-        return
+    return built.returncode == 0
 
-    command = ["meson", "test", "-C", str(build), "--no-rebuild", "--print-errorlogs", *names]
-    subprocess.run(without_address_randomisation() + command, env=environment)
-    results = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
+
+def run_built(build: Path, names: Sequence[str], options: Sequence[str] = (),
+              quiet: bool = False) -> list[Result]:
+    """Runs `meson test` with these options."""
+    log = build / "meson-logs" / "testlog.json"
+    log.unlink(missing_ok=True)
+    environment = dict(os.environ)
+    for variable, settings in SANITIZER_OPTIONS.items():
+        environment[variable] = f"{settings}:{environment.get(variable, '')}"
+    command = ["meson", "test", "-C", str(build), "--no-rebuild", "--print-errorlogs", *options]
+    subprocess.run([*without_address_randomisation(), *command, *names], env=environment,
+                   stdout=subprocess.DEVNULL if quiet else None)
+    entries = map(json.loads, log.read_text().splitlines() if log.exists() else [])
+    return [Result(name=entry["name"].split(" / ")[-1], output=entry["stdout"],
+                   errors=entry.get("stderr", ""), timed_out=entry["result"] == "TIMEOUT",
+                   ended_well=entry["result"] in ("OK", "SKIP") and entry["returncode"] == 0)
+            for entry in entries]
+
+
+def run(build: Path, names: Sequence[str], label: str, tally: Tally,
+        options: Sequence[str] = ()) -> list[Result]:
+    """Builds these tests, runs them and counts their cases."""
+    if not names:
+        return []
+    print(f"== tests under {label}", flush=True)
+    if not build_for(build, names):
+        tally.failed.append(f"the build for {label}")
+        return []
+    results = run_built(build, names, options)
     for result in results:
-        tally.add_program(f"{result['name'].split(' / ')[-1]} ({label})", result["stdout"],
-                          result["result"] in ("OK", "SKIP") and result["returncode"] == 0)
+        tally.add_program(f"{result.name} ({label})", result.output, result.ended_well)
     if len(results) < len(names):
         tally.failed.append(f"{len(names) - len(results)} programs did not run under {label}")
+    return results
 
 
-def targets_of(build: Path, names: list[str]) -> list[str]:
+def targets_of(build: Path, names: Sequence[str]) -> list[str]:
     """The files that these tests need built."""
     info = build / "meson-info"
     tests = json.loads((info / "intro-tests.json").read_text())
@@ -130,18 +178,10 @@ def main() -> int:
     arguments = parser.parse_args()
     tally = Tally(failed=arguments.failed_check)
 
-    tests = list_tests(arguments.asan)
-    known = set(tests).union(*tests.values())
-    wanted = set(arguments.names or known)
-    if wanted - known:
-        print(f"dev: there is no test or suite called {', '.join(sorted(wanted - known))}. "
-              f"There are: {' '.join(sorted(known))}", file=sys.stderr)
-        return 2
-    chosen = [name for name, suites in tests.items() if wanted & {name, *suites}]
+    chosen = choose(list_tests(arguments.asan), arguments.names)
     threaded = [name for name, suites in list_tests(arguments.tsan).items()
                 if "threaded" in suites and name in chosen]
-    with tempfile.TemporaryDirectory(prefix="relive-path-") as scratch:
-        hide_spark(Path(scratch))
+    with spark_hidden():
         run(arguments.asan, chosen, "ASan and UBSan", tally)
         run(arguments.tsan, threaded, "TSan", tally)
 
