@@ -451,7 +451,9 @@ static relive_status read_field_mask(struct place place, ProtobufCMessage *messa
                                      const struct json *json)
 {
     static const char expected[] = "lowerCamelCase paths with commas between";
-    if (json->kind != JSON_STRING || holds_nul(json->text) || strchr(text_of(json), '_'))
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.,";
+    if (json->kind != JSON_STRING || strspn(text_of(json), allowed) != json->text.size)
         return refuse_kind(place, json, expected);
     if (!json->text.size)
         return RELIVE_OK;

@@ -69,6 +69,13 @@ struct block rl_block_parse(const uint8_t *header)
     };
 }
 
+/* Readers try each chunk that a range claims. A chunk holds a record, which takes a position. */
+static bool has_possible_chunks(const struct block *description)
+{
+    struct reader payload = rl_reader(description->payload);
+    return rl_read_u32(&payload) <= description->last - description->first + 1;
+}
+
 bool rl_block_read(struct slice bytes, const uint8_t *store_id, struct block *block)
 {
     /* The size first: LMDB's own note of it is unchecked, and could lead outside the file. */
@@ -77,7 +84,8 @@ bool rl_block_read(struct slice bytes, const uint8_t *store_id, struct block *bl
         return false;
     *block = rl_block_parse(bytes.data);
     return block->checksum == checksum_of(bytes.data, block->payload.size) && block->first > 0 &&
-           block->first <= block->last;
+           block->first <= block->last &&
+           (block->codec != BLOCK_RANGE || has_possible_chunks(block));
 }
 
 bool rl_chain_extend(struct chain *chain, const struct block *block)

@@ -86,10 +86,13 @@ static relive_status parse(const struct generation *generation, struct reader *r
     manifest->runs = rl_allocate(allocator, (size_t)count * sizeof *manifest->runs);
     if (!manifest->runs)
         return RELIVE_NO_MEMORY;
+    /* Each page of a filter takes memory here, and all but a run's last take a page of the file. */
+    uint64_t pages_left = rl_database_file_bytes(&generation->database) / PAGE_BYTES + count;
     for (; manifest->count < count; manifest->count++) {
         struct run_shape shape;
-        if (!read_shape(reader, &shape))
+        if (!read_shape(reader, &shape) || rl_run_filter_pages(&shape) > pages_left)
             return RELIVE_DAMAGED;
+        pages_left -= rl_run_filter_pages(&shape);
         manifest->runs[manifest->count] = rl_run_create(allocator, &shape);
         if (!manifest->runs[manifest->count])
             return RELIVE_NO_MEMORY;

@@ -13,7 +13,9 @@
 #define CHUNK_MAX_BYTES (2 * RELIVE_MAX_TURN_BYTES)
 
 enum {
-    UNPACKER_KEPT_BYTES = 64 << 10
+    UNPACKER_KEPT_BYTES = 64 << 10,
+    /* A zstd block takes at least 4 bytes and gives at most 128 KB. */
+    HIGHEST_RATIO = 32 * 1024,
 };
 
 struct unpacker {
@@ -262,7 +264,8 @@ relive_status rl_range_read_chunk(struct view *view, uint64_t last, uint32_t chu
     struct reader reader = rl_item_open(&item, SIZE_MAX);
     uint8_t codec = rl_read_u8(&reader);
     uint64_t size = rl_read_varint(&reader);
-    if (reader.failed || codec > CHUNK_ZSTD_DICTIONARY || size > CHUNK_MAX_BYTES)
+    if (reader.failed || codec > CHUNK_ZSTD_DICTIONARY || size > CHUNK_MAX_BYTES ||
+        size / HIGHEST_RATIO > reader.left)
         return fail_damaged(last, "chunk", chunk, error);
 
     const ZSTD_DDict *dictionary = NULL;

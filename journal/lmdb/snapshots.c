@@ -66,7 +66,11 @@ static bool read_chunk(struct reader reader, struct snapshot_chunk *chunk)
 
 static bool parse_chunk(const struct item *item, struct snapshot_chunk *chunk)
 {
-    return read_chunk(rl_item_open(item, SNAPSHOT_CHUNK_MAX_BYTES), chunk);
+    if (!read_chunk(rl_item_open(item, SNAPSHOT_CHUNK_MAX_BYTES), chunk))
+        return false;
+    /* Else it would be listed as a snapshot that no read can find. */
+    struct chunk_key key = key_for(chunk->entry.name, chunk->entry.seq);
+    return rl_slice_equal(item->key, key_of_chunk(&key, chunk->number));
 }
 
 static size_t room_after(size_t header)
@@ -211,7 +215,10 @@ static relive_status read_chunks(struct view *view, struct slice name, uint64_t 
                            seq);
         if (number == 0) {
             first = chunk;
-            rl_buffer_reserve(content, (size_t)first.entry.bytes);
+            /* A size that the file cannot hold gets no memory: the chunks will run out. */
+            if (first.entry.bytes > chunk.content.size &&
+                first.entry.bytes <= rl_database_file_bytes(&view->generation->database))
+                rl_buffer_reserve(content, (size_t)first.entry.bytes);
         }
         rl_buffer_append(content, chunk.content.data, chunk.content.size);
         if (content->failed)
