@@ -1,0 +1,17 @@
+/* Running a workload's steps under the recorder. The current folder is the run's own. */
+#ifndef RELIVE_TESTS_POWER_STEPS_H
+#define RELIVE_TESTS_POWER_STEPS_H
+
+#include "model.h"
+#include "workloads.h"
+
+/* Holds all that a replay needs. */
+#define RECORDS_FOLDER "records"
+#define ARCHIVE_FILE "archive.jsonl"
+
+/* Runs step `number` on the stores in `root`, and adds it to the record. Unless it `may_kill`, or
+ * the step asks for no kill, the process must succeed. */
+void step_run(const struct workload *workload, size_t number, const struct model_of_turns *model,
+              const char *root, const char *record, bool may_kill);
+
+#endif
