@@ -29,6 +29,11 @@ struct dictionary {
     ZSTD_DDict *digested;
 };
 
+bool rl_chunk_may_give(size_t stored_bytes, uint64_t plain_bytes)
+{
+    return plain_bytes <= CHUNK_MAX_BYTES && plain_bytes / HIGHEST_RATIO <= stored_bytes;
+}
+
 struct range rl_range_parse(const struct block *description)
 {
     struct reader reader = rl_reader(description->payload);
@@ -264,8 +269,7 @@ relive_status rl_range_read_chunk(struct view *view, uint64_t last, uint32_t chu
     struct reader reader = rl_item_open(&item, SIZE_MAX);
     uint8_t codec = rl_read_u8(&reader);
     uint64_t size = rl_read_varint(&reader);
-    if (reader.failed || codec > CHUNK_ZSTD_DICTIONARY || size > CHUNK_MAX_BYTES ||
-        size / HIGHEST_RATIO > reader.left)
+    if (reader.failed || codec > CHUNK_ZSTD_DICTIONARY || !rl_chunk_may_give(reader.left, size))
         return fail_damaged(last, "chunk", chunk, error);
 
     const ZSTD_DDict *dictionary = NULL;

@@ -21,6 +21,9 @@ enum chunk_codec {
     CHUNK_ZSTD_DICTIONARY = 2,
 };
 
+/* Whether the plain size that a chunk claims is possible. Ask before taking that much memory. */
+bool rl_chunk_may_give(size_t stored_bytes, uint64_t plain_bytes);
+
 struct range_key {
     uint8_t bytes[RANGE_KEY_BYTES];
 };

@@ -2,6 +2,7 @@
 #include "base/hash.h"
 #include "base/proto_json.h"
 #include "journal/journal.h"
+#include "journal/loss.h"
 #include "tests/fuzz/sample.h"
 
 enum {
@@ -10,13 +11,13 @@ enum {
 
 struct inspector {
     relive_journal *journal;
-    struct inspection found;
+    bool may_refuse;
     struct buffer *text;
 };
 
 static bool is_read(const struct inspector *inspector, relive_status status)
 {
-    require(status == RELIVE_OK || !inspector->found.is_verified);
+    require(status == RELIVE_OK || inspector->may_refuse);
     return is_accepted(status, RELIVE_DAMAGED);
 }
 
@@ -114,11 +115,15 @@ static relive_status see_effect(void *context, const relive_effect *effect)
 struct inspection inspect(relive_journal *journal)
 {
     struct inspector inspector = {.journal = journal, .text = scratch_buffer()};
-    inspector.found.is_verified =
-        relive_verify(journal, NULL, see_problem, NULL, &last_error) == RELIVE_OK;
+    struct inspection found = {0};
+    found.is_verified = relive_verify(journal, NULL, see_problem, NULL, &last_error) == RELIVE_OK;
+    /* After a salvage, the feed may wait for a loss to be accepted. */
+    inspector.may_refuse = !found.is_verified || rl_loss_check_feed(rl_journal_backend(journal),
+                                                                    &metered, 0, NULL) != RELIVE_OK;
     relive_cursor *feed;
     if (is_read(&inspector, relive_journal_feed(journal, NULL, &feed, &last_error)))
-        inspector.found.events = read_events(&inspector, feed);
+        found.events = read_events(&inspector, feed);
+    inspector.may_refuse = !found.is_verified;
     static const char *const actors[] = {"s/1", "s/2", "p/1"};
     for (size_t i = 0; i < COUNT_OF(actors); i++)
         read_actor(&inspector, actors[i]);
@@ -132,5 +137,5 @@ struct inspection inspect(relive_journal *journal)
                 RELIVE_DAMAGED);
     is_accepted(relive_list_effects(journal, see_effect, inspector.text, &last_error),
                 RELIVE_DAMAGED);
-    return inspector.found;
+    return found;
 }

@@ -6,7 +6,9 @@
 #include "journal/journal.h"
 #include "journal/lmdb/range.h"
 #include "journal/lmdb/state.h"
+#include "runtime/system.h"
 #include "tests/fuzz/sample.h"
+#include "tests/support/support.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -16,6 +18,7 @@
 
 enum {
     MOST_ITEMS = 64,
+    SALVAGE_ONE_IN = 4,
 };
 
 struct place {
@@ -232,6 +235,37 @@ static bool open_sample(relive_access access, relive_journal **journal)
         RELIVE_DAMAGED);
 }
 
+/* What salvage makes of it can be opened and read. */
+static void salvage_sample(void)
+{
+    struct scratch salvaged;
+    snprintf(salvaged.folder, sizeof salvaged.folder, "%.400s/salvaged", sample_folder());
+    if (!is_accepted(relive_salvage(sample_store(), salvaged.folder, NULL, NULL, NULL, &last_error),
+                     RELIVE_DAMAGED))
+        return;
+    relive_journal *journal;
+    require_ok(rl_journal_open_on(fresh_host(), salvaged.folder, RELIVE_READ, NULL, &journal,
+                                  &last_error));
+    inspect(journal);
+    relive_journal_close(journal, NULL);
+    scratch_remove(&salvaged);
+}
+
+/* An application recovers its actor, reads the pending work, and gets some answer. */
+static void run_application(void)
+{
+    const relive_options options = {RELIVE_OPTIONS_INIT, .store = sample_store(), .workers = 1,
+                                    .kinds = sample_kinds};
+    relive_system *system;
+    if (!is_accepted(rl_system_open_on(fresh_host(), NULL, &options, &system, &last_error),
+                     RELIVE_DAMAGED))
+        return;
+    relive_raw command = relive_json("j", "1");
+    require(relive_ask(system, relive_to_name("s/1"), &command.base, NULL, NULL, &last_error) !=
+            RELIVE_TIMEOUT);
+    relive_close(system, NULL);
+}
+
 /* Beside what inspect requires: a store that verifies has the same events after a compaction. */
 static bool run_item(enum table_id first, enum table_id last, struct slice bytes)
 {
@@ -252,6 +286,9 @@ static bool run_item(enum table_id first, enum table_id last, struct slice bytes
         before = inspect(journal);
         relive_journal_close(journal, NULL);
     }
+    /* It takes as long as all the rest, so only some inputs get it. */
+    if (rl_hash(bytes, 0) % SALVAGE_ONE_IN == 0)
+        salvage_sample();
     bool is_open = open_sample(RELIVE_WRITE, &journal);
     require(is_open || !before.is_verified);
     if (!is_open)
@@ -260,6 +297,7 @@ static bool run_item(enum table_id first, enum table_id last, struct slice bytes
     if (is_accepted(status, RELIVE_DAMAGED) && before.is_verified)
         require(inspect(journal).events == before.events);
     relive_journal_close(journal, NULL);
+    run_application();
     return before.is_verified;
 }
 

@@ -67,9 +67,10 @@ def main() -> int:
     if options.seconds < 1:
         parser.error("--seconds must be at least 1")
     built = subprocess.run(
-        ["ninja", "--quiet", "-C", options.build, "tests/fuzz/fuzzer", "tests/fuzz/fuzz_driver"],
-        check=False)
+        ["ninja", "-C", options.build, "tests/fuzz/fuzzer", "tests/fuzz/fuzz_driver"],
+        stdout=subprocess.PIPE, text=True, check=False)
     if built.returncode:
+        print(built.stdout)
         return 1
     programs = options.build / "tests" / "fuzz"
     known = targets_of(programs / "fuzz_driver")

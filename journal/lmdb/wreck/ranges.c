@@ -3,7 +3,6 @@
 #include "journal/lmdb/range.h"
 #include "journal/lmdb/wreck/inside.h"
 
-#include <relive/limits.h>
 #include <zstd.h>
 
 struct unpacking {
@@ -40,8 +39,7 @@ static bool parse_chunk(struct slice bytes, struct chunk *chunk)
     (void)rl_read_u64(&reader);
     chunk->codec = rl_read_u8(&reader);
     chunk->plain_size = rl_read_varint(&reader);
-    if (reader.failed || chunk->codec > CHUNK_ZSTD_DICTIONARY || !chunk->plain_size ||
-        chunk->plain_size > 2 * RELIVE_MAX_TURN_BYTES)
+    if (reader.failed || chunk->codec > CHUNK_ZSTD_DICTIONARY || !chunk->plain_size)
         return false;
     /* An error of zstd's is a size that no pack has. */
     chunk->body =
@@ -49,7 +47,8 @@ static bool parse_chunk(struct slice bytes, struct chunk *chunk)
                                    ? chunk->plain_size
                                    : ZSTD_findFrameCompressedSize(reader.at, reader.left));
     chunk->whole = rl_slice(bytes.data, bytes.size - reader.left);
-    return !reader.failed && (chunk->codec != CHUNK_PLAIN || holds_records(chunk->body));
+    return !reader.failed && rl_chunk_may_give(chunk->body.size, chunk->plain_size) &&
+           (chunk->codec != CHUNK_PLAIN || holds_records(chunk->body));
 }
 
 /* Its place in the pack, from `from` on; PACK_CHUNKS if it is damaged. */
