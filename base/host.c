@@ -58,3 +58,12 @@ void rl_log(const struct host *host, relive_log_level level, relive_status statu
         .level = level, .status = status, .actor = actor, .text = text.message};
     host->log(host->log_context, &entry);
 }
+
+relive_status rl_check_process(int64_t opener, relive_error *error)
+{
+    if (opener == getpid())
+        return RELIVE_OK;
+    return rl_fail(error, RELIVE_MISUSE,
+                   "process %d opened this handle, and a child made by fork cannot use it",
+                   (int)opener);
+}

@@ -71,4 +71,7 @@ static inline bool rl_in_step(const struct host *host)
 void rl_log(const struct host *host, relive_log_level level, relive_status status,
             const char *actor, const char *format, ...) RELIVE_PRINTF(5, 6);
 
+/* RELIVE_MISUSE unless this is the process that opened a handle. */
+relive_status rl_check_process(int64_t opener, relive_error *error);
+
 #endif

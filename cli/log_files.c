@@ -91,7 +91,7 @@ static relive_status attach(struct log_file *file, relive_error *error)
     /* A FIFO that is open for reading too would never tell that its reader has gone. */
     bool is_special = stat(file->path, &file->facts) == 0 && !S_ISREG(file->facts.st_mode);
     int access = is_special ? O_WRONLY : O_RDWR | O_CREAT;
-    file->descriptor = open(file->path, access | O_APPEND | O_CLOEXEC, 0666);
+    file->descriptor = open(file->path, access | O_APPEND | O_CLOEXEC, 0600);
     if (file->descriptor < 0 || fstat(file->descriptor, &file->facts) != 0)
         return refuse(file, strerror(errno), error);
     if (!S_ISREG(file->facts.st_mode))

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum {
@@ -74,10 +75,24 @@ static relive_status read_greeting(struct remote *remote, const char *store, rel
                    store, version, CONTROL_VERSION);
 }
 
+/* A child of fork keeps a dead owner's socket listening, and nobody answers there. */
+static int connect_to_living(int folder)
+{
+    int descriptor = rl_control_connect(folder);
+    struct ucred listener;
+    socklen_t size = sizeof listener;
+    if (descriptor < 0 || getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &listener, &size) != 0 ||
+        getpgid(listener.pid) >= 0 || errno != ESRCH)
+        return descriptor;
+    close(descriptor);
+    errno = ECONNREFUSED;
+    return -1;
+}
+
 relive_status remote_connect(struct remote *remote, const char *store, relive_error *error)
 {
     int folder = open(store, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int descriptor = folder < 0 ? -1 : rl_control_connect(folder);
+    int descriptor = folder < 0 ? -1 : connect_to_living(folder);
     int cause = errno;
     if (folder >= 0)
         close(folder);

@@ -10,6 +10,7 @@
 
 struct relive_journal {
     struct host host;
+    int64_t process; /* that opened it */
     struct backend *backend;
     struct writer *writer; /* NULL if it was opened with RELIVE_READ */
     uint8_t store_id[16];
@@ -22,6 +23,7 @@ struct relive_journal {
     } running;
     struct pins pins;
     uint64_t ids_kept_ms;
+    uint64_t max_bytes; /* the budget, or 0 */
     struct health health;
     struct keeper keeper;
     /* For a whole compaction, erasure or rebuild. Only users' threads take it. */
@@ -34,7 +36,8 @@ struct relive_journal {
 #define rl_null_argument(error, what) \
     rl_fail(error, RELIVE_MISUSE, "%s needs %s, and was given NULL", __func__, what)
 
-/* RELIVE_MISUSE inside a step, where a wait for the writer could be a wait for oneself. */
+/* RELIVE_MISUSE inside a step, where a wait for the writer could be a wait for oneself; and in a
+ * child of fork, which has no writer. */
 relive_status rl_journal_check_may_wait(const relive_journal *journal, relive_error *error);
 /* The same, after rl_journal_check_writable. */
 relive_status rl_journal_check_may_change(const relive_journal *journal, relive_error *error);

@@ -10,6 +10,7 @@
 
 #include <relive/limits.h>
 #include <strings.h>
+#include <unistd.h>
 
 enum {
     DEFAULT_UNCOMMITTED_BYTES = 8 << 20,
@@ -54,6 +55,7 @@ static relive_status read_store(relive_journal *journal, relive_journal_options 
     if (status != RELIVE_OK && status != RELIVE_DAMAGED)
         return rl_fail(error, status, "%s", cause.message);
     memcpy(journal->store_id, info.store_id, sizeof journal->store_id);
+    journal->max_bytes = info.max_bytes;
     if (info.max_bytes && options->max_uncommitted_bytes > info.max_bytes / UNCOMMITTED_SHARE)
         options->max_uncommitted_bytes = (size_t)(info.max_bytes / UNCOMMITTED_SHARE);
     return RELIVE_OK;
@@ -89,6 +91,7 @@ relive_status rl_journal_adopt(const struct host *host, struct backend *backend,
     if (!adopted)
         return rl_no_memory(error);
     *adopted = (relive_journal){.host = *host,
+                                .process = getpid(),
                                 .backend = backend,
                                 .pins.lock = PTHREAD_MUTEX_INITIALIZER,
                                 .rewriting = PTHREAD_MUTEX_INITIALIZER};
@@ -177,7 +180,8 @@ relive_status relive_journal_close(relive_journal *journal, relive_error *error)
 {
     if (!journal)
         return RELIVE_OK;
-    relive_status status = journal->writer ? rl_journal_check_may_wait(journal, error) : RELIVE_OK;
+    relive_status status = journal->writer ? rl_journal_check_may_wait(journal, error)
+                                           : rl_check_process(journal->process, error);
     if (status != RELIVE_OK)
         return status;
     bool was_owner = journal->writer != NULL;
@@ -228,7 +232,7 @@ relive_status rl_journal_check_may_wait(const relive_journal *journal, relive_er
         return rl_fail(error, RELIVE_MISUSE,
                        "this call waits, so it cannot be made on one of Relive's threads, such as "
                        "from an actor; make it from a thread of your own");
-    return RELIVE_OK;
+    return rl_check_process(journal->process, error);
 }
 
 relive_status rl_journal_check_may_change(const relive_journal *journal, relive_error *error)

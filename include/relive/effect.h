@@ -68,7 +68,8 @@ RELIVE_API const relive_effect *relive_answer_effect(const relive_answer *answer
  * call. RELIVE_CLOSED once a shutdown has stopped the actors: it comes back at the next open. After
  * any other status the host still holds it. */
 
-/* `result` may be NULL. A protobuf descriptor must outlive the system. */
+/* `result` may be NULL. A protobuf descriptor must outlive the system. Under a budget, a result,
+ * like a request, may have a sixteenth of `max_bytes`; a larger one is RELIVE_INVALID. */
 RELIVE_API relive_status relive_effect_complete(relive_system *system, const char *key,
                                                 const ProtobufCMessage *result,
                                                 relive_error *error);

@@ -125,6 +125,23 @@ relive_status rl_budget_impose(struct generation *generation, relive_error *erro
     return rl_database_limit(&generation->database, (size_t)least(cap, SIZE_MAX), error);
 }
 
+/* Each opening and closing writes pages, and behind such a reader none of them is used again. */
+relive_status rl_budget_check_opening(const struct generation *generation, relive_error *error)
+{
+    const struct budget *budget = &generation->budget;
+    if (!budget->max_bytes)
+        return RELIVE_OK;
+    uint64_t line = (budget->lines[CLAIM_DELETIONS] + budget->lines[CLAIM_RECLAIMING]) / 2;
+    uint64_t held = rl_database_held_bytes(&generation->database);
+    if (!held || generation->state.used_bytes + held <= line)
+        return RELIVE_OK;
+    return rl_fail(error, RELIVE_NOT_STORED,
+                   "a program that has stopped in the middle of reading it holds %" PRIu64
+                   " bytes of its budget, and opening would use up the reserve; end that program, "
+                   "or raise max_bytes",
+                   held);
+}
+
 void rl_budget_measure(struct generation *generation)
 {
     const struct database *database = &generation->database;

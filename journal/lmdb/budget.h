@@ -52,6 +52,8 @@ relive_status rl_budget_check_settings(struct lmdb_settings *settings, relive_er
 /* Gives an owner's generation the budget of the settings, else its own. No transaction may be open.
  * The next one stores it. */
 relive_status rl_budget_impose(struct generation *generation, relive_error *error);
+/* RELIVE_NOT_STORED if a lagging reader has left too little of the reserve to open and close. */
+relive_status rl_budget_check_opening(const struct generation *generation, relive_error *error);
 /* After a transaction, or to learn that a reader has let go. With the write mutex. */
 void rl_budget_measure(struct generation *generation);
 /* What the store's files hold, given what the data file does. */

@@ -2,6 +2,10 @@
 #include "journal/lmdb/generation.h"
 
 #include "base/error.h"
+#include "journal/lmdb/permissions.h"
+
+#include <fcntl.h>
+#include <unistd.h>
 
 static struct generation *allocate(const struct site *site, uint64_t number,
                                    const uint8_t *store_id, bool owner)
@@ -55,6 +59,15 @@ static relive_status start_from(struct generation *generation, const struct stat
     return RELIVE_OK;
 }
 
+/* For a file that was missing, and has been made anew. */
+static void permit_as_data(const struct generation *generation, const char *file)
+{
+    const struct folder *folder = &generation->site->folder;
+    struct path data = rl_folder_path(folder, generation->number, DATA_FILE);
+    struct path made = rl_folder_path(folder, generation->number, file);
+    rl_permissions_copy(data.text, AT_FDCWD, made.text);
+}
+
 static relive_status open_database(struct generation *generation, enum database_mode mode,
                                    relive_error *error)
 {
@@ -66,8 +79,12 @@ static relive_status open_database(struct generation *generation, enum database_
         mode = DATABASE_READ_UNLISTED;
         status = rl_folder_keep_owners_out(&site->folder, error);
     }
+    struct path readers = rl_folder_path(&site->folder, generation->number, READERS_FILE);
+    bool lacked_readers = access(readers.text, F_OK) != 0;
     if (status == RELIVE_OK)
         status = rl_database_open(database, path.text, mode, site->settings.first_map_bytes, error);
+    if (lacked_readers)
+        permit_as_data(generation, READERS_FILE);
     if (status == RELIVE_OK)
         status = rl_database_check_length(database, site->host.allocator, error);
     if (status == RELIVE_OK)
@@ -152,6 +169,7 @@ static relive_status create_ring(struct generation *generation, relive_error *er
     const struct folder *folder = &generation->site->folder;
     struct path path = rl_folder_path(folder, generation->number, RING_FILE);
     relive_status status = rl_ring_create(&generation->ring, path.text, error);
+    permit_as_data(generation, RING_FILE);
     return status == RELIVE_OK ? rl_folder_sync_generation(folder, generation->number, error)
                                : status;
 }
@@ -224,6 +242,8 @@ relive_status rl_generation_take_over(struct generation *generation, relive_erro
     if (generation->ring_damaged)
         return rl_fail(error, RELIVE_DAMAGED, "%s", generation->ring_damage.message);
     relive_status status = rl_budget_impose(generation, error);
+    if (status == RELIVE_OK)
+        status = rl_budget_check_opening(generation, error);
     if (status == RELIVE_OK && generation->state.clean) {
         struct path path = rl_folder_path(&generation->site->folder, generation->number, RING_FILE);
         status = rl_ring_open(&generation->ring, path.text, true, error);

@@ -21,6 +21,8 @@ sources += files(
   'mend.c',
   'open.c',
   'pages.c',
+  'permissions.c',
+  'pulse.c',
   'queue.c',
   'range.c',
   'reading.c',

@@ -8,12 +8,14 @@
 #include "runtime/core/mailbox.h"
 
 #include <relive/turn.h>
+#include <unistd.h>
 
 relive_status rl_core_init(relive_system *system, const struct host *host,
                            const relive_options *options, size_t max_guardians, relive_error *error)
 {
     system->host = *host;
     system->options = *options;
+    system->process = getpid();
     rl_names_init(&system->names, host->allocator);
     rl_classes_init(&system->classes, host->allocator);
     rl_meters_init(&system->meters, host->allocator);
@@ -131,7 +133,7 @@ relive_status rl_system_check_open(relive_system *system, relive_error *error)
 relive_status rl_system_check_may_wait(relive_system *system, const char *call, relive_error *error)
 {
     if (!rl_in_step(&system->host))
-        return RELIVE_OK;
+        return rl_check_process(system->process, error);
     return rl_fail(error, RELIVE_MISUSE,
                    "%s would block inside an actor's callback; use the calls that take a turn",
                    call);

@@ -43,6 +43,7 @@ struct anchor {
 struct relive_system {
     struct host host;
     relive_options options; /* with the defaults filled in */
+    int64_t process;        /* that opened it */
     atomic_int state;
     bool skips_stop_hooks;       /* the test kit is taking it down as a crash would */
     struct directory *directory; /* NULL without a store */

@@ -109,6 +109,11 @@ static inline int64_t rl_effects_now(const struct effects *effects)
     return effects->wall_at_zero + rl_monotonic_ns(effects->host) / 1000;
 }
 
+/* request.c */
+/* RELIVE_INVALID if a request or a result is too large for the store's budget. */
+relive_status rl_effect_check_size(const struct durables *durables, const struct payload *payload,
+                                   relive_error *error);
+
 /* service.c */
 /* From any thread: a request may have been committed. */
 void rl_effects_announce(struct effects *effects);

@@ -106,6 +106,8 @@ static relive_status keep_payload(const struct effects *effects, struct ending *
     struct payload *payload = &ending->payload;
     relive_status status =
         rl_payload_check(payload, given, RELIVE_MAX_PAYLOAD_BYTES, allocator, error);
+    if (status == RELIVE_OK)
+        status = rl_effect_check_size(effects->durables, payload, error);
     if (status != RELIVE_OK)
         return rl_context(error, status, "the effect's result");
     uint8_t *memory = rl_allocate(allocator, payload->type.size + 1 + payload->size + 1);

@@ -1,8 +1,29 @@
 /* The actor's side of an effect: requesting one, and reading its result. */
 #include "base/error.h"
+#include "journal/handle.h"
 #include "runtime/durable/wishes.h"
 #include "runtime/effects/effects.h"
 #include "runtime/mail/post.h"
+
+#include <inttypes.h>
+
+/* An ending holds the request and the result. Admission reckons each four times, for the log and
+ * the agenda, and the request is still stored in both: ten sixteenths, which an empty store has. */
+enum {
+    BUDGET_SHARE = 16
+};
+
+relive_status rl_effect_check_size(const struct durables *durables, const struct payload *payload,
+                                   relive_error *error)
+{
+    uint64_t limit = durables->journal->max_bytes / BUDGET_SHARE;
+    if (!limit || payload->size <= limit)
+        return RELIVE_OK;
+    return rl_fail(error, RELIVE_INVALID,
+                   "it has %zu bytes, and the store's budget allows an effect %" PRIu64
+                   "; keep the data elsewhere, or raise max_bytes",
+                   payload->size, limit);
+}
 
 static void announce(struct courier *courier, struct envelope *envelope)
 {
@@ -19,6 +40,8 @@ static relive_status record_request(relive_turn *turn, const ProtobufCMessage *g
                               .correlation = relive_correlation(turn),
                               .time = relive_now(turn)};
     relive_status status = rl_durable_check_payload(turn, &request.payload, given);
+    if (status == RELIVE_OK)
+        status = rl_effect_check_size(rl_durables(turn->system), &request.payload, &turn->error);
     if (status != RELIVE_OK)
         return status;
     struct digest key = rl_effect_key_make(&turn->system->host, request.time);
