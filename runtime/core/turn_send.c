@@ -144,15 +144,31 @@ relive_status relive_forward_as(relive_turn *turn, relive_address to,
     return status == RELIVE_OK ? forward(turn, to, sending.envelope) : status;
 }
 
+/* Its turn is over, and cannot be told that the name could not be woken to be stopped. */
+static void give_up_stop(struct courier *courier, struct envelope *envelope, const char *name,
+                         const relive_error *why)
+{
+    rl_log(&courier->system->host, RELIVE_LOG_ERROR, why->status, name,
+           QUOTED " was not stopped: %s", name, why->message);
+    rl_count(courier, COUNT_SENT);
+    rl_dead_letter(courier, envelope, why->status, why->message);
+}
+
 static void release_stop(struct courier *courier, struct envelope *envelope)
 {
     char *name = envelope->to_name;
     relive_address to = {envelope->to, name};
-    if (courier->status == RELIVE_OK &&
-        rl_address_pin(courier, to, &envelope->to, NULL) == RELIVE_OK) {
+    relive_error error;
+    relive_status status = courier->status;
+    if (status == RELIVE_OK)
+        status = rl_address_pin(courier, to, &envelope->to, &error);
+    if (status == RELIVE_OK) {
         relive_ref pinned = envelope->to;
         rl_stop_deliver(courier, envelope);
         rl_address_unpin(courier, pinned);
+    } else if (courier->status == RELIVE_OK && status != RELIVE_STOPPED &&
+               status != RELIVE_CLOSED) {
+        give_up_stop(courier, envelope, name, &error);
     } else {
         rl_envelope_free(envelope);
     }

@@ -173,6 +173,40 @@ static bool is_wanted(const struct delivery *delivery)
 
 /* ---- Suspects ---- */
 
+/* For an actor that has been too long in getting to a suspect. */
+struct patience {
+    uint32_t milliseconds;
+};
+
+static struct patience *find_patience(const struct post *post, const struct delivery *delivery)
+{
+    struct table_search search = rl_table_search(&post->patiences, delivery->key.owner.low);
+    return rl_table_match(&post->patiences, &search);
+}
+
+static uint32_t patience_ms(const struct post *post, const struct delivery *delivery)
+{
+    const struct patience *patience = find_patience(post, delivery);
+    return patience ? patience->milliseconds : FIRST_PATIENCE_MS;
+}
+
+/* Or an actor whose mailbox is always long would never get it. Only for that actor, since all mail
+ * waits meanwhile; and one that is stuck is not tried again before it has moved. */
+static void raise_patience(struct post *post, const struct delivery *delivery)
+{
+    const struct allocator *allocator = host_of(post)->allocator;
+    uint32_t before = patience_ms(post, delivery);
+    struct patience *patience = find_patience(post, delivery);
+    if (!patience) {
+        patience = rl_allocate(allocator, sizeof *patience);
+        if (!patience || !rl_table_insert(&post->patiences, delivery->key.owner.low, patience)) {
+            rl_release(allocator, patience);
+            return;
+        }
+    }
+    patience->milliseconds = before < LONGEST_PATIENCE_MS ? 2 * before : before;
+}
+
 /* So that a letter which cannot be delivered costs no writes each time that it is tried. */
 static relive_status check_receiver(const struct delivery *delivery, relive_error *error)
 {
@@ -214,15 +248,13 @@ static void revoke_and_unlock(struct post *post, struct delivery *delivery)
         attempts.why = why.message;
     }
     delivery->stage = STAGE_REVOKED;
+    raise_patience(post, delivery);
     /* Or each suspect behind it for the same actor would hold all mail up in its turn. */
     if (delivery->source->falter)
         delivery->source->falter(delivery);
     post->alone = NULL;
     pthread_mutex_unlock(&post->lock);
     rl_attempts_note(post, &attempts, false);
-    /* Or an actor whose mailbox is always long would never get it. */
-    if (post->patience_ms < LONGEST_PATIENCE_MS)
-        post->patience_ms *= 2;
 }
 
 /* Gets the post locked, and unlocks it. Returns when to come again. */
@@ -243,7 +275,7 @@ static int64_t attend_and_unlock(struct post *post, struct delivery *delivery)
         delivery->stage = STAGE_SENT;
         post->running += is_stored;
         pthread_mutex_unlock(&post->lock);
-        post->patience_ends = rl_deadline_in(host_of(post), post->patience_ms);
+        post->patience_ends = rl_deadline_in(host_of(post), patience_ms(post, delivery));
         if (is_stored)
             send(delivery);
         else
@@ -337,7 +369,7 @@ static relive_status open_post(struct durables *durables, relive_error *error)
     *post = (struct post){.durables = durables,
                           .max_attempts = max_attempts ? max_attempts : DEFAULT_MAX_ATTEMPTS,
                           .suspects_left = was_clean ? 0 : MAX_SUSPECTS,
-                          .patience_ms = FIRST_PATIENCE_MS,
+                          .patiences = rl_table(system->host.allocator),
                           .page = rl_agenda_page(system->host.allocator)};
     pthread_mutex_init(&post->lock, NULL);
     durables->post = post;
@@ -380,6 +412,7 @@ static void close_post(struct durables *durables)
     rl_durables_flush(durables);
     rl_channels_close(durables);
     rl_agenda_page_free(&post->page);
+    rl_table_free_items(&post->patiences);
     pthread_mutex_destroy(&post->lock);
     rl_release(durables->system->host.allocator, post);
     durables->post = NULL;

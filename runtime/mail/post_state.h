@@ -9,6 +9,7 @@
 #ifndef RELIVE_RUNTIME_MAIL_POST_STATE_H
 #define RELIVE_RUNTIME_MAIL_POST_STATE_H
 
+#include "base/table.h"
 #include "runtime/mail/post.h"
 
 /* Of a suspect, under the post's lock. */
@@ -39,7 +40,7 @@ struct post {
     /* The step's own. */
     bool has_surveyed;
     uint32_t suspects_left;
-    uint32_t patience_ms;
+    struct table patiences; /* by the receiver; at most one for each suspect */
     int64_t patience_ends;
     struct agenda_page page;
 };

@@ -21,6 +21,7 @@ static struct {
     size_t piece_bytes;
     size_t pieces_taken;
     size_t largest_batch;
+    size_t busy_turns;
     char history[64]; /* relay/c's, when `meanwhile` had run */
 } world;
 
@@ -139,6 +140,58 @@ static void a_busy_actors_suspects_hold_others_up_once_and_are_not_blamed(void *
     assert_string_equal(world.history, "a:free");
     await_mail(rig);
     assert_history(rig, "relay/b", "a:1 a:2 a:3 a:4 a:5 a:6");
+}
+
+static void each_stuck_actor_holds_others_up_only_briefly(void **state)
+{
+    enum {
+        STUCK = 10
+    };
+    struct rig *rig = *state;
+    static const relive_supervision patient = {RELIVE_SUPERVISION_INIT, .backoff_min_ms = 600000};
+    relay.kind.supervisor = &patient;
+    char names[STUCK][16], line[64];
+    relive_error error;
+    for (unsigned i = 0; i < STUCK; i++) {
+        snprintf(names[i], sizeof names[i], "relay/%u", i);
+        assert_ok(relive_stop(rig->system, relive_to_name(names[i]), RELIVE_STOP_NOW, 1, &error));
+        snprintf(line, sizeof line, "post relay/%u left", i);
+        relay_ask(rig, "relay/a", line, RELIVE_OK);
+    }
+    crash_after(rig, "nothing");
+    for (unsigned i = 0; i < STUCK; i++)
+        relay_ask(rig, names[i], "fail", RELIVE_FAILED);
+    rig->manual.paused = NULL;
+    rig_settle(rig);
+    relay_ask(rig, "relay/a", "post relay/c free", RELIVE_OK);
+    rl_manual_host_advance(&rig->manual, (int64_t)(STUCK + 1) * 250);
+    assert_history(rig, "relay/c", "a:free");
+    rl_manual_host_advance(&rig->manual, 600000);
+    await_mail(rig);
+    for (unsigned i = 0; i < STUCK; i++)
+        assert_history(rig, names[i], "a:left");
+}
+
+/* Each turn takes a second, and leaves the next in the mailbox. */
+static void stay_busy(struct rig *rig)
+{
+    rig->manual.paused = NULL;
+    if (relay_pending(rig->system) && ++world.busy_turns < 20) {
+        relive_raw busy = relive_bytes("line", "busy", 4);
+        assert_status(relive_tell(rig->system, relive_to_name("relay/b"), &busy.base, NULL, NULL),
+                      RELIVE_OK, NULL);
+    }
+    rl_manual_host_advance(&rig->manual, 1000);
+}
+
+static void an_actor_that_is_always_busy_gets_its_leftover_all_the_same(void **state)
+{
+    struct rig *rig = *state;
+    crash_after(rig, "post relay/b left");
+    world.meanwhile = stay_busy;
+    relay_ask(rig, "relay/b", "busy", RELIVE_OK);
+    assert_history(rig, "relay/b", "a:left");
+    assert_in_range(world.busy_turns, 3, 19);
 }
 
 /* ---- Receivers of each sort ---- */
@@ -264,6 +317,8 @@ int main(void)
         RECEIVER_TEST(leftovers_run_alone_only_after_an_unclean_stop),
         RECEIVER_TEST(a_suspect_whose_mark_is_not_stored_comes_later),
         RECEIVER_TEST(a_busy_actors_suspects_hold_others_up_once_and_are_not_blamed),
+        RECEIVER_TEST(each_stuck_actor_holds_others_up_only_briefly),
+        RECEIVER_TEST(an_actor_that_is_always_busy_gets_its_leftover_all_the_same),
         RECEIVER_TEST(large_messages_for_a_busy_receiver_hold_up_no_other),
         RECEIVER_TEST(one_huge_message_for_a_busy_receiver_holds_up_no_other),
         RECEIVER_TEST(a_message_wakes_its_receiver_and_news_its_sender),

@@ -110,6 +110,24 @@ static void a_stop_frees_a_seat_and_a_place_in_the_queue(void **state)
     assert_int_equal(tally_take(rig, RELIVE_OK), 3);
 }
 
+static void stop_the_other(relive_turn *turn)
+{
+    assert_int_equal(relive_turn_stop(turn, relive_to_name("tally/2"), RELIVE_STOP_NOW), RELIVE_OK);
+}
+
+static void a_stop_of_one_that_cannot_be_woken_is_a_dead_letter(void **state)
+{
+    struct rig *rig = *state;
+    rig->options.max_actors = 3; /* the listener, the silent one, and one tally */
+    dormouse_open(rig, 100, 0);
+    dormouse.on_sleep = stop_the_other;
+    use(rig, "1");
+    rl_manual_host_advance(&rig->manual, 1000);
+    assert_string_equal(dormouse.slept, "1 ");
+    assert_int_equal(rig_counts(rig).dead_letters, 1);
+    assert_contains(rig->log, "'tally/2' was not stopped: as many actors are alive as max_actors");
+}
+
 static void those_that_wait_to_be_woken_are_bounded(void **state)
 {
     struct rig *rig = *state;
@@ -213,6 +231,7 @@ int main(void)
         DORMOUSE_TEST(one_that_is_slow_to_fall_asleep_holds_nobody_up_for_long),
         DORMOUSE_TEST(when_none_can_sleep_a_sender_waits_and_is_then_refused),
         DORMOUSE_TEST(a_stop_frees_a_seat_and_a_place_in_the_queue),
+        DORMOUSE_TEST(a_stop_of_one_that_cannot_be_woken_is_a_dead_letter),
         DORMOUSE_TEST(those_that_wait_to_be_woken_are_bounded),
         DORMOUSE_TEST(a_recovery_storm_answers_everyone_in_bounded_memory),
         DORMOUSE_TEST(seats_come_back_after_the_store_was_down),
