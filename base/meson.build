@@ -18,6 +18,7 @@ sources += files(
   'proto_from_json.c',
   'proto_shape.c',
   'proto_to_json.c',
+  'quota.c',
   'schema.c',
   'suggest.c',
   'table.c',

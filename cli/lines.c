@@ -12,7 +12,8 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
-    READ_BYTES = 256 * 1024
+    READ_BYTES = 256 * 1024,
+    MAX_DISCARDED_BYTES = 1 << 30
 };
 
 relive_status lines_open(struct lines *lines, const char *path, relive_error *error)
@@ -81,6 +82,7 @@ bool lines_next(struct lines *lines, struct line *line)
 
         lines->start = lines->searched;
         lines->discarding = !newline && (too_long || is_rest);
+        lines->discarded = lines->discarding ? lines->discarded + text.size : 0;
         if (is_rest)
             continue;
         *line = (struct line){
@@ -110,6 +112,13 @@ static void drop_taken(struct lines *lines)
 relive_status lines_read(struct lines *lines, relive_error *error)
 {
     drop_taken(lines);
+    if (lines->discarded > MAX_DISCARDED_BYTES) {
+        lines->ended = true;
+        return rl_fail(error, RELIVE_INVALID,
+                       "line %llu of %s has not ended within the limit of %d bytes, so no more is "
+                       "read; give one command a line",
+                       (unsigned long long)lines->number, lines->name, MAX_DISCARDED_BYTES);
+    }
     uint8_t *room = rl_buffer_reserve(&lines->bytes, READ_BYTES);
     ssize_t size = room ? read(lines->descriptor, room, READ_BYTES) : -1;
     int number = room ? errno : ENOMEM;

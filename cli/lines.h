@@ -8,10 +8,11 @@ struct lines {
     const char *name; /* for messages */
     int descriptor;
     struct buffer bytes;
-    size_t start;    /* of the next line */
-    size_t searched; /* there is no newline between `start` and this */
-    uint64_t number; /* of the last line that was taken or skipped */
-    bool discarding; /* the rest of a line that was too long */
+    size_t start;     /* of the next line */
+    size_t searched;  /* there is no newline between `start` and this */
+    uint64_t number;  /* of the last line that was taken or skipped */
+    bool discarding;  /* the rest of a line that was too long */
+    size_t discarded; /* bytes of that line */
     bool ended;
 };
 
@@ -24,7 +25,8 @@ void lines_close(struct lines *lines);
  * is lent until the next lines_read. */
 bool lines_next(struct lines *lines, struct line *line);
 /* Reads once, so it does not wait if poll says that the descriptor is ready. A failure ends the
- * input, and the part of a line that came before it is dropped. */
+ * input, as does a line that seems to have no end, and the part of a line that came before it is
+ * dropped. */
 relive_status lines_read(struct lines *lines, relive_error *error);
 /* Whether more than blanks is there to be had without waiting. It may read. */
 bool lines_remain(struct lines *lines);

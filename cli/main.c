@@ -8,7 +8,9 @@
 #include "cli/report.h"
 #include "cli/store.h"
 
+#include <malloc.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 const struct verb *const all_verbs[] = {
     &send_verb,         &import_verb,  &run_verb,       &status_verb,  &actors_verb,
@@ -33,11 +35,23 @@ static void run(struct invocation *call)
         report_note("the store is damaged; 'relive verify %s' shows how far", call->store);
 }
 
+/* Each of malloc's arenas reserves 64 MB, and by default each thread gets one. Under a limit on
+ * address space they would leave none for the store's map, or for a large payload. */
+static void limit_arenas(void)
+{
+#ifdef __GLIBC__
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < (rlim_t)64 << 30)
+        mallopt(M_ARENA_MAX, 1 + (int)(limit.rlim_cur >> 31));
+#endif
+}
+
 int main(int count, char **arguments)
 {
     /* A closed pipe and a limit on file size then fail the write, which is handled. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    limit_arenas();
     output_start();
 
     struct invocation call;

@@ -192,6 +192,8 @@ bool rl_writer_commit_batch(struct writer *writer)
     }
 
     pthread_mutex_lock(&writer->lock);
+    if (failed)
+        writer->is_outcome_known = cause.status == RELIVE_NOT_STORED;
     struct submission *later = failed ? raise_failures(writer, &cause) : NULL;
     writer->committing = NULL;
     rl_writer_update_room(writer);

@@ -140,6 +140,15 @@ relive_status rl_stream_load(struct writer *writer, struct stream *stream, reliv
     }
 }
 
+bool rl_writer_only_reads(struct writer *writer, uint64_t *failures)
+{
+    pthread_mutex_lock(&writer->lock);
+    bool only_reads = writer->mode == WRITER_REOPENING && writer->is_outcome_known;
+    *failures = rl_writer_failures(writer);
+    pthread_mutex_unlock(&writer->lock);
+    return only_reads;
+}
+
 uint32_t rl_stream_era(const struct stream *stream)
 {
     return atomic_load(&stream->era);

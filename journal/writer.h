@@ -128,6 +128,9 @@ relive_status rl_writer_commit(struct writer *writer, const struct turn_request 
  * request's. It may span streams if none of its turns can conflict. */
 struct receipt rl_writer_submit_together(struct writer *writer, const struct turn_request *first);
 
+/* Whether the store is reopening after a commit that certainly stored nothing, as on a full disk.
+ * What the back end gives under this failure count is then complete, though no stream loads. */
+bool rl_writer_only_reads(struct writer *writer, uint64_t *failures);
 /* RELIVE_NOT_STORED, with the cause, while the store is reopening; else the failure count. Whoever
  * builds a turn on the agenda calls it before reading, and submits under that count. */
 relive_status rl_writer_check_ready(struct writer *writer, uint64_t *failures, relive_error *error);

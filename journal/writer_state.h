@@ -58,6 +58,7 @@ struct writer {
 
     pthread_mutex_t lock;
     enum writer_mode mode;
+    bool is_outcome_known; /* the last failure left nothing in the files */
     uint64_t last_ticket;
     struct batch *open;
     struct batch *committing; /* or NULL; the step's, but for its commands and bytes */

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "base/quota.h"
 #include "recovery/owned_kinds.h"
 #include "runtime/control/server.h"
 #include "runtime/core/failure.h"
@@ -72,10 +73,13 @@ static void close_services(relive_system *system)
         services[i]->close(rl_durables(system));
 }
 
-static uint32_t processor_count(void)
+static uint32_t default_workers(void)
 {
     cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (uint32_t)CPU_COUNT(&allowed) : 1;
+    uint32_t processors =
+        sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (uint32_t)CPU_COUNT(&allowed) : 1;
+    uint32_t affordable = rl_affordable_threads();
+    return processors < affordable ? processors : affordable;
 }
 
 static relive_status read_options(relive_options *options, const relive_options *given,
@@ -94,7 +98,7 @@ static relive_status read_options(relive_options *options, const relive_options 
                        MAX_WORKERS);
     options->no_socket |= has_backend;
     if (!options->workers)
-        options->workers = processor_count();
+        options->workers = default_workers();
     if (!options->max_actors)
         options->max_actors = DEFAULT_MAX_ACTORS;
     if (!options->max_recoveries)

@@ -20,7 +20,7 @@ typedef struct relive_options {
     void *host;                      /* what relive_host returns */
     relive_log_fn *log;
     void *log_context;
-    uint32_t workers;        /* threads that run actors; one for each processor */
+    uint32_t workers;        /* threads that run actors; one a processor, fewer under ulimit -v */
     uint32_t max_actors;     /* alive at once; past it, RELIVE_OVERLOADED; 16,000,000 */
     uint32_t max_recoveries; /* actors replaying at once on each dispatcher; 64 */
     const relive_journal_options *journal; /* without a log of its own, it gets the system's */

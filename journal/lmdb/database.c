@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/quota.h"
 #include "journal/lmdb/folder.h"
 #include "journal/lmdb/layout.h"
 
@@ -94,6 +95,34 @@ static int recover_write_lock(MDB_env *environment)
     return code;
 }
 
+/* LMDB makes its table of readers a sparse file and maps it, so on a full disk the first touch of a
+ * page would raise SIGBUS. One that is in use is not opened, since closing it would drop its locks.
+ * Failures but for a lack of room are left for LMDB to meet. */
+static int reserve_readers_file(const char *folder)
+{
+    struct path path;
+    struct stat file;
+    snprintf(path.text, sizeof path.text, "%s" READERS_FILE, folder);
+    if (stat(path.text, &file) == 0 && file.st_size > 0)
+        return 0;
+    int descriptor = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (descriptor < 0)
+        return 0;
+    int code = posix_fallocate(descriptor, 0, LOCK_FILE_BYTES);
+    close(descriptor);
+    return code == ENOSPC || code == EDQUOT || code == EFBIG ? code : 0;
+}
+
+static int open_files(MDB_env *environment, const char *folder, unsigned flags)
+{
+    bool is_held = rl_size_signal_hold();
+    int code = flags & MDB_NOLOCK ? 0 : reserve_readers_file(folder);
+    if (code == 0)
+        code = mdb_env_open(environment, folder, flags, 0600);
+    rl_size_signal_drop(is_held);
+    return code;
+}
+
 relive_status rl_database_open(struct database *database, const char *path, enum database_mode mode,
                                size_t map_bytes, relive_error *error)
 {
@@ -113,7 +142,7 @@ relive_status rl_database_open(struct database *database, const char *path, enum
     if (code == 0)
         code = mdb_env_set_mapsize(environment, rl_whole_pages(map_bytes));
     if (code == 0)
-        code = mdb_env_open(environment, path, flags, 0600);
+        code = open_files(environment, path, flags);
     if (code == ENOMEM && has_absurd_size(path))
         code = MDB_CORRUPTED;
     if (code == 0)
@@ -260,10 +289,13 @@ static int try_write(const struct database *database, write_fn *fill, void *cont
     int code = mdb_txn_begin(database->environment, NULL, 0, &transaction);
     if (code != 0)
         return code;
+    bool is_held = rl_size_signal_hold();
     code = fill(context, transaction);
     if (code == 0)
-        return mdb_txn_commit(transaction);
-    mdb_txn_abort(transaction);
+        code = mdb_txn_commit(transaction);
+    else
+        mdb_txn_abort(transaction);
+    rl_size_signal_drop(is_held);
     return code;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/quota.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -51,15 +52,18 @@ int rl_file_read(int descriptor, void *bytes, size_t size, size_t offset)
 
 int rl_file_write(int descriptor, const void *bytes, size_t size, size_t offset)
 {
-    for (size_t done = 0; done < size;) {
+    bool is_held = rl_size_signal_hold();
+    int result = 0;
+    for (size_t done = 0; done < size && !result;) {
         ssize_t count =
             pwrite(descriptor, (const uint8_t *)bytes + done, size - done, (off_t)(offset + done));
         if (count > 0)
             done += (size_t)count;
         else if (count == 0 || errno != EINTR)
-            return count == 0 ? EIO : errno;
+            result = count == 0 ? EIO : errno;
     }
-    return 0;
+    rl_size_signal_drop(is_held);
+    return result;
 }
 
 static int sync_folder_at(int parent, const char *path)

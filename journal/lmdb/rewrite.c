@@ -7,6 +7,7 @@
 #include "base/error.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 
 enum {
@@ -369,6 +370,11 @@ relive_status rl_store_measure_rewrite(struct backend *backend, relive_rewrite_r
     room->needed = used_bytes + in_ring + state.ring_bytes + SPARE_BYTES;
     /* Some file systems have no size to tell. */
     room->available = disk.f_blocks ? (uint64_t)disk.f_bavail * disk.f_frsize : UINT64_MAX;
+    /* The new ring is written whole, so this rewrite could only fail. */
+    struct rlimit file_size;
+    if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < state.ring_bytes &&
+        file_size.rlim_cur < room->available)
+        room->available = file_size.rlim_cur;
     return RELIVE_OK;
 }
 

@@ -18,6 +18,7 @@ enum {
 
 /* Well past the largest turn or snapshot, as both JSON and base64. */
 #define LINE_MAX_BYTES ((size_t)2 << 30)
+#define LINE_OPENING "{\"is\":\""
 
 struct reading {
     struct copy *copy;
@@ -43,10 +44,13 @@ static relive_status read_more(struct reading *reading, relive_error *error)
         reading->start = 0;
     }
     if (input->size > LINE_MAX_BYTES)
-        return rl_fail(error, RELIVE_DAMAGED, "it is longer than any line of an export");
+        return rl_fail(error, RELIVE_DAMAGED, "it is longer than the limit of %zu bytes",
+                       LINE_MAX_BYTES);
     uint8_t *room = rl_buffer_reserve(input, READ_BYTES);
     if (!room)
-        return rl_no_memory(error);
+        return rl_fail(error, RELIVE_NO_MEMORY,
+                       "memory ran out after %zu bytes of it; the limit for a line is %zu",
+                       input->size, LINE_MAX_BYTES);
     ssize_t size = read(reading->descriptor, room, READ_BYTES);
     if (size < 0)
         return errno == EINTR ? RELIVE_OK : rl_fail_errno(error, errno, "cannot read it");
@@ -65,8 +69,11 @@ static relive_status next_line(struct reading *reading, struct slice *line, reli
         size_t size = input->size - reading->start;
         const uint8_t *start = size ? input->data + reading->start : NULL;
         const uint8_t *end = size ? memchr(start + searched, '\n', size - searched) : NULL;
-        /* The first line is short, and a file that is no export need have no line break. */
-        if (end || reading->has_ended || (reading->number == 1 && size > READ_BYTES)) {
+        /* The first line is short, and what is no export need have no line break. */
+        bool is_foreign =
+            size > READ_BYTES &&
+            (reading->number == 1 || memcmp(start, LINE_OPENING, strlen(LINE_OPENING)) != 0);
+        if (end || reading->has_ended || is_foreign) {
             *line = rl_slice(start, end ? (size_t)(end - start) : size);
             reading->start += line->size + (end != NULL);
             line->size -= line->size && start[line->size - 1] == '\r';

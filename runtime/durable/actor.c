@@ -33,6 +33,8 @@ static bool take(struct cell *cell, struct envelope *envelope)
 static relive_status loaded(relive_turn *turn)
 {
     relive_hook_fn *recovered = rl_kind_of_cell(turn->cell)->model.kind.recovered;
+    struct durable *durable = turn->cell->durable;
+    durable->needs_writes = durable->only_reads; /* until this turn ends with nothing to store */
     return recovered ? recovered(turn, turn->cell->context) : RELIVE_OK;
 }
 
@@ -55,6 +57,7 @@ static void leaving(relive_turn *turn)
     if (rl_durable_is_stale(cell)) {
         rl_durable_unload(turn);
         durable->failures = rl_writer_failures(durables->writer);
+        durable->only_reads = false;
         durable->era = durable->stream ? rl_stream_era(durable->stream) : 0;
     }
     /* A snapshot that is due now has no later turn to be put off to. */

@@ -20,6 +20,8 @@ struct durable {
 
     bool wants_place; /* to replay in */
     bool has_place;
+    bool only_reads;   /* loaded while the store took no writes, so its stream was not */
+    bool needs_writes; /* `recovered` stored something then, and would at each reload */
     bool has_waited_for_store;
     struct replay *replay;
     int64_t replay_began_ns;
@@ -42,7 +44,8 @@ void rl_durable_handle(relive_turn *first);
 
 /* gate.c */
 bool rl_durable_is_settled(struct cell *cell);
-/* Whether a commit has failed, or an erasure has begun, since the state was loaded. */
+/* Whether a commit has failed, an erasure has begun, or writes have resumed, since the state was
+ * loaded. */
 bool rl_durable_is_stale(const struct cell *cell);
 void rl_durable_emit(relive_turn *first);
 /* Parks the actor until all that was submitted so far has completed. */

@@ -20,6 +20,9 @@ bool rl_durable_is_settled(struct cell *cell)
 bool rl_durable_is_stale(const struct cell *cell)
 {
     const struct durable *durable = cell->durable;
+    uint64_t failures;
+    if (durable->only_reads && !rl_writer_only_reads(writer_of(cell), &failures))
+        return true;
     return durable->failures != rl_writer_failures(writer_of(cell)) ||
            (durable->stream && durable->era != rl_stream_era(durable->stream));
 }
@@ -82,8 +85,10 @@ void rl_durable_emit(relive_turn *first)
             rl_durable_consider_snapshot(turn);
         stores |= !rl_draft_is_empty(&turn->draft);
     }
-    /* In this order: a turn that fails raises the count before it settles. */
     struct durable *durable = cell->durable;
+    if (durable && !stores)
+        durable->needs_writes = false;
+    /* In this order: a turn that fails raises the count before it settles. */
     if (!durable || (!stores && rl_durable_is_settled(cell) && !rl_durable_is_stale(cell)))
         return;
 

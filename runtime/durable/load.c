@@ -108,10 +108,28 @@ static relive_status finish(const struct cell *cell, const struct replay_result 
     durable->state = result->state;
     durable->seq = result->seq;
     durable->snapshot_seq = result->snapshot_seq;
-    durable->is_snapshot_wanted = false;
+    durable->is_snapshot_wanted = durable->has_waited_for_store = false;
     /* A restart has cancelled its timers; a reload has not. */
     durable->has_snapshot_timer &= cell->has_instance;
     return RELIVE_END;
+}
+
+/* A store that cannot reopen, as on a full disk, still serves commands that store nothing. */
+static relive_status load_head(relive_turn *turn, relive_head *head)
+{
+    struct cell *cell = turn->cell;
+    struct durable *durable = cell->durable;
+    const struct durables *durables = rl_kind_of_cell(cell)->durables;
+    relive_status status =
+        rl_stream_load(durables->writer, durable->stream, head, &durable->failures, &turn->error);
+    uint64_t failures;
+    durable->only_reads = status == RELIVE_NOT_STORED && durable->has_waited_for_store &&
+                          !durable->needs_writes &&
+                          rl_writer_only_reads(durables->writer, &failures);
+    if (!durable->only_reads)
+        return status;
+    durable->failures = failures;
+    return relive_journal_head(durables->journal, cell->name, head, &turn->error);
 }
 
 /* RELIVE_END once the state is there, else as far as it could get for now. */
@@ -125,8 +143,7 @@ static relive_status load_some(relive_turn *turn)
     relive_status status;
     if (!durable->replay) {
         relive_head head;
-        status = rl_stream_load(durables->writer, durable->stream, &head, &durable->failures,
-                                &turn->error);
+        status = load_head(turn, &head);
         if (status != RELIVE_OK)
             return rl_context(&turn->error, status, "%.200s", cell->name);
         /* It only rejects, so it needs no history: that may go at any moment. */

@@ -79,6 +79,7 @@ static void begin_notes(struct lane *lane, uint64_t first_item, uint64_t stride)
 {
     rl_buffer_clear(&lane->notes);
     lane->held_noted = 0;
+    lane->excess = 0;
     rl_buffer_append_varint(&lane->notes, lane->ordinal + 1);
     rl_buffer_append_varint(&lane->notes, first_item);
     rl_buffer_append_varint(&lane->notes, stride);
@@ -93,7 +94,7 @@ static void take_item(struct work *work, const struct arrival *item, uint64_t or
                       const int64_t *time, struct tally *tally)
 {
     struct lane *lane = work->lane;
-    relive_flow_output output = {&lane->notes, ordinal, RELIVE_OK, &work->error};
+    relive_flow_output output = {&lane->notes, ordinal, RELIVE_OK, &work->error, &lane->excess};
     if (lane->role->is_stateful && !lane->has_no_group) {
         rl_arrival_write(&work->event, lane->role, item);
         persist(work, EVENT_INPUT, time);
@@ -202,6 +203,10 @@ static relive_status answer(relive_turn *turn, const void *state, const relive_m
     (void)command;
     struct lane *lane = ((const struct flow_actor *)state)->lane;
     lane->is_live = false;
+    if (lane->excess) {
+        rl_buffer_append_u8(&lane->notes, NOTE_EXCESS);
+        rl_buffer_append_varint(&lane->notes, lane->excess);
+    }
     relive_raw notes = relive_bytes(REPLY_NOTES, lane->notes.data, lane->notes.size);
     relive_status status = lane->notes.failed ? RELIVE_NO_MEMORY : relive_reply(turn, &notes.base);
     rl_buffer_free(&lane->notes);

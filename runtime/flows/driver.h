@@ -75,6 +75,7 @@ struct flow {
     struct outlet *outlets;
     size_t outlet_count;
     bool is_started;
+    uint64_t left_out; /* windows and emitted events of this run that were past a limit */
 
     struct buffer answers; /* relive_answer *, in the order of the calls */
     size_t unanswered;

@@ -444,5 +444,12 @@ relive_status rl_flow_finish(struct flow *flow, relive_error *error)
         status = store_idle_actors(flow, error);
     if (status == RELIVE_OK)
         status = rl_batches_gather(flow, true, error);
-    return status == RELIVE_OK ? rl_batches_advance(flow, true, error) : status;
+    if (status == RELIVE_OK)
+        status = rl_batches_advance(flow, true, error);
+    if (status == RELIVE_OK && flow->left_out)
+        return rl_fail(error, RELIVE_INVALID,
+                       "windows or emitted events that were past a limit, and left out: %" PRIu64
+                       "; all else is done, and the next run goes on from here",
+                       flow->left_out);
+    return status;
 }

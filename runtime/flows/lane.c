@@ -73,7 +73,7 @@ static relive_status take_step(struct lane *lane, const struct step *step, reliv
 {
     const struct role *role = lane->role;
     if (lane->is_live && step->triggers) {
-        relive_flow_output output = {&lane->notes, step->ordinal, RELIVE_OK, error};
+        relive_flow_output output = {&lane->notes, step->ordinal, RELIVE_OK, error, &lane->excess};
         const union figures *before = &lane->figures;
         union figures whole;
         relive_status status = RELIVE_OK;
@@ -184,6 +184,50 @@ static void emit_window(struct lane *lane, uint64_t ordinal)
         rl_buffer_append_sized(&lane->notes, rl_slice_of(input->text));
     }
     rl_output_note(&(relive_flow_output){.notes = &lane->notes, .ordinal = ordinal}, NOTE_WINDOW);
+    lane->held_noted = LENGTH(struct input, &lane->held);
+}
+
+/* Never too few: each value but the first follows a comma or opens a container. */
+static size_t count_values(const char *json)
+{
+    size_t count = 1;
+    for (bool is_text = false; *json; json++)
+        if (*json == '\\')
+            json++;
+        else if (*json == '"')
+            is_text = !is_text;
+        else
+            count += !is_text && (*json == ',' || *json == '[' || *json == '{');
+    return count;
+}
+
+/* Whether a reply can carry the open window, and the next actor parse it. */
+static bool window_fits(const struct lane *lane)
+{
+    if (lane->held_bytes > FLOW_MAX_WINDOW_BYTES)
+        return false;
+    size_t values = 16; /* for what is wrapped around the members */
+    if (values + lane->held_bytes / 2 <= RELIVE_MAX_JSON_VALUES)
+        return true;
+    for (size_t i = 0; i < LENGTH(struct input, &lane->held); i++) {
+        const char *text = ITEMS(struct input, &lane->held)[i].text;
+        values += text ? count_values(text) : 0;
+    }
+    return values <= RELIVE_MAX_JSON_VALUES;
+}
+
+/* One that is too large is told of and left out. A failure would come again in each later run. */
+static void close_window(struct lane *lane, uint64_t ordinal)
+{
+    bool fits = window_fits(lane);
+    lane->passed += fits;
+    if (lane->is_live && fits) {
+        emit_window(lane, ordinal);
+    } else if (lane->is_live) {
+        rl_buffer_append_u8(&lane->notes, NOTE_OVERSIZE);
+        rl_buffer_append_varint(&lane->notes, lane->held_bytes);
+        rl_buffer_append_varint(&lane->notes, LENGTH(struct input, &lane->held));
+    }
 }
 
 static relive_status queue_batch(struct lane *lane, relive_error *error)
@@ -222,14 +266,18 @@ static void slide(struct lane *lane)
         memmove(panes, panes + 1, lane->panes.size);
     }
     struct input *held = ITEMS(struct input, &lane->held);
-    size_t kept = 0;
-    for (size_t i = 0; i < LENGTH(struct input, &lane->held); i++)
-        if (held[i].place >= lane->start)
+    size_t kept = 0, noted = 0;
+    for (size_t i = 0; i < LENGTH(struct input, &lane->held); i++) {
+        if (held[i].place >= lane->start) {
             held[kept++] = held[i];
-        else
+            noted += i < lane->held_noted;
+        } else {
+            lane->held_bytes -= rl_member_bytes(&held[i]);
             rl_release(lane->role->allocator, held[i].text);
+        }
+    }
     lane->held.size = kept * sizeof *held;
-    lane->held_noted = kept; /* they were all in the window that has just closed */
+    lane->held_noted = noted;
 }
 
 /* `ordinal` is of the input that closes it, or 0. */
@@ -239,9 +287,7 @@ static relive_status close_oldest(struct lane *lane, uint64_t ordinal, relive_er
     if (lane->role->is_remote) {
         status = queue_batch(lane, error);
     } else if (lane->role->node->type == NODE_WINDOW) {
-        lane->passed++;
-        if (lane->is_live)
-            emit_window(lane, ordinal);
+        close_window(lane, ordinal);
     } else {
         status = compute_held(lane, &lane->figures, error);
         lane->source = COLLECT_LOCAL;
@@ -277,6 +323,14 @@ static bool is_late(const struct lane *lane, int64_t time)
            time - round_down(time, span->slide) < span->size;
 }
 
+static bool hold(struct lane *lane, const struct input *input)
+{
+    if (!lane->role->holds)
+        return true;
+    lane->held_bytes += rl_member_bytes(input);
+    return rl_inputs_push(&lane->held, input, sizeof *input);
+}
+
 static bool admit(struct lane *lane, const struct input *input)
 {
     struct pane pane = {round_down(input->place, lane->role->span.slide), lane->seq};
@@ -291,16 +345,14 @@ static bool admit(struct lane *lane, const struct input *input)
         panes[at] = pane;
         lane->panes.size += sizeof pane;
     }
-    return !lane->role->holds || rl_inputs_push(&lane->held, input, sizeof *input);
+    return hold(lane, input);
 }
 
 static relive_status cut(struct lane *lane, struct input input, relive_error *error)
 {
     const struct flow_span *span = &lane->role->span;
     if (span->unit == SPAN_ALL)
-        return !lane->role->holds || rl_inputs_push(&lane->held, &input, sizeof input)
-                   ? RELIVE_OK
-                   : rl_no_memory(error);
+        return hold(lane, &input) ? RELIVE_OK : rl_no_memory(error);
     if (span->unit == SPAN_EVENTS)
         input.place = (int64_t)lane->count - 1;
     if (input.place >= lane->start && !admit(lane, &input))

@@ -48,6 +48,7 @@ struct lane {
     int64_t start;       /* of the oldest open batch, which holds all of `panes` and `held` */
     struct buffer panes; /* struct pane, by start */
     struct buffer held;  /* struct input, as they came */
+    size_t held_bytes;   /* the sum of their rl_member_bytes */
 
     struct buffer steps;   /* struct step */
     struct buffer batches; /* struct closed_batch */
@@ -64,6 +65,7 @@ struct lane {
     bool is_live;
     struct buffer notes;
     size_t held_noted;   /* this many of `held`, from the first, are members in `notes` */
+    uint64_t excess;     /* events that the trigger emitted, and `notes` had no room for */
     uint64_t seq_offset; /* the journal's numbers are this much higher, after an erasure */
     uint64_t snapshot_seq;
     int64_t timer_at;
@@ -99,6 +101,12 @@ static inline int64_t rl_lane_window_end(const struct lane *lane)
 {
     const struct flow_span *span = &lane->role->span;
     return span->unit == SPAN_MS && lane->panes.size ? lane->start + span->size : 0;
+}
+
+/* What an input adds to a window, with an allowance for its note. */
+static inline size_t rl_member_bytes(const struct input *input)
+{
+    return input->text ? strlen(input->text) + 8 : 0;
 }
 
 /* Appends a copy of an item that starts with a struct input, and of its text. */

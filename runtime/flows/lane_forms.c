@@ -110,6 +110,7 @@ static bool load_lists(struct lane *lane, struct reader *reader)
         struct input input = load_input(reader);
         if (reader->failed || !rl_inputs_push(&lane->held, &input, sizeof input))
             return false;
+        lane->held_bytes += rl_member_bytes(&input);
     }
     for (uint64_t left = rl_read_varint(reader); left && !reader->failed; left--) {
         struct step step = {.input = load_input(reader)};

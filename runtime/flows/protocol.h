@@ -13,6 +13,8 @@
  *     note    := u8 NOTE_PASS, NOTE_OUTLIER or NOTE_WINDOW, ordinal
  *              | u8 NOTE_EVENT, ordinal, sized JSON
  *              | u8 NOTE_MEMBER, windows, sized JSON
+ *              | u8 NOTE_OVERSIZE, bytes, events       a window that is past a limit, and left out
+ *              | u8 NOTE_EXCESS, events                those that a trigger emitted past the limit
  *              | u8 NOTE_BATCH, batch, first seq, last seq, u64 start
  *
  * Windows overlap, so a reply holds each of their events once, as a member of the next so many.
@@ -58,7 +60,9 @@ enum note {
     NOTE_EVENT,
     NOTE_BATCH,
     NOTE_MEMBER,
-    NOTE_WINDOW
+    NOTE_WINDOW,
+    NOTE_OVERSIZE,
+    NOTE_EXCESS
 };
 
 struct reply_head {

@@ -8,6 +8,7 @@
 #include "runtime/flows/protocol.h"
 
 #include <inttypes.h>
+#include <relive/limits.h>
 #include <stdio.h>
 
 enum {
@@ -262,25 +263,56 @@ static relive_status mark_as_outlier(struct routing *routing, struct passage *pa
     return passage->json ? RELIVE_OK : rl_no_memory(routing->error);
 }
 
-/* Of all the members; those for which it is the last are dropped. */
+/* A window has closed. The members for which it was the last are dropped. */
+static void retire_members(struct routing *routing)
+{
+    struct member *members = ITEMS(struct member, &routing->members);
+    size_t kept = 0;
+    for (size_t i = 0; i < LENGTH(struct member, &routing->members); i++)
+        if (--members[i].windows)
+            members[kept++] = members[i];
+    routing->members.size = kept * sizeof *members;
+}
+
+static void tell_left_out(struct routing *routing, const char *actor, uint8_t note,
+                          struct reader *notes)
+{
+    struct flow *flow = routing->flow;
+    uint64_t amount = rl_read_varint(notes);
+    if (note == NOTE_EXCESS) {
+        flow->left_out += amount;
+        rl_log(&flow->host, RELIVE_LOG_ERROR, RELIVE_INVALID, actor,
+               QUOTED ": its last %" PRIu64
+                      " events for a chunk of rows are left out: the limit on what a "
+                      "type emits for one is %zu bytes",
+               actor, amount, FLOW_MAX_EMITTED_BYTES);
+        return;
+    }
+    flow->left_out++;
+    retire_members(routing);
+    rl_log(&flow->host, RELIVE_LOG_ERROR, RELIVE_INVALID, actor,
+           QUOTED ": a window of %" PRIu64 " events and %" PRIu64
+                  " bytes is left out: the limit is %zu "
+                  "bytes and %d JSON values",
+           actor, rl_read_varint(notes), amount, FLOW_MAX_WINDOW_BYTES, RELIVE_MAX_JSON_VALUES);
+}
+
+/* Of all the members. */
 static relive_status make_window(struct routing *routing, struct passage *passage)
 {
     struct buffer *line = &routing->scratch;
     struct member *members = ITEMS(struct member, &routing->members);
-    size_t kept = 0;
     rl_buffer_clear(line);
     rl_buffer_append_text(line, "{\"data\":[");
     for (size_t i = 0; i < LENGTH(struct member, &routing->members); i++) {
         if (i)
             rl_buffer_append_u8(line, ',');
         rl_buffer_append(line, members[i].json.data, members[i].json.size);
-        if (--members[i].windows)
-            members[kept++] = members[i];
     }
     rl_buffer_append_text(line, "]}");
     if (line->failed || routing->members.failed)
         return rl_no_memory(routing->error);
-    routing->members.size = kept * sizeof *members;
+    retire_members(routing);
     *passage =
         (struct passage){.json = rl_arena_copy_text(&routing->flow->arena, line->data, line->size),
                          .time = passage->time,
@@ -328,6 +360,10 @@ static relive_status read_notes(struct routing *routing, const struct group *gro
             struct member member = {.windows = rl_read_varint(&notes)};
             member.json = rl_read_sized(&notes);
             rl_buffer_append(&routing->members, &member, sizeof member);
+            continue;
+        }
+        if (note == NOTE_OVERSIZE || note == NOTE_EXCESS) {
+            tell_left_out(routing, group->name, note, &notes);
             continue;
         }
         uint64_t ordinal = rl_read_varint(&notes);

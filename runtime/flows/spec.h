@@ -17,9 +17,12 @@
 #define FLOW_MAX_COPIES 1024
 #define FLOW_MAX_BATCH_EVENTS 100000000
 #define FLOW_MAX_WINDOW_EVENTS 1000000
-#define FLOW_MAX_SPAN_MS INT64_C(3155760000000) /* 100 years */
-#define FLOW_MAX_OVERLAP 1000000                /* size / slide, of windows in time */
-#define FLOW_MAX_PROBLEMS 1000                  /* that are listed; the rest are counted */
+/* These two keep an actor's reply within RELIVE_MAX_PAYLOAD_BYTES. */
+#define FLOW_MAX_WINDOW_BYTES ((size_t)40 << 20)
+#define FLOW_MAX_EMITTED_BYTES ((size_t)60 << 20) /* by a user's type, for one command */
+#define FLOW_MAX_SPAN_MS INT64_C(3155760000000)   /* 100 years */
+#define FLOW_MAX_OVERLAP 1000000                  /* size / slide, of windows in time */
+#define FLOW_MAX_PROBLEMS 1000                    /* that are listed; the rest are counted */
 
 enum node_type {
     NODE_THRESHOLD,

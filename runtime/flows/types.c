@@ -43,8 +43,13 @@ relive_status relive_flow_emit(relive_flow_output *output, const char *json)
     output->status = rl_object_parse(json ? json : "", &arena, &event, output->error);
     if (output->status == RELIVE_OK) {
         rl_json_write(&line, event.tree);
-        rl_output_note(output, NOTE_EVENT);
-        rl_buffer_append_sized(output->notes, rl_buffer_slice(&line));
+        /* A failure would come again in each later run, which must first finish this chunk. */
+        if (*output->excess || output->notes->size + line.size > FLOW_MAX_EMITTED_BYTES) {
+            ++*output->excess;
+        } else {
+            rl_output_note(output, NOTE_EVENT);
+            rl_buffer_append_sized(output->notes, rl_buffer_slice(&line));
+        }
         output->notes->failed |= line.failed;
     } else {
         rl_error_prefix(output->error, output->status, "what the trigger emitted");

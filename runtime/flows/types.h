@@ -72,6 +72,7 @@ struct relive_flow_output {
     uint64_t ordinal;
     relive_status status; /* the first failure */
     relive_error *error;
+    uint64_t *excess; /* counts the events that the notes had no room for */
 };
 
 void rl_output_note(relive_flow_output *output, uint8_t note);

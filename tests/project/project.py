@@ -69,3 +69,8 @@ def installation() -> Installation:
         f"--prefix={prefix.name}", "--libdir=lib")
     run("meson", "install", "-C", build, "--destdir=/")
     return Installation(build, Path(prefix.name))
+
+
+def unsanitized_build() -> Path:
+    """The build under test if it has no sanitizer, else that of the installation."""
+    return BUILD if os.environ.get("RELIVE_SANITIZERS") == "none" else installation().build

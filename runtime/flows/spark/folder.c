@@ -2,6 +2,7 @@
 #include "runtime/flows/spark/folder.h"
 
 #include "base/error.h"
+#include "base/quota.h"
 #include "runtime/flows/spark/find.h"
 
 #include <dirent.h>
@@ -115,6 +116,7 @@ relive_status rl_spark_folder_write(const struct spark_folder *folder, const cha
 {
     int file = openat(folder->descriptor, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     int failure = file < 0 ? errno : 0;
+    bool is_held = rl_size_signal_hold();
     for (size_t done = 0; !failure && done < bytes.size;) {
         ssize_t written = write(file, bytes.data + done, bytes.size - done);
         if (written >= 0)
@@ -122,6 +124,7 @@ relive_status rl_spark_folder_write(const struct spark_folder *folder, const cha
         else if (errno != EINTR)
             failure = errno;
     }
+    rl_size_signal_drop(is_held);
     if (file >= 0 && close(file) != 0 && !failure)
         failure = errno;
     return failure ? rl_fail_errno(error, failure, "cannot write %s in " QUOTED, name, folder->path)
