@@ -2,7 +2,14 @@
  *
  * One process at a time owns a store and writes to it; any number read alongside. A journal may be
  * used from many threads at once; a cursor, from one at a time. A process can have a given store
- * open only once, and a child made by fork must not use its parent's handles.
+ * open only once.
+ *
+ * A child made by fork may exec, exit or live on, and open other stores, or this one once its
+ * parent has ended. It never keeps the store from its next owner. It must not use its parent's
+ * handles: closing them and the calls that wait give RELIVE_MISUSE and do nothing, and others are
+ * undefined. So a daemon forks before it opens. No descriptor survives exec, but for one case:
+ * LMDB's own for data.mdb, which holds no lock, if another thread forks just while that file is
+ * being opened.
  *
  * Damage to Relive's own bytes gives RELIVE_DAMAGED. Damage to LMDB's page headers can crash the
  * process that reads them: check a doubtful file with `relive verify`, which contains the crash.

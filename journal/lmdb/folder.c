@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/quota.h"
+#include "journal/lmdb/permissions.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -29,6 +30,7 @@
 #define OWNER_MARKS ((off_t)0)
 #define HANDLE_MARKS ((off_t)1 << 30)
 #define NO_READERS_MARK HANDLE_MARKS /* no process has the id 0 */
+#define NO_OWNERS_MARK (2 * HANDLE_MARKS)
 
 enum {
     CURRENT_MAX_BYTES = 256,
@@ -108,9 +110,54 @@ static off_t find_mark(const struct folder *folder, off_t start, off_t length)
     return lock.l_start;
 }
 
+/* Passes over the marks of dead owners, which their children of fork keep up. */
+static off_t find_living_owner(const struct folder *folder, off_t start, off_t end)
+{
+    while (start < end) {
+        off_t lowest = find_mark(folder, start, end - start);
+        if (lowest < start)
+            return lowest;
+        for (off_t lower; lowest > start && (lower = find_mark(folder, start, lowest - start));)
+            lowest = lower;
+        if (!rl_pulse_has_ended(folder->descriptor, CURRENT_FILE, lowest))
+            return lowest;
+        start = lowest + 1;
+    }
+    return 0;
+}
+
 int64_t rl_folder_owner(const struct folder *folder)
 {
-    return find_mark(folder, OWNER_MARKS, HANDLE_MARKS);
+    return find_living_owner(folder, OWNER_MARKS + 1, HANDLE_MARKS);
+}
+
+/* As flock, with 0 or an errno. One that a dead owner's child holds counts as taken; so the flock
+ * alone proves nothing, and its taker must leave a mark and then look for others'. */
+static int pass_flock(const struct folder *folder, int operation)
+{
+    if (flock(folder->descriptor, operation | LOCK_NB) == 0)
+        return 0;
+    if (errno != EWOULDBLOCK)
+        return errno;
+    bool is_orphaned = find_mark(folder, OWNER_MARKS, HANDLE_MARKS) && !rl_folder_owner(folder);
+    return is_orphaned ? 0 : EWOULDBLOCK;
+}
+
+/* Succeeds without `owning` if another process is in the way. */
+static relive_status try_owning(struct folder *folder, relive_error *error)
+{
+    int result = pass_flock(folder, LOCK_EX);
+    if (result != 0)
+        return result == EWOULDBLOCK ? RELIVE_OK
+                                     : rl_fail_errno(error, result, "cannot lock the folder");
+    relive_status status = leave_mark(folder, OWNER_MARKS + getpid(), error);
+    if (status != RELIVE_OK)
+        return status;
+    result = rl_pulse_start(folder->descriptor, CURRENT_FILE, &folder->pulse);
+    if (result != 0)
+        return rl_fail_errno(error, result, "cannot read the file " CURRENT_FILE);
+    folder->owning = !rl_folder_owner(folder) && !find_mark(folder, NO_OWNERS_MARK, 1);
+    return RELIVE_OK;
 }
 
 static relive_status take_locks(struct folder *folder, bool owning, relive_error *error)
@@ -127,11 +174,9 @@ static relive_status take_locks(struct folder *folder, bool owning, relive_error
                        rl_folder_owner(folder));
     if (!owning)
         return RELIVE_OK;
-    folder->owning = flock(folder->descriptor, LOCK_EX | LOCK_NB) == 0;
-    if (folder->owning)
-        return leave_mark(folder, OWNER_MARKS + getpid(), error);
-    if (errno != EWOULDBLOCK)
-        return rl_fail_errno(error, errno, "cannot lock the folder");
+    status = try_owning(folder, error);
+    if (status != RELIVE_OK || folder->owning)
+        return status;
     int64_t owner = rl_folder_owner(folder);
     if (!owner)
         return rl_fail(
@@ -157,10 +202,15 @@ bool rl_folder_is_read_only(const struct folder *folder, uint64_t generation)
 
 relive_status rl_folder_keep_owners_out(const struct folder *folder, relive_error *error)
 {
-    if (folder->owning || flock(folder->descriptor, LOCK_SH | LOCK_NB) == 0)
+    if (folder->owning)
         return RELIVE_OK;
-    if (errno != EWOULDBLOCK)
-        return rl_fail_errno(error, errno, "cannot lock the folder");
+    int result = pass_flock(folder, LOCK_SH);
+    if (result == 0 && set_mark(folder, NO_OWNERS_MARK, F_RDLCK) != 0)
+        result = errno;
+    if (result == 0 && !rl_folder_owner(folder))
+        return RELIVE_OK;
+    if (result != 0 && result != EWOULDBLOCK)
+        return rl_fail_errno(error, result, "cannot lock the folder");
     return rl_fail(error, RELIVE_OWNED,
                    "process %" PRId64 " owns it, and reading beside an owner needs the right to "
                    "write " READERS_FILE "; get that right, or wait for the owner to end",
@@ -426,6 +476,7 @@ void rl_folder_close(struct folder *folder)
     struct flock marks = {.l_type = F_UNLCK, .l_whence = SEEK_SET};
     fcntl(folder->descriptor, F_OFD_SETLK, &marks);
     flock(folder->descriptor, LOCK_UN);
+    rl_pulse_stop(folder->pulse);
     close(folder->descriptor);
     *folder = (struct folder){.descriptor = -1};
 }
@@ -531,7 +582,43 @@ relive_status rl_folder_begin_store(const struct folder *folder, relive_error *e
     return write_small_file(folder, FIRST_CURRENT_FILE, rl_slice(NULL, 0), error);
 }
 
-relive_status rl_folder_write_current(const struct folder *folder, const struct current *current,
+/* The folder comes last: until then, nobody else can put anything in it. */
+static void hand_on_permissions(const struct folder *folder, uint64_t generation)
+{
+    struct current old;
+    struct path path = rl_folder_path(folder, generation, "");
+    path.text[strlen(path.text) - 1] = '\0'; /* a final slash would follow a link */
+    char text[CURRENT_MAX_BYTES];
+    if (read_current_text(folder, text) != 0 || !parse_current(text, &old))
+        return;
+    int made = open(path.text, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (made < 0)
+        return;
+    for (size_t i = 0; i < COUNT_OF(generation_files); i++) {
+        path = rl_folder_path(folder, old.generation, generation_files[i]);
+        rl_permissions_copy(path.text, made, generation_files[i]);
+    }
+    path = rl_folder_path(folder, old.generation, "");
+    rl_permissions_copy(path.text, made, ".");
+    close(made);
+    snprintf(path.text, sizeof path.text, "%s/" CURRENT_FILE, folder->path);
+    rl_permissions_copy(path.text, folder->descriptor, NEXT_CURRENT_FILE);
+}
+
+/* Both files have a pulse while the name changes hands. */
+static int rename_to_current(struct folder *folder, const char *name)
+{
+    struct pulse *pulse;
+    int result = rl_pulse_start(folder->descriptor, name, &pulse);
+    if (result == 0 && renameat(folder->descriptor, name, folder->descriptor, CURRENT_FILE) != 0)
+        result = errno;
+    rl_pulse_stop(result == 0 ? folder->pulse : pulse);
+    if (result == 0)
+        folder->pulse = pulse;
+    return result;
+}
+
+relive_status rl_folder_write_current(struct folder *folder, const struct current *current,
                                       relive_error *error)
 {
     const char *name = current->generation == 1 ? FIRST_CURRENT_FILE : NEXT_CURRENT_FILE;
@@ -542,7 +629,10 @@ relive_status rl_folder_write_current(const struct folder *folder, const struct 
         status = write_small_file(folder, name, rl_slice(text, size), error);
     if (status != RELIVE_OK)
         return status;
-    if (renameat(folder->descriptor, name, folder->descriptor, CURRENT_FILE) != 0)
-        return rl_fail_errno(error, errno, "cannot replace the file " CURRENT_FILE);
+    if (current->generation > 1)
+        hand_on_permissions(folder, current->generation);
+    int result = rename_to_current(folder, name);
+    if (result != 0)
+        return rl_fail_errno(error, result, "cannot replace the file " CURRENT_FILE);
     return sync_store(folder, error);
 }

@@ -110,10 +110,9 @@ static relive_status prove_whole(struct mending *mending, const struct current *
     return status;
 }
 
-static relive_status replace(struct mending *mending, relive_error *error)
+static relive_status replace(struct mending *mending, struct folder *folder, relive_error *error)
 {
     struct generation *source = mending->source;
-    const struct folder *folder = &source->site->folder;
     struct current next = {.generation = source->number + 1};
     memcpy(next.store_id, source->store_id, STORE_ID_BYTES);
     /* A reader of a closed store learns of a change only from a write to the file that it has. */
@@ -134,7 +133,8 @@ static relive_status replace(struct mending *mending, relive_error *error)
     return status;
 }
 
-relive_status rl_mend_if_broken(struct generation **generation, relive_error *error)
+relive_status rl_mend_if_broken(struct folder *folder, struct generation **generation,
+                                relive_error *error)
 {
     struct generation *source = *generation;
     relive_status status = RELIVE_OK;
@@ -150,7 +150,7 @@ relive_status rl_mend_if_broken(struct generation **generation, relive_error *er
     struct mending mending = {.source = source,
                               .puts = rl_buffer(source->host->allocator),
                               .block = rl_buffer(source->host->allocator)};
-    status = replace(&mending, error);
+    status = replace(&mending, folder, error);
     rl_buffer_free(&mending.puts);
     rl_buffer_free(&mending.block);
     if (status != RELIVE_OK) {

@@ -250,7 +250,7 @@ static relive_status resume_store(struct store *store, const struct current *cur
     if ((*generation)->head.epoch == 1)
         status = rl_folder_put_in_place(&store->site.folder, error);
     if (status == RELIVE_OK)
-        status = rl_mend_if_broken(generation, error);
+        status = rl_mend_if_broken(&store->site.folder, generation, error);
     if (status == RELIVE_OK)
         status = rl_generation_take_over(*generation, error);
     if (status == RELIVE_OK && (*generation)->index_lost)

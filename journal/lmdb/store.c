@@ -178,7 +178,7 @@ relive_status rl_store_take_up(struct store *store, bool drop_index, relive_erro
         generation->index_lost |= drop_index;
         if (drop_index)
             generation->agenda.health = AGENDA_DROPPED;
-        status = rl_mend_if_broken(&generation, error);
+        status = rl_mend_if_broken(&store->site.folder, &generation, error);
     }
     if (status == RELIVE_OK)
         status = rl_generation_take_over(generation, error);

@@ -87,7 +87,8 @@ void rl_store_switch(struct store *store, struct generation *generation);
 
 /* For an owner's generation, before it is taken over. If its pages were found broken, or prove so
  * now that its index is lost, a sound copy becomes the current generation and takes its place. */
-relive_status rl_mend_if_broken(struct generation **generation, relive_error *error);
+relive_status rl_mend_if_broken(struct folder *folder, struct generation **generation,
+                                relive_error *error);
 
 /* ---- The table; see journal/backend.h ---- */
 

@@ -97,6 +97,12 @@ class Symbols(unittest.TestCase):
         self.assertIn("relive_version", names)
         self.assertEqual([name for name in names if not name.startswith(("relive_", "rl_"))], [])
 
+    def test_nothing_is_writable_but_the_mark_of_a_library_thread(self) -> None:
+        table = run("objdump", "--syms", installation().lib / "librelive.a")
+        # What is in .data.rel.ro holds addresses, and is read-only once it is loaded.
+        writable = r"(?m)^\w+ .{7} (?:\.t?bss|\.t?data(?!\.rel\.ro)|\*COM\*)\S*\s+\w+ +(\w.*)$"
+        self.assertEqual(re.findall(writable, table), ["on_task_thread"])
+
     def test_nothing_that_exits_aborts_prints_or_handles_signals_is_imported(self) -> None:
         names = [name.split("@")[0]
                  for name, _ in symbols("librelive.so", "--dynamic", "--undefined-only")]
