@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <relive/limits.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 /* One record is at most a turn, with its name and headers. */
 #define CHUNK_MAX_BYTES (2 * RELIVE_MAX_TURN_BYTES)
@@ -32,6 +33,23 @@ struct dictionary {
 bool rl_chunk_may_give(size_t stored_bytes, uint64_t plain_bytes)
 {
     return plain_bytes <= CHUNK_MAX_BYTES && plain_bytes / HIGHEST_RATIO <= stored_bytes;
+}
+
+relive_status rl_dictionary_digest(struct slice bytes, ZSTD_DDict **digested)
+{
+    *digested = ZSTD_createDDict(bytes.data, bytes.size);
+    if (*digested)
+        return RELIVE_OK;
+    /* That call does not say why it failed, but using the bytes on an empty frame does. */
+    static const uint8_t frame[] = {0x28, 0xb5, 0x2f, 0xfd, 0x20, 0, 1, 0, 0};
+    ZSTD_DCtx *context = ZSTD_createDCtx();
+    if (!context)
+        return RELIVE_NO_MEMORY;
+    size_t result =
+        ZSTD_decompress_usingDict(context, NULL, 0, frame, sizeof frame, bytes.data, bytes.size);
+    ZSTD_freeDCtx(context);
+    return ZSTD_getErrorCode(result) == ZSTD_error_dictionary_corrupted ? RELIVE_DAMAGED
+                                                                        : RELIVE_NO_MEMORY;
 }
 
 struct range rl_range_parse(const struct block *description)
@@ -204,14 +222,15 @@ static relive_status load_dictionary(struct view *view, uint64_t last, const ZST
         status = rl_range_read_part(view, last, 1, &description, error);
     if (status != RELIVE_OK)
         return status;
-    struct slice bytes = rl_range_parse(&description).dictionary;
     struct dictionary *dictionary = rl_allocate(dictionaries->allocator, sizeof *dictionary);
-    if (dictionary)
-        *dictionary = (struct dictionary){last, ZSTD_createDDict(bytes.data, bytes.size)};
-    if (!dictionary || !dictionary->digested ||
-        !rl_table_insert(dictionaries, search.hash, dictionary)) {
-        free_dictionary(dictionaries->allocator, dictionary);
+    if (!dictionary)
         return rl_no_memory(error);
+    dictionary->range_last = last;
+    status = rl_dictionary_digest(rl_range_parse(&description).dictionary, &dictionary->digested);
+    if (status != RELIVE_OK || !rl_table_insert(dictionaries, search.hash, dictionary)) {
+        free_dictionary(dictionaries->allocator, dictionary);
+        return status == RELIVE_DAMAGED ? fail_damaged(last, "part", 0, error)
+                                        : rl_no_memory(error);
     }
     *digested = dictionary->digested;
     return RELIVE_OK;

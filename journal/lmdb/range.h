@@ -24,6 +24,11 @@ enum chunk_codec {
 /* Whether the plain size that a chunk claims is possible. Ask before taking that much memory. */
 bool rl_chunk_may_give(size_t stored_bytes, uint64_t plain_bytes);
 
+struct ZSTD_DDict_s;
+
+/* For ZSTD_freeDDict. RELIVE_DAMAGED or RELIVE_NO_MEMORY, and then NULL. */
+relive_status rl_dictionary_digest(struct slice bytes, struct ZSTD_DDict_s **digested);
+
 struct range_key {
     uint8_t bytes[RANGE_KEY_BYTES];
 };

@@ -159,6 +159,10 @@ static bool run_control(struct slice input)
     require_ok(rl_memory_open(store, RELIVE_CREATE, &backend, &last_error));
     require_ok(rl_system_open_on(&host, backend, &options, &system, &last_error));
     fill_sample(system, 0);
+    /* The actor's own is written in the background, and may not be there yet. */
+    relive_raw state = relive_packed(sample_kinds[0]->state, "", 0);
+    require_ok(relive_snapshot_save(relive_system_journal(system), "s/1", 1, &state.base, NULL,
+                                    &last_error));
 
     struct buffer *heard = scratch_buffer();
     serve(system, &host, input, heard);

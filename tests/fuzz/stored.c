@@ -19,6 +19,9 @@
 enum {
     MOST_ITEMS = 64,
     SALVAGE_ONE_IN = 4,
+    /* In the sample's pack, which has one chunk. */
+    END_AT = BLOCK_HEADER_BYTES + PACK_HEADER_BYTES + 4,
+    CODEC_AT = END_AT + 4 + CHECKSUM_BYTES,
 };
 
 struct place {
@@ -157,13 +160,20 @@ struct change {
     struct slice value;
 };
 
+static bool holds(const struct place *place, enum block_codec codec)
+{
+    return place->table == TABLE_SEALED && rl_block_parse(place->item.value.data).codec == codec;
+}
+
 static int put_change(void *context, MDB_txn *transaction)
 {
     const struct change *change = context;
     struct state state = sample.state;
     uint64_t previous = 0;
     for (const struct place *at = sample.places; at < sample.places + sample.count; at++) {
-        if (at != change->place && at->table != TABLE_LOG)
+        /* A description's dictionary is read only for a chunk that asks for it. */
+        bool asks = holds(change->place, BLOCK_RANGE) && holds(at, BLOCK_PACK);
+        if (at != change->place && at->table != TABLE_LOG && !asks)
             continue;
         if (at->table == TABLE_LOG && !previous)
             previous = rl_block_parse(at->item.value.data).previous;
@@ -171,6 +181,8 @@ static int put_change(void *context, MDB_txn *transaction)
         struct slice *given = &place.item.value;
         *given = at == change->place ? change->value : *given;
         uint8_t *value = (uint8_t *)rl_arena_copy_text(&scratch, given->data, given->size);
+        if (asks)
+            value[CODEC_AT] = CHUNK_ZSTD_DICTIONARY;
         if (at->table == TABLE_SNAPSHOTS)
             seal_snapshot(value, given->size);
         if (at->table == TABLE_LOG)
@@ -200,10 +212,6 @@ static const struct place *place_at(enum table_id first, enum table_id last, siz
 /* The same pack of one chunk without compression, so that mutations reach its records. */
 static struct slice plain_pack(struct slice pack)
 {
-    enum {
-        END_AT = BLOCK_HEADER_BYTES + PACK_HEADER_BYTES + 4,
-        CODEC_AT = END_AT + 4 + CHECKSUM_BYTES,
-    };
     struct reader chunk = rl_reader(pack);
     struct buffer *plain = scratch_buffer();
     rl_buffer_append(plain, rl_read_bytes(&chunk, CODEC_AT).data, CODEC_AT);
@@ -223,7 +231,7 @@ static void seed_items(enum table_id first, enum table_id last)
     for (size_t i = 0; (place = place_at(first, last, i)); i++) {
         struct slice value = place->item.value;
         add_selected_seed(i, value);
-        if (place->table == TABLE_SEALED && rl_block_parse(value.data).codec == BLOCK_PACK)
+        if (holds(place, BLOCK_PACK))
             add_selected_seed(i, plain_pack(value));
     }
 }

@@ -129,10 +129,9 @@ static bool describe(struct unpacking *unpacking, const struct find *description
         return false;
     struct block block = rl_block_parse(bytes.data);
     *range = rl_range_parse(&block);
-    if (range->dictionary.size) {
-        unpacking->dictionary = ZSTD_createDDict(range->dictionary.data, range->dictionary.size);
-        unpacking->is_out_of_memory |= !unpacking->dictionary;
-    }
+    if (range->dictionary.size)
+        unpacking->is_out_of_memory |=
+            rl_dictionary_digest(range->dictionary, &unpacking->dictionary) == RELIVE_NO_MEMORY;
     return true;
 }
 
