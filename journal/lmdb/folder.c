@@ -261,7 +261,9 @@ static void remove_generation(const struct folder *folder, uint64_t generation)
         unlink(file.text);
     }
     struct path path = rl_folder_path(folder, generation, "");
-    rmdir(path.text);
+    /* If a stranger's file keeps the folder, ours must stay gone from it all the same. */
+    if (rmdir(path.text) != 0 && errno == ENOTEMPTY)
+        (void)sync_folder_at(AT_FDCWD, path.text);
 }
 
 relive_status rl_folder_add_generation(const struct folder *folder, uint64_t generation,
@@ -319,8 +321,11 @@ relive_status rl_folder_keep_only(const struct folder *folder, uint64_t generati
     struct contents contents = {.generation = UINT64_MAX};
     while (status == RELIVE_OK && contents.generation) {
         status = list_contents(folder, contents.generation, generation, &contents, error);
-        if (contents.generation)
-            remove_generation(folder, contents.generation);
+        if (status != RELIVE_OK || !contents.generation)
+            break;
+        remove_generation(folder, contents.generation);
+        /* Or a power loss could bring back what was erased. */
+        status = sync_store(folder, error);
     }
     unlinkat(folder->descriptor, NEXT_CURRENT_FILE, 0);
     return status;
@@ -362,9 +367,17 @@ uint64_t rl_folder_bytes(const struct folder *folder, uint64_t generation)
 
 void rl_folder_undo_creation(const struct folder *folder)
 {
-    unlinkat(folder->descriptor, CURRENT_FILE, 0);
-    unlinkat(folder->descriptor, FIRST_CURRENT_FILE, 0);
+    /* A generation with neither file counts as a damaged store, so the mark is the last to go. A
+     * folder beside the path is cleared whatever it holds, and needs no syncs. */
+    bool is_in_place = !folder->destination[0];
+    if (renameat(folder->descriptor, CURRENT_FILE, folder->descriptor, FIRST_CURRENT_FILE) != 0)
+        unlinkat(folder->descriptor, CURRENT_FILE, 0);
+    else if (is_in_place)
+        (void)sync_store(folder, NULL);
     remove_generation(folder, 1);
+    if (is_in_place)
+        (void)sync_store(folder, NULL);
+    unlinkat(folder->descriptor, FIRST_CURRENT_FILE, 0);
 }
 
 /* All who create one store choose the same folder beside it. So its lock decides between them, and

@@ -237,6 +237,21 @@ static relive_status mend_agenda(struct generation *generation, relive_error *er
     return status;
 }
 
+/* A closed store needs nothing of its ring, but an open one needs the file, at its size. */
+static relive_status take_idle_ring(struct generation *generation, relive_error *error)
+{
+    const struct folder *folder = &generation->site->folder;
+    struct path path = rl_folder_path(folder, generation->number, RING_FILE);
+    relive_status status = rl_ring_open(&generation->ring, path.text, true, error);
+    if (status == RELIVE_DAMAGED)
+        return create_ring(generation, error);
+    /* Whoever made it anew may have died before it was durable. */
+    if (status == RELIVE_OK)
+        status = rl_ring_sync(&generation->ring, error);
+    return status == RELIVE_OK ? rl_folder_sync_generation(folder, generation->number, error)
+                               : status;
+}
+
 relive_status rl_generation_take_over(struct generation *generation, relive_error *error)
 {
     if (generation->ring_damaged)
@@ -244,12 +259,8 @@ relive_status rl_generation_take_over(struct generation *generation, relive_erro
     relive_status status = rl_budget_impose(generation, error);
     if (status == RELIVE_OK)
         status = rl_budget_check_opening(generation, error);
-    if (status == RELIVE_OK && generation->state.clean) {
-        struct path path = rl_folder_path(&generation->site->folder, generation->number, RING_FILE);
-        status = rl_ring_open(&generation->ring, path.text, true, error);
-        if (status == RELIVE_DAMAGED)
-            status = create_ring(generation, error);
-    }
+    if (status == RELIVE_OK && generation->state.clean)
+        status = take_idle_ring(generation, error);
     generation->indexer.sweep_due = true;
     if (status == RELIVE_OK && generation->index_lost)
         status = start_index_over(generation, error);

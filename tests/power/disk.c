@@ -142,7 +142,7 @@ void disk_apply(struct disk *disk, const struct call *call)
         end_sync(node, start_of_sync(disk, call));
     else if (call->kind == CALL_DSYNC_END)
         ITEMS(struct change, &node->changes)
-        [LENGTH(struct change, &node->changes) - 1].is_certain = true;
+    [LENGTH(struct change, &node->changes) - 1].is_certain = true;
     else if (call->size || call->kind == CALL_RESIZE)
         append(&node->changes, &(struct change){.call = call}, sizeof(struct change));
 }

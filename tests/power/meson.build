@@ -31,9 +31,12 @@ foreach name : [
   'copies',
   'creation',
   'export',
+  'heirs',
   'import',
   'index',
+  'kills',
   'reclaiming',
+  'retention',
 ]
   test('power_' + name, power,
     args: name,

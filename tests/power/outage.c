@@ -11,13 +11,12 @@
 
 #include <stdio.h>
 
-#define LIVE_FOLDER "live"
 #define IMAGE_FOLDER "image"
 
 enum {
-    LONG_FATES = 4,       /* at each point */
-    RECOVERY_ODDS = 40,   /* one image in so many is recovered under the recorder */
-    RECOVERY_POINTS = 10, /* of a recovery, the first so many are cut */
+    RECOVERY_ODDS = 40,       /* one image in so many is recovered under the recorder */
+    RECOVERY_POINTS = 6,      /* of a recovery, the first so many are cut... */
+    LATE_RECOVERY_STRIDE = 6, /* ...and one in so many of the rest */
 };
 
 struct playback {
@@ -95,19 +94,22 @@ static void cut_power(struct playback *playback, size_t fate_number, const char 
         recover(playback, fate, seed);
 }
 
-static void visit_point(struct playback *playback, const char *moment)
+static size_t count_fates(const struct playback *playback, uint64_t choice)
 {
     const struct run_of_work *run = playback->run;
-    uint64_t choice = derive(playback->seed, ~++playback->points);
-    bool is_second = playback->origin.text[0];
+    if (playback->origin.text[0])
+        return playback->points <= RECOVERY_POINTS || choice % LATE_RECOVERY_STRIDE == 0;
     /* A swap is over in a point or two, so none is left to chance. */
-    bool is_swap = !is_second && disk_has_loose_rename(&playback->disk);
-    size_t count = is_swap        ? FATE_COUNT
-                   : is_second    ? playback->points <= RECOVERY_POINTS
-                   : run->is_long ? LONG_FATES
-                   : choice / FATE_COUNT % run->workload->short_stride ? 0
-                                                                       : 1;
-    run->findings->points += count > 0;
+    if (disk_has_loose_rename(&playback->disk))
+        return FATE_COUNT;
+    return run->is_long ? run->workload->long_fates : choice % run->workload->short_stride == 0;
+}
+
+static void visit_point(struct playback *playback, const char *moment)
+{
+    uint64_t choice = derive(playback->seed, ~++playback->points);
+    size_t count = count_fates(playback, choice / FATE_COUNT);
+    playback->run->findings->points += count > 0;
     for (size_t i = 0; i < count; i++)
         cut_power(playback, (choice + i) % FATE_COUNT, moment);
 }
@@ -118,7 +120,7 @@ static unsigned look_at(struct playback *playback, const struct call *call)
     if (call->kind == CALL_STEP_END) {
         playback->ring_inode = 0;
         playback->is_lmdb_syncing = false;
-        return call->number ? SIGHT(KILL) : 0;
+        return call->number == ENDED_BY_KILL ? SIGHT(KILL) : 0;
     }
     if (node && strcmp(node->first_name, DATA_FILE) == 0)
         playback->is_lmdb_syncing = call->kind == CALL_SYNC;
@@ -156,8 +158,9 @@ static void record_workload(const struct run_of_work *run, const struct model_of
                             const char *record)
 {
     make_folder(LIVE_FOLDER);
-    if (run->workload->has_empty_folder)
-        make_folder(phrase(LIVE_FOLDER "/%s", place_name(STORE)).text);
+    for (enum store_role place = STORE; place < PLACES; place++)
+        if (run->workload->has_empty_folder[place])
+            make_folder(phrase(LIVE_FOLDER "/%s", place_name(place)).text);
     record_begin("record", LIVE_FOLDER);
     for (size_t i = 0; run->workload->steps[i].action; i++) {
         run->findings->doing = phrase("recording step %zu", i);

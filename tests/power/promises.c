@@ -76,7 +76,7 @@ void promises_follow(struct promises *promises, const struct call *call)
 {
     if (call->kind == CALL_STEP)
         begin(promises, &promises->workload->steps[call->number]);
-    if (call->kind == CALL_STEP_END && !call->number)
+    if (call->kind == CALL_STEP_END && call->number == ENDED_WELL)
         end_well(promises);
     for (size_t i = 0; call->kind == CALL_OUTPUT && i < call->size; i++) {
         if (call_bytes(call)[i] == '\n') {

@@ -5,14 +5,15 @@
 #include <stdint.h>
 
 /* The recorder's environment. */
-#define RECORD_VARIABLE "POWER_RECORD" /* the file to add to */
-#define KILL_VARIABLE "POWER_KILL_AT"  /* SIGKILL before this sync, counted from 1; or 0 */
-#define SLOW_VARIABLE "POWER_SLOW"     /* 1: syncs but the ring's last while others can go on */
+#define RECORD_VARIABLE "POWER_RECORD"   /* the file to add to */
+#define KILL_VARIABLE "POWER_KILL_AT"    /* SIGKILL before this sync, counted from 1; or 0 */
+#define KILL_IN_VARIABLE "POWER_KILL_IN" /* that counts only paths that end in this */
+#define SLOW_VARIABLE "POWER_SLOW"       /* 1: syncs but the ring's last while others can go on */
 
 enum call_kind {
     CALL_ROOT = 1,    /* `inode` is the folder that stands for the disk */
     CALL_STEP,        /* the workload's step `number` begins */
-    CALL_STEP_END,    /* its process has gone; `number` is 1 if it was killed */
+    CALL_STEP_END,    /* its process has gone; `number` is an `enum ending` */
     CALL_OUTPUT,      /* bytes on standard output */
     CALL_WRITE,       /* bytes at the offset `number` */
     CALL_DSYNC_WRITE, /* the same by O_DSYNC: the thread's next CALL_DSYNC_END covers it alone */
@@ -26,6 +27,12 @@ enum call_kind {
     CALL_LINK,
     CALL_REMOVE,
     CALL_RENAME, /* to `new_name` in the folder `number` */
+};
+
+enum ending {
+    ENDED_WELL,
+    ENDED_BY_KILL,
+    ENDED_REFUSING,
 };
 
 enum {

@@ -28,7 +28,7 @@
 #include <unistd.h>
 
 #define ALSO_NAMED(name, original) \
-    extern __typeof__(original) name __attribute__((alias(#original)))
+    extern __typeof__(original)(name) __attribute__((alias(#original)))
 
 enum {
     QUIET_NS = 4000000,
@@ -67,11 +67,11 @@ static void put(const void *bytes, size_t size)
 }
 
 /* With the lock. The entry's bytes are the first `call.size` of the parts. */
-static void add_parts(struct call call, const struct iovec *parts)
+static void add_parts(struct call call, const struct iovec *parts, int count)
 {
     call.thread = (uint32_t)gettid();
     put(&call, sizeof call);
-    for (size_t left = call.size; left; parts++) {
+    for (size_t left = call.size; count--; parts++) {
         size_t size = parts->iov_len < left ? parts->iov_len : left;
         put(parts->iov_base, size);
         left -= size;
@@ -82,7 +82,7 @@ static void add_parts(struct call call, const struct iovec *parts)
 
 static void add(struct call call)
 {
-    add_parts(call, &(struct iovec){0});
+    add_parts(call, NULL, 0);
 }
 
 static long unlock_with(long result)
@@ -121,7 +121,7 @@ static ssize_t write_parts(int descriptor, const struct iovec *parts, int count,
     call.number = (uint64_t)(offset < 0 ? lseek64(descriptor, 0, SEEK_CUR) - written : offset);
     if (file.st_ino == output.st_ino)
         call.kind = CALL_OUTPUT;
-    add_parts(call, parts);
+    add_parts(call, parts, count);
     if (call.kind == CALL_DSYNC_WRITE)
         add((struct call){.kind = CALL_DSYNC_END, .inode = file.st_ino});
     return unlock_with(written);
@@ -190,11 +190,12 @@ ALSO_NAMED(posix_fallocate64, posix_fallocate);
 
 /* ---- Syncs ---- */
 
-static bool is_lmdb_file(int descriptor)
+static bool has_path_ending(int descriptor, const char *end)
 {
     char link[64], path[PATH_MAX] = "";
     snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
-    return readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/data.mdb");
+    ssize_t size = readlink(link, path, sizeof path - 1), wanted = (ssize_t)strlen(end);
+    return size >= wanted && strcmp(path + size - wanted, end) == 0;
 }
 
 /* The worst disk: commits run as far ahead of a sync as they are allowed to. */
@@ -214,7 +215,7 @@ static void add_appended(int descriptor, const struct stat *file)
     if (!whole.iov_base || pread(descriptor, whole.iov_base, whole.iov_len, 0) != file->st_size)
         abort();
     add_parts((struct call){.kind = CALL_APPENDED, .inode = file->st_ino, .size = whole.iov_len},
-              &whole);
+              &whole, 1);
     free(whole.iov_base);
 }
 
@@ -226,14 +227,15 @@ static int sync_by(long system_call, int descriptor)
     pthread_mutex_lock(&order);
     if (fcntl(descriptor, F_GETFL) & O_APPEND)
         add_appended(descriptor, &file);
-    if (--syncs_to_live == 0)
+    const char *victim = getenv(KILL_IN_VARIABLE);
+    if (syncs_to_live && has_path_ending(descriptor, victim ? victim : "") && --syncs_to_live == 0)
         raise(SIGKILL);
     add((struct call){.kind = CALL_SYNC, .inode = file.st_ino});
     pthread_mutex_unlock(&order);
 
     if (is_slow && S_ISDIR(file.st_mode))
         let_others_run(FOLDER_QUIET_NS);
-    else if (is_slow && is_lmdb_file(descriptor))
+    else if (is_slow && has_path_ending(descriptor, "/data.mdb"))
         let_others_run(QUIET_NS);
     long result = syscall(system_call, descriptor);
     pthread_mutex_lock(&order);

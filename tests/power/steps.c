@@ -16,7 +16,8 @@
 #define EXPORT_FILE RECORDS_FOLDER "/export.jsonl"
 
 enum {
-    MAX_WORDS = 16
+    MAX_WORDS = 16,
+    EXIT_FOR_DAMAGE = 3,
 };
 
 static void add_command(const struct model_of_turns *model, size_t actor, size_t round,
@@ -33,7 +34,8 @@ static void add_command(const struct model_of_turns *model, size_t actor, size_t
 
 static void write_input(const struct step_of_work *step, const struct model_of_turns *model)
 {
-    struct buffer lines = new_buffer();
+    struct buffer lines = step->action == DO_RESTORE_HALF ? read_file(EXPORT_FILE) : new_buffer();
+    lines.size /= 2;
     for (size_t round = step->from; round < step->to; round++) {
         for (size_t actor = 0; step->action == DO_SEND && actor < TALLIES; actor++)
             add_command(model, actor, round, &lines);
@@ -83,6 +85,8 @@ static struct phrase command_of(const struct step_of_work *step, const struct mo
         return phrase("RELIVE_COMMAND restore %s %s --json", source.text, store);
     case DO_EXPORT:
         return phrase("RELIVE_COMMAND export %s", store);
+    case DO_RESTORE_HALF:
+        return phrase("RELIVE_COMMAND restore " INPUT_FILE " %s --json", store);
     case DO_RESTORE_EXPORT:
         return phrase("RELIVE_COMMAND restore " EXPORT_FILE " %s --json", store);
     }
@@ -148,6 +152,7 @@ void step_run(const struct workload *workload, size_t number, const struct model
         phrase("TMPDIR=."),
         phrase(RECORD_VARIABLE "=%s", record),
         phrase(KILL_VARIABLE "=%" PRIu64, kill_at),
+        phrase(KILL_IN_VARIABLE "=%s", step->kill_in ? step->kill_in : ""),
         phrase(SLOW_VARIABLE "=%d", step->is_slow),
         passed_on("ASAN_OPTIONS", "verify_asan_link_order=0"),
         passed_on("UBSAN_OPTIONS", ""),
@@ -156,10 +161,14 @@ void step_run(const struct workload *workload, size_t number, const struct model
     record_add(record, (struct call){.kind = CALL_STEP, .number = number});
     int status = run_process(command, settings, COUNT_OF(settings));
     bool was_killed = kill_at && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
-    require(status == 0 || was_killed, "`%s` ended with the wait status %#x:\n%s%.2000s",
-            command.text, (unsigned)status, (char *)read_file(DIAGNOSTICS_FILE).data,
-            (char *)read_file(OUTPUT_FILE).data);
-    record_add(record, (struct call){.kind = CALL_STEP_END, .number = was_killed});
+    int code = step->action == DO_RESTORE_HALF ? EXIT_FOR_DAMAGE : 0;
+    require(was_killed || !kill_at || !step->kill_in, "`%s` never synced %s", command.text,
+            step->kill_in);
+    require(was_killed || (WIFEXITED(status) && WEXITSTATUS(status) == code),
+            "`%s` ended with the wait status %#x:\n%s%.2000s", command.text, (unsigned)status,
+            (char *)read_file(DIAGNOSTICS_FILE).data, (char *)read_file(OUTPUT_FILE).data);
+    enum ending ending = was_killed ? ENDED_BY_KILL : code ? ENDED_REFUSING : ENDED_WELL;
+    record_add(record, (struct call){.kind = CALL_STEP_END, .number = ending});
     if (step->action == DO_EXPORT && !exists(EXPORT_FILE))
         require(rename(OUTPUT_FILE, EXPORT_FILE) == 0, "cannot keep the export");
 }

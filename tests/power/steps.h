@@ -9,8 +9,8 @@
 #define RECORDS_FOLDER "records"
 #define ARCHIVE_FILE "archive.jsonl"
 
-/* Runs step `number` on the stores in `root`, and adds it to the record. Unless it `may_kill`, or
- * the step asks for no kill, the process must succeed. */
+/* Runs step `number` on the stores in `root`, and adds it to the record. The process must end as
+ * the step says; without `may_kill`, it is never killed. */
 void step_run(const struct workload *workload, size_t number, const struct model_of_turns *model,
               const char *root, const char *record, bool may_kill);
 

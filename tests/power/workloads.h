@@ -4,6 +4,8 @@
 
 #include "common.h"
 
+#define LIVE_FOLDER "live" /* where the steps run */
+
 enum {
     SMALL_RING_BYTES = 64 << 10,
     SMALL_MAP_BYTES = 64 << 10,
@@ -32,6 +34,7 @@ enum action {
     DO_RESTORE,
     DO_EXPORT,
     DO_RESTORE_EXPORT,
+    DO_RESTORE_HALF, /* of the export, which is refused and undone */
 };
 
 /* One process. Each can be run again after a crash, as a user would. */
@@ -43,7 +46,8 @@ struct step_of_work {
     unsigned in_flight;
     bool is_slow;         /* see SLOW_VARIABLE */
     bool has_archive;     /* a trim */
-    unsigned kill_within; /* it is killed at one of its first so many syncs */
+    unsigned kill_within; /* it is killed at one of its first so many syncs... */
+    const char *kill_in;  /* ...of a path that ends in this, if it is given; and must be then */
 };
 
 /* Each is read from an image or from the record, never from the steps. */
@@ -81,9 +85,10 @@ struct workload {
     size_t event_bytes;
     const struct step_of_work *steps; /* ends in {0} */
     unsigned sights;
-    bool has_empty_folder; /* where the store is to be */
-    unsigned long_images;  /* at least so many in the long form */
-    unsigned short_stride; /* the short form cuts the power at one point in so many */
+    bool has_empty_folder[PLACES]; /* where the store is to be */
+    unsigned long_images;          /* at least so many in the long form */
+    unsigned long_fates;           /* tried there at each point; fewer leave time for more seeds */
+    unsigned short_stride;         /* the short form cuts the power at one point in so many */
 };
 
 const struct workload *workload_named(const char *name);
