@@ -9,6 +9,7 @@ project_tests = {
   'rooms': {},
   'headers': {},
   'tally': {},
+  'tools': {},
   'demo': {'depends': [relive_command, bank_plugin, bank_program]},
   'kernel': {'depends': [relive_command, kernel_program]},
   'pipeline': {'depends': [relive_command, pipeline_program]},

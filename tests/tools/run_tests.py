@@ -72,12 +72,13 @@ def list_tests(build: Path) -> dict[str, set[str]]:
     return {test["name"]: {suite.split(":")[-1] for suite in test["suite"]} for test in tests}
 
 
-def choose(tests: dict[str, set[str]], names: Sequence[str]) -> list[str]:
+def choose(tests: dict[str, set[str]], names: Sequence[str],
+           what: str = "test or suite") -> list[str]:
     """The tests with these names or in these suites, or all. Exits at an unknown name."""
     known = set(tests).union(*tests.values())
     wanted = set(names or known)
     if wanted - known:
-        print(f"dev: there is no test or suite called {', '.join(sorted(wanted - known))}. "
+        print(f"dev: there is no {what} called {', '.join(sorted(wanted - known))}. "
               f"There are: {' '.join(sorted(known))}", file=sys.stderr)
         sys.exit(2)
     return [name for name, suites in tests.items() if wanted & {name, *suites}]
