@@ -108,7 +108,8 @@ class Copies(StoreTest):
         original, saved = self.copy(), self.folder / "saved"
 
         def erase_until(step: int) -> Result:
-            return relive("erase", self.store, "account/1", "--yes", code=(0, -signal.SIGKILL), env={
+            words = ["erase", str(self.store), "account/1", "--yes"]
+            return relive(*words, code=(0, -signal.SIGKILL), env={
                 "LD_PRELOAD": os.environ["RELIVE_KILL_SWITCH"], "KILL_AT": str(step),
                 "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"})
 

@@ -47,7 +47,8 @@ class Users(StoreTest):
             {"name": "out", "type": "log", "params": {"file": str(made / "log")}}]}))
         relive("run", made / "flow", inputs / "flow", stdin=b'{"v":1}\n')
         paths = list(made.rglob("*"))
-        self.assertLessEqual({"control.sock", "archive", "log", "salvaged"}, {p.name for p in paths})
+        self.assertLessEqual({"control.sock", "archive", "log", "salvaged"},
+                             {path.name for path in paths})
         for path in paths:
             self.assertEqual(stat.S_IMODE(path.stat().st_mode), 0o700 if path.is_dir() else 0o600,
                              path)
