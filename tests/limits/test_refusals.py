@@ -175,7 +175,8 @@ class Sizes(CappedTest):
 
     def test_values_in_a_command(self) -> None:
         line = b'{"actor":"nest/1","type":"limits.Nest","data":[%s0]}\n' % (b"0," * 30_000_000)
-        self.assertRegex(self.verb("send", *EXCESS, input=line, code=1).row["error"], "10,?000,?000")
+        self.assertRegex(self.verb("send", *EXCESS, input=line, code=1).row["error"],
+                         "10,?000,?000")
 
     def test_cells_in_a_row(self) -> None:
         self.assertRegex(self.verb("import", "-", "--actor", "a", code=1,
