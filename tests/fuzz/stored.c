@@ -212,6 +212,7 @@ static const struct place *place_at(enum table_id first, enum table_id last, siz
 /* The same pack of one chunk without compression, so that mutations reach its records. */
 static struct slice plain_pack(struct slice pack)
 {
+    require(pack.size > CODEC_AT);
     struct reader chunk = rl_reader(pack);
     struct buffer *plain = scratch_buffer();
     rl_buffer_append(plain, rl_read_bytes(&chunk, CODEC_AT).data, CODEC_AT);
