@@ -39,6 +39,8 @@ relive_status rl_rows_open_descriptor(int descriptor, const struct allocator *al
     if (S_ISDIR(file.st_mode))
         return rl_fail(error, RELIVE_INVALID, "it is a folder; name the files in it");
     off_t start = S_ISREG(file.st_mode) ? lseek(descriptor, 0, SEEK_CUR) : -1;
+    if (S_ISREG(file.st_mode) && start < 0 && errno != ESPIPE)
+        return rl_fail_errno(error, errno, "cannot read it");
     *rows = rl_allocate(allocator, sizeof **rows);
     if (!*rows)
         return rl_no_memory(error);

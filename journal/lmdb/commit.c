@@ -142,6 +142,31 @@ static int64_t next_move(struct store *store)
     return rl_monotonic_ns(&store->site.host) >= store->move_at ? DEADLINE_NOW : store->move_at;
 }
 
+/* With the write mutex. LMDB refuses reads too once it has failed to write a meta page, or to map
+ * its file again. */
+static bool refuses_reads(struct store *store)
+{
+    MDB_txn *transaction;
+    if (!store->owned || rl_store_is_sound(store))
+        return false;
+    if (rl_database_begin_read(&store->owned->database, false, &transaction, NULL) != RELIVE_OK)
+        return true;
+    mdb_txn_abort(transaction);
+    return false;
+}
+
+/* This cannot wait for the next write, which may need a read first. If it fails, reads follow the
+ * files. The second look is for a store that has closed meanwhile. */
+static void reopen_for_reads(struct store *store)
+{
+    relive_error ignored;
+    pthread_mutex_lock(&store->commit_mutex);
+    rl_store_lock_writes(store);
+    if (refuses_reads(store))
+        (void)rl_store_take_up(store, false, &ignored);
+    rl_store_unlock_all(store);
+}
+
 int64_t rl_store_move(void *context)
 {
     struct store *store = context;
@@ -161,7 +186,10 @@ int64_t rl_store_move(void *context)
         if (store->owned->agenda.health == AGENDA_LOST)
             atomic_store(&store->owned->broken, true);
     }
+    bool must_reopen = refuses_reads(store);
     pthread_mutex_unlock(&store->write_mutex);
+    if (must_reopen)
+        reopen_for_reads(store);
     if (status != RELIVE_OK)
         rl_log(host, RELIVE_LOG_ERROR, status, NULL,
                "The store %s could not empty its commit ring, and will reopen at the next write; "

@@ -113,6 +113,21 @@ static int reserve_readers_file(const char *folder)
     return code == ENOSPC || code == EDQUOT || code == EFBIG ? code : 0;
 }
 
+/* LMDB sets the table up only if it gets the file's exclusive lock. Else it calls it invalid, as it
+ * does a damaged data file. */
+static bool is_readers_file_blank(const char *folder)
+{
+    struct path path;
+    snprintf(path.text, sizeof path.text, "%s" READERS_FILE, folder);
+    int descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    uint32_t magic;
+    bool is_blank = pread(descriptor, &magic, sizeof magic, 0) == sizeof magic && magic == 0;
+    close(descriptor);
+    return is_blank;
+}
+
 static int open_files(MDB_env *environment, const char *folder, unsigned flags)
 {
     bool is_held = rl_size_signal_hold();
@@ -120,6 +135,8 @@ static int open_files(MDB_env *environment, const char *folder, unsigned flags)
     if (code == 0)
         code = mdb_env_open(environment, folder, flags, 0600);
     rl_size_signal_drop(is_held);
+    if (code == MDB_INVALID && !(flags & MDB_NOLOCK) && is_readers_file_blank(folder))
+        return ENOLCK;
     return code;
 }
 
@@ -186,10 +203,17 @@ relive_status rl_database_open_tables(struct database *database, bool create, re
         mdb_txn_abort(transaction);
         return rl_database_fail(code, "find the tables of", error);
     }
-    database->has_index =
-        mdb_dbi_open(transaction, table_names[TABLE_INDEX], 0, &database->tables[TABLE_INDEX]) == 0;
-    database->has_agenda = mdb_dbi_open(transaction, table_names[TABLE_AGENDA], 0,
-                                        &database->tables[TABLE_AGENDA]) == 0;
+    int index =
+        mdb_dbi_open(transaction, table_names[TABLE_INDEX], 0, &database->tables[TABLE_INDEX]);
+    int agenda =
+        mdb_dbi_open(transaction, table_names[TABLE_AGENDA], 0, &database->tables[TABLE_AGENDA]);
+    /* A table that there was no memory to open is not a lost one. */
+    if (index == ENOMEM || agenda == ENOMEM) {
+        mdb_txn_abort(transaction);
+        return rl_no_memory(error);
+    }
+    database->has_index = index == 0;
+    database->has_agenda = agenda == 0;
     /* Only a commit keeps the handles. */
     code = mdb_txn_commit(transaction);
     return code == 0 ? RELIVE_OK : rl_database_fail(code, "find the tables of", error);

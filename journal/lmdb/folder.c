@@ -298,7 +298,7 @@ static relive_status list_contents(const struct folder *folder, uint64_t below, 
     DIR *listing = opendir(folder->path);
     if (!listing)
         return rl_fail_errno(error, errno, "cannot list the folder");
-    for (const struct dirent *entry; (entry = readdir(listing));) {
+    for (const struct dirent *entry; (errno = 0, entry = readdir(listing));) {
         const char *name = entry->d_name;
         uint64_t generation = generation_named(name);
         if (strcmp(name, FIRST_CURRENT_FILE) == 0)
@@ -309,8 +309,9 @@ static relive_status list_contents(const struct folder *folder, uint64_t below, 
         else if (generation < below && generation != except && generation > contents->generation)
             contents->generation = generation;
     }
+    int failure = errno;
     closedir(listing);
-    return RELIVE_OK;
+    return failure ? rl_fail_errno(error, failure, "cannot list the folder") : RELIVE_OK;
 }
 
 relive_status rl_folder_keep_only(const struct folder *folder, uint64_t generation,

@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     RANGE_BYTES = 32 << 20,
@@ -22,6 +23,7 @@ struct lmdb_loader {
     struct totals folded; /* as the index will fold them, with a range open */
     bool has_agenda;
     bool must_undo;
+    bool has_made_folder;
 };
 
 static struct lmdb_loader *loader_of(struct loader *loader)
@@ -105,6 +107,9 @@ static void free_loader(struct loader *base)
     store->owning = false; /* so that closing writes nothing */
     if (loader->must_undo)
         rl_folder_undo_creation(&store->site.folder);
+    /* It may have been moved into its place already. */
+    if (loader->must_undo && loader->has_made_folder && !store->site.folder.destination[0])
+        rmdir(store->site.folder.path);
     rl_record_list_free(&loader->records);
     rl_release(store->site.host.allocator, loader);
 }
@@ -112,19 +117,23 @@ static void free_loader(struct loader *base)
 static relive_status take_folder(struct folder *folder, const char *path, relive_error *error)
 {
     struct current current;
-    relive_status status = rl_folder_open(folder, path, RELIVE_READ, NULL);
+    relive_error cause;
+    relive_status status = rl_folder_open(folder, path, RELIVE_READ, &cause);
     /* Looked at first, since even a moment's lock could keep a store's owner from starting. */
     if (status == RELIVE_OK)
-        status = rl_folder_read_current(folder, &current, NULL);
+        status = rl_folder_read_current(folder, &current, &cause);
     rl_folder_close(folder);
     struct stat found;
     if (status == RELIVE_NOT_FOUND || lstat(path, &found) != 0) {
         status = rl_folder_open(folder, path, RELIVE_CREATE, error);
         if (status != RELIVE_OK)
             return status;
-        if (rl_folder_read_current(folder, &current, NULL) == RELIVE_NOT_FOUND)
+        status = rl_folder_read_current(folder, &current, &cause);
+        if (status == RELIVE_NOT_FOUND)
             return RELIVE_OK;
     }
+    if (status == RELIVE_IO)
+        return rl_fail(error, status, "%s", cause.message);
     return rl_fail(error, RELIVE_EXISTS,
                    "it exists already, and nothing is ever overwritten; name a new place");
 }
@@ -137,6 +146,7 @@ static relive_status start(struct lmdb_loader *loader, const char *path,
     if (status != RELIVE_OK)
         return status;
     loader->must_undo = true;
+    loader->has_made_folder = site->folder.destination[0];
     struct state model = {.ring_bytes =
                               plan->is_scratch ? RING_MIN_BYTES : site->settings.ring_bytes,
                           .hash_bits = (uint8_t)site->settings.index_hash_bits,

@@ -77,6 +77,9 @@ static void enter_shared(struct store *store, struct view *view)
 static relive_status try_entering(struct store *store, struct view *view, relive_error *error)
 {
     enter_shared(store, view);
+    /* After a failed write LMDB may refuse this read, until the mover has reopened it. */
+    if (store->mover && view->generation && atomic_load(&view->generation->broken))
+        rl_task_wake(store->mover);
     if (is_up_to_date(view))
         return RELIVE_OK;
     rl_store_leave(store, view);

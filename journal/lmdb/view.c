@@ -5,6 +5,7 @@
 #include "journal/lmdb/generation.h"
 #include "journal/lmdb/segments.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 void rl_view_end(struct view *view)
@@ -37,6 +38,9 @@ static relive_status move_cursor(struct view *view, enum table_id table, struct 
     int code = 0;
     if (!view->cursors[table])
         code = mdb_cursor_open(view->transaction, database->tables[table], &view->cursors[table]);
+    /* That leaves the transaction as it was, and says nothing of the file. */
+    if (code == ENOMEM)
+        return rl_no_memory(error);
     MDB_val found = rl_value_of(key);
     MDB_val value = {0};
     if (code == 0)

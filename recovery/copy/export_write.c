@@ -26,6 +26,7 @@ struct exporter {
     uint64_t check;
     struct buffer line;
     struct arena arena;
+    relive_error failure; /* the machine's, while the line was made */
 };
 
 static void put_key(struct buffer *to, const char *key)
@@ -76,6 +77,8 @@ static relive_status send_line(struct exporter *exporter, relive_error *error)
     rl_buffer_append_u8(&exporter->line, '\n');
     if (exporter->line.failed)
         return rl_no_memory(error);
+    if (exporter->failure.status != RELIVE_OK)
+        return rl_fail(error, exporter->failure.status, "%s", exporter->failure.message);
     exporter->lines++;
     relive_status status = exporter->each(exporter->context, rl_buffer_slice(&exporter->line));
     rl_buffer_clear(&exporter->line);
@@ -98,13 +101,20 @@ static void put_payload(struct exporter *exporter, const char *key, relive_messa
 {
     const ProtobufCMessageDescriptor *descriptor = NULL;
     const char *type = (const char *)message->type.data;
-    if (message->encoding == RELIVE_PROTOBUF &&
-        relive_journal_schema(exporter->journal, type, position, &descriptor, NULL) != RELIVE_OK)
+    relive_error cause;
+    relive_status found =
+        message->encoding == RELIVE_PROTOBUF
+            ? relive_journal_schema(exporter->journal, type, position, &descriptor, &cause)
+            : RELIVE_OK;
+    if (found == RELIVE_NO_MEMORY || found == RELIVE_IO)
+        exporter->failure = cause;
+    if (found != RELIVE_OK)
         descriptor = NULL;
     put_text(&exporter->line, "type", message->type);
     put_key(&exporter->line, key);
-    (void)rl_message_to_json(&exporter->line, rl_message_lend(message, &exporter->arena),
-                             descriptor, NULL);
+    if (rl_message_to_json(&exporter->line, rl_message_lend(message, &exporter->arena), descriptor,
+                           &cause) == RELIVE_NO_MEMORY)
+        exporter->failure = cause;
 }
 
 static void put_metadata(struct exporter *exporter, struct slice metadata)

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -57,6 +58,14 @@ static bool receive(struct client *client, enum frame_type type, uint32_t patien
     return frame.type == type;
 }
 
+static relive_status blame_own_read(const struct client *client, relive_error *error)
+{
+    int failure = client->link.read_failure;
+    if (failure == ENOMEM)
+        return rl_fail(error, RELIVE_NO_MEMORY, "the store's owner is out of memory");
+    return rl_fail_errno(error, failure, "the store's owner cannot read its socket");
+}
+
 static bool is_abandoned(struct control_call *call)
 {
     struct client *client = CONTAINER_OF(call, struct client, call);
@@ -77,6 +86,8 @@ static relive_status deliver(struct control_call *call, bool confirms, relive_er
     }
     if (!client->has_left)
         return RELIVE_OK;
+    if (client->link.read_failure)
+        return blame_own_read(client, error);
     if (is_halted(client))
         return rl_fail(error, RELIVE_CLOSED, "the store's owner is shutting down; run this again");
     return rl_fail(error, RELIVE_CLOSED,
@@ -111,7 +122,8 @@ static relive_status serve(struct client *client, relive_error *error)
     client->link.max_frame_bytes = MAX_REQUEST_BYTES;
     if (!flush(client, REQUEST_PATIENCE_MS, true) ||
         !receive(client, FRAME_REQUEST, REQUEST_PATIENCE_MS, &body))
-        return is_halted(client)
+        return client->link.read_failure ? blame_own_read(client, error)
+               : is_halted(client)
                    ? rl_fail(error, RELIVE_CLOSED, "the store's owner is shutting down")
                    : rl_fail(error, RELIVE_INVALID, "the store's owner got no proper request");
 

@@ -7,24 +7,30 @@
 
 #include <relive/erase.h>
 
+struct erasing {
+    struct control_call *call;
+    relive_error unheard; /* why a row did not reach the client */
+};
+
 /* The erasure is done by now, whether the client hears of it or not. */
-static void tell(void *call, const relive_erased *erased)
+static void tell(void *context, const relive_erased *erased)
 {
-    struct buffer *row = rl_control_row(call, 0);
+    struct erasing *erasing = context;
+    struct buffer *row = rl_control_row(erasing->call, 0);
     rl_control_append_text(row, erased->actor);
     rl_buffer_append_varint(row, erased->seq);
     rl_buffer_append_varint(row, erased->deleted);
     rl_buffer_append_varint(row, erased->timers);
     rl_buffer_append_varint(row, erased->parked);
-    relive_error ignored;
-    (void)rl_control_emit(call, &ignored);
+    (void)rl_control_emit(erasing->call, &erasing->unheard);
 }
 
 static relive_status run(struct control_call *call, relive_error *error)
 {
     const struct allocator *allocator = rl_journal_host(call->journal)->allocator;
     struct reader *arguments = &call->arguments;
-    relive_erase_options options = {RELIVE_ERASE_OPTIONS_INIT, .each = tell, .context = call};
+    struct erasing erasing = {.call = call};
+    relive_erase_options options = {RELIVE_ERASE_OPTIONS_INIT, .each = tell, .context = &erasing};
     options.dry_run = rl_read_varint(arguments);
     options.exceed_budget = rl_read_varint(arguments);
     uint64_t count = rl_read_varint(arguments);
@@ -42,7 +48,10 @@ static relive_status run(struct control_call *call, relive_error *error)
     if (status == RELIVE_OK)
         status = relive_erase(call->journal, &options, NULL, error);
     rl_release(allocator, actors);
-    return status;
+    if (status != RELIVE_OK || erasing.unheard.status == RELIVE_OK)
+        return status;
+    return rl_fail(error, erasing.unheard.status, "%s, but the list is cut short: %s",
+                   options.dry_run ? "nothing was changed" : "it is done", erasing.unheard.message);
 }
 
 const struct operation rl_erase_operation = {"erase", run};

@@ -68,6 +68,8 @@ void rl_link_read(struct link *link)
         link->in.size += (size_t)count;
     else if (count == 0 || (errno != EAGAIN && errno != EINTR))
         link->has_ended = true;
+    if (!room || (count < 0 && link->has_ended && errno != ECONNRESET))
+        link->read_failure = room ? errno : ENOMEM;
 }
 
 bool rl_link_next(struct link *link, struct control_frame *frame)

@@ -45,7 +45,8 @@ struct link {
     struct buffer out;
     size_t sent;
     bool has_ended; /* nothing more will be read; whole frames that have come can still be taken */
-    bool is_broken; /* nothing more can be written */
+    int read_failure; /* the errno that ended it, if it was this side's trouble; else 0 */
+    bool is_broken;   /* nothing more can be written */
 };
 
 /* Takes the descriptor, which does not block. */

@@ -54,6 +54,8 @@ static relive_status write_data(struct buffer *to, relive_journal *journal,
         raw.encoding == RELIVE_PROTOBUF
             ? relive_journal_schema(journal, raw.type, event->position, &descriptor, &cause)
             : RELIVE_OK;
+    if (found == RELIVE_IO)
+        return rl_fail(error, found, "%s", cause.message);
     rl_buffer_append_text(to, ",\"data\":");
     relive_status status = rl_message_to_json(to, event->message, descriptor, &cause);
     if (found == RELIVE_NO_MEMORY || status == RELIVE_NO_MEMORY)

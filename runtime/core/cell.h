@@ -133,6 +133,7 @@ struct cell {
     bool holds_children; /* it or an ancestor has failed; written in its own turns */
 
     /* Under the lock. */
+    bool lacks_alarm;              /* see rl_timer_queue_look_later */
     struct failure *reports;       /* of children's failures: the newest, in a ring */
     struct failure *restart_cause; /* with ORDER_RESTART */
     struct envelope *watchers;

@@ -91,7 +91,8 @@ void rl_failure_log(relive_system *system, const relive_failure *failure, const 
 
 void rl_failure_log_turn(const relive_turn *turn, const char *decision)
 {
-    const char *path = relive_path(turn);
+    char path[RELIVE_ERROR_BYTES];
+    rl_cell_write_path(turn->cell, path, sizeof path);
     relive_failure failure = describe(turn, path);
     rl_failure_log(turn->system, &failure, path, decision);
 }

@@ -208,9 +208,9 @@ static enum pace put_off_start(relive_turn *turn)
     pthread_mutex_unlock(&cell->lock);
     /* It would keep its seat for ever: only one that is running can fall asleep. */
     has_duties |= cell->actor_class->sleep_hooks != NULL;
-    if (has_duties &&
-        !rl_timers_set_alarm(turn, rl_deadline_in(&turn->system->host, RETRY_LOAD_MS)))
-        return PACE_YIELD;
+    int64_t deadline = rl_deadline_in(&turn->system->host, RETRY_LOAD_MS);
+    if (has_duties && !rl_timers_set_alarm(turn, deadline))
+        rl_timer_queue_look_later(turn->system, cell, deadline);
     return PACE_IDLE;
 }
 

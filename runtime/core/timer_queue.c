@@ -67,6 +67,21 @@ static void fire(struct courier *courier, struct timer *timer)
         rl_order_by_ref(courier, timer->actor, ORDER_LOOK);
 }
 
+static void rouse_cells_without_alarm(struct courier *courier)
+{
+    struct cell *cell;
+    for (uint64_t index = 0;
+         (cell = rl_cell_at(&courier->system->cells, (relive_ref){UINT64_C(1) << 32 | index}));
+         index++) {
+        pthread_mutex_lock(&cell->lock);
+        relive_ref actor = cell->lacks_alarm ? rl_cell_ref(cell) : (relive_ref){0};
+        cell->lacks_alarm = false;
+        pthread_mutex_unlock(&cell->lock);
+        if (actor.id)
+            rl_order_by_ref(courier, actor, ORDER_LOOK);
+    }
+}
+
 static int64_t fire_due(void *context)
 {
     relive_system *system = context;
@@ -76,9 +91,30 @@ static int64_t fire_due(void *context)
     pthread_mutex_lock(&queue->lock);
     for (unsigned i = 0; i < FIRED_PER_STEP && queue->count && queue->heap[1]->deadline <= now; i++)
         fire(&courier, queue->heap[1]);
-    int64_t next = queue->wakes_at = queue->count ? queue->heap[1]->deadline : DEADLINE_NEVER;
+    bool searches = queue->search_at && queue->search_at <= now;
+    if (searches)
+        queue->search_at = 0;
+    int64_t next = queue->count ? queue->heap[1]->deadline : DEADLINE_NEVER;
+    if (queue->search_at && queue->search_at < next)
+        next = queue->search_at;
+    queue->wakes_at = next;
     pthread_mutex_unlock(&queue->lock);
+    if (searches)
+        rouse_cells_without_alarm(&courier);
     return next;
+}
+
+void rl_timer_queue_look_later(relive_system *system, struct cell *cell, int64_t deadline)
+{
+    struct timer_queue *queue = &system->timers;
+    pthread_mutex_lock(&cell->lock);
+    cell->lacks_alarm = true;
+    pthread_mutex_unlock(&cell->lock);
+    pthread_mutex_lock(&queue->lock);
+    if (!queue->search_at || deadline < queue->search_at)
+        queue->search_at = deadline;
+    pthread_mutex_unlock(&queue->lock);
+    rl_task_wake(queue->task);
 }
 
 void rl_timer_queue_sound_alarms(relive_system *system)

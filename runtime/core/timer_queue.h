@@ -9,6 +9,8 @@
 
 #include <pthread.h>
 
+struct cell;
+
 enum timer_purpose {
     TIMER_USER,    /* the envelope's note is its key */
     TIMER_SILENCE, /* the receive timeout */
@@ -40,6 +42,7 @@ struct timer_queue {
     size_t reserved; /* one place for each timer that exists, so that setting one cannot fail */
     uint64_t next_number;
     int64_t wakes_at;
+    int64_t search_at; /* for cells that lack an alarm; 0 if none does */
 };
 
 relive_status rl_timer_queue_start(relive_system *system, relive_error *error);
@@ -52,6 +55,10 @@ struct timer *rl_timer_create(relive_system *system, relive_ref actor, enum time
 void rl_timer_set(relive_system *system, struct timer *timer, int64_t deadline);
 /* An envelope that it still has is freed, or if that is in the mailbox, marked as cancelled. */
 void rl_timer_free(relive_system *system, struct timer *timer);
+
+/* For an actor that has no memory for an alarm: an ORDER_LOOK comes by the deadline. It costs a
+ * search of all cells, which those who ask meanwhile share. */
+void rl_timer_queue_look_later(relive_system *system, struct cell *cell, int64_t deadline);
 
 /* Gives every actor that has an alarm set its ORDER_LOOK now as well. From any thread. */
 void rl_timer_queue_sound_alarms(relive_system *system);

@@ -1,4 +1,5 @@
 /* What an actor can ask about itself and its message during a turn. */
+#include "base/error.h"
 #include "runtime/core/core.h"
 
 static const relive_ref nobody = {0};
@@ -9,9 +10,13 @@ typedef size_t write_fn(const struct cell *cell, char *text, size_t capacity);
 static const char *written(const relive_turn *turn, write_fn *write)
 {
     size_t capacity = write(turn->cell, NULL, 0) + 1;
-    char *text = rl_arena_allocate(&turn->courier->worker->turn.arena, capacity);
-    if (!text)
+    relive_turn *first = &turn->courier->worker->turn;
+    char *text = rl_arena_allocate(&first->arena, capacity);
+    /* The turn must not succeed with an empty name in place of its own. */
+    if (!text) {
+        rl_turn_break(first, rl_no_memory(&first->error));
         return "";
+    }
     write(turn->cell, text, capacity);
     return text;
 }

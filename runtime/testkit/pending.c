@@ -109,6 +109,16 @@ static relive_status take_effect(relive_kit *kit, const char *actor,
     return status == RELIVE_OK ? rl_kit_begin_action(kit) : status;
 }
 
+/* An effect that is stored may not have been offered yet, as after a failed commit. */
+static relive_status note_ending(relive_kit *kit, relive_status status)
+{
+    if (status == RELIVE_NOT_FOUND)
+        return rl_kit_fail(kit, RELIVE_FAILED,
+                           "the effect is requested, but no attempt at it is under way; advance "
+                           "the clock to its next");
+    return rl_kit_note(kit, status);
+}
+
 relive_status relive_kit_complete_effect(relive_kit *kit, const char *actor,
                                          const ProtobufCMessage *request,
                                          const ProtobufCMessage *result)
@@ -117,7 +127,7 @@ relive_status relive_kit_complete_effect(relive_kit *kit, const char *actor,
     relive_status status = take_effect(kit, actor, request, &search);
     if (status == RELIVE_OK)
         status =
-            rl_kit_note(kit, relive_effect_complete(kit->system, search.key, result, &kit->error));
+            note_ending(kit, relive_effect_complete(kit->system, search.key, result, &kit->error));
     return status == RELIVE_OK ? rl_kit_settle(kit) : status;
 }
 
@@ -127,6 +137,6 @@ relive_status relive_kit_fail_effect(relive_kit *kit, const char *actor,
     struct search search;
     relive_status status = take_effect(kit, actor, request, &search);
     if (status == RELIVE_OK)
-        status = rl_kit_note(kit, relive_effect_fail(kit->system, search.key, text, &kit->error));
+        status = note_ending(kit, relive_effect_fail(kit->system, search.key, text, &kit->error));
     return status == RELIVE_OK ? rl_kit_settle(kit) : status;
 }

@@ -35,8 +35,9 @@ void rl_kit_show_message(struct buffer *list, relive_system *system, const reliv
         const ProtobufCMessageDescriptor *descriptor = message->descriptor;
         /* Without a schema it is shown as base64, as other bytes are. */
         if (!descriptor && message->encoding == RELIVE_PROTOBUF)
-            relive_journal_schema(relive_system_journal(system), relive_message_type(message),
-                                  UINT64_MAX, &descriptor, NULL);
+            list->failed |=
+                relive_journal_schema(relive_system_journal(system), relive_message_type(message),
+                                      UINT64_MAX, &descriptor, NULL) == RELIVE_NO_MEMORY;
         rl_buffer_append_text(list,
                               message->encoding == RELIVE_BYTES ? ",\"bytes\":" : ",\"data\":");
         list->failed |= rl_message_to_json(list, message, descriptor, NULL) == RELIVE_NO_MEMORY;

@@ -15,12 +15,15 @@ static bool has_data(const struct folder *folder, uint64_t generation)
 }
 
 /* Of two, the newer may be a compaction that never finished. 0 if there is none. */
-static uint64_t oldest_generation(const struct folder *folder)
+static relive_status find_oldest_generation(const struct folder *folder, uint64_t *found,
+                                            relive_error *error)
 {
     uint64_t oldest = 0;
     bool oldest_has_data = false;
     DIR *listing = opendir(folder->path);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+    if (!listing)
+        return rl_fail_errno(error, errno, "cannot list the folder");
+    for (const struct dirent *entry; (errno = 0, entry = readdir(listing));) {
         uint64_t number =
             strncmp(entry->d_name, "gen-", 4) == 0 ? strtoull(entry->d_name + 4, NULL, 10) : 0;
         bool is_filled = number && has_data(folder, number);
@@ -29,9 +32,10 @@ static uint64_t oldest_generation(const struct folder *folder)
             oldest_has_data = is_filled;
         }
     }
-    if (listing)
-        closedir(listing);
-    return oldest;
+    int failure = errno;
+    closedir(listing);
+    *found = oldest;
+    return failure ? rl_fail_errno(error, failure, "cannot list the folder") : RELIVE_OK;
 }
 
 /* A file that is missing counts as empty. */
@@ -64,7 +68,9 @@ static relive_status map_files(struct wreck *wreck, const char *store, relive_er
     if (status != RELIVE_OK && status != RELIVE_DAMAGED)
         return status;
     if (status != RELIVE_OK || !has_data(folder, current.generation))
-        current.generation = oldest_generation(folder);
+        status = find_oldest_generation(folder, &current.generation, error);
+    if (status != RELIVE_OK)
+        return status;
     status = map_file(rl_folder_path(folder, current.generation, DATA_FILE), &wreck->data, error);
     if (status != RELIVE_OK)
         return status;

@@ -122,9 +122,11 @@ relive_status rl_spark_results_read(struct spark_results *results,
         return rl_fail_errno(error, errno, "the Spark job left no results");
     relive_status status = RELIVE_OK;
     size_t room = MAX_RESULT_BYTES;
-    for (const struct dirent *entry; status == RELIVE_OK && (entry = readdir(listing));)
+    for (const struct dirent *entry; status == RELIVE_OK && (errno = 0, entry = readdir(listing));)
         if (strncmp(entry->d_name, "part-", strlen("part-")) == 0)
             status = take_file(results, dirfd(listing), entry->d_name, &room, error);
+    if (status == RELIVE_OK && errno)
+        status = rl_fail_errno(error, errno, "cannot list them");
     closedir(listing);
     if (status != RELIVE_OK)
         return rl_context(error, status, "the Spark job's results cannot be used");
