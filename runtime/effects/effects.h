@@ -103,7 +103,8 @@ static inline struct attempt *rl_attempt_pop(struct attempt_queue *queue)
     return attempt;
 }
 
-/* The wall clock of the opening, moved on by the monotonic one, so that a delay ignores a jump. */
+/* The wall clock of the opening less the stored skew, moved on by the monotonic one, so that a
+ * delay ignores a jump. */
 static inline int64_t rl_effects_now(const struct effects *effects)
 {
     return effects->wall_at_zero + rl_monotonic_ns(effects->host) / 1000;

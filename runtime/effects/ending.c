@@ -40,7 +40,10 @@ static relive_status write_ending(struct attempt *attempt, struct draft *draft, 
         const struct progress progress = {.attempts = attempt->progress.attempts,
                                           .cause = attempt->ending.payload.data,
                                           .due = {LANE_PUT_OFF, attempt->ending.retry_at}};
-        return rl_effect_put_progress(draft, key, &progress, error);
+        /* Or the next open would take each earlier step of the wall clock for downtime. */
+        int64_t skew = rl_wall_us(attempt->effects->host) - rl_effects_now(attempt->effects);
+        relive_status status = rl_effect_put_skew(draft, skew, error);
+        return status == RELIVE_OK ? rl_effect_put_progress(draft, key, &progress, error) : status;
     }
     const struct agenda_key progress = rl_effect_entry(key, PART_PROGRESS);
     relive_status status = rl_draft_remove(draft, &progress, error);

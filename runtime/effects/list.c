@@ -7,6 +7,7 @@ struct effect_walk {
     relive_effect_fn *each;
     void *context;
     struct arena arena;
+    int64_t skew;
     /* By key, an effect's progress comes right before its request. */
     struct agenda_key awaited;
     struct progress progress;
@@ -30,6 +31,9 @@ static relive_status visit(void *context, const struct agenda_entry *entry, reli
     if (rl_agenda_key_compare(&entry->key, &walk->awaited) != 0 ||
         rl_effect_show(&shown, entry, &walk->progress, &walk->arena, &walk->damage) != RELIVE_OK)
         return RELIVE_OK;
+    int64_t *retry_at = &shown.effect.retry_at;
+    if (*retry_at && __builtin_add_overflow(*retry_at, walk->skew, retry_at))
+        *retry_at = INT64_MAX;
     relive_status status = walk->each(walk->context, &shown.effect);
     return status == RELIVE_OK ? RELIVE_OK
                                : rl_fail(error, status, "the callback ended the listing");
@@ -43,7 +47,9 @@ relive_status relive_list_effects(relive_journal *journal, relive_effect_fn *eac
     struct effect_walk walk = {
         .each = each, .context = context, .arena = rl_arena(rl_journal_host(journal)->allocator)};
     const struct agenda_scan scan = {.order = AGENDA_BY_KEY, .key.list = LIST_EFFECTS};
-    relive_status status = rl_agenda_walk(journal, scan, visit, &walk, error);
+    relive_status status = rl_effect_read_skew(journal, &walk.skew, error);
+    if (status == RELIVE_OK)
+        status = rl_agenda_walk(journal, scan, visit, &walk, error);
     rl_arena_free(&walk.arena);
     if (status != RELIVE_OK || walk.damage.status == RELIVE_OK)
         return status;

@@ -311,17 +311,21 @@ static relive_status open_effects(struct durables *durables, relive_error *error
 {
     const struct host *host = &durables->system->host;
     const relive_options *options = &durables->system->options;
+    int64_t skew;
+    relive_status status = rl_effect_read_skew(durables->journal, &skew, error);
+    if (status != RELIVE_OK)
+        return status;
     struct effects *effects = rl_allocate(host->allocator, sizeof *effects);
     if (!effects)
         return rl_no_memory(error);
-    *effects = (struct effects){.durables = durables,
-                                .host = host,
-                                .max_attempts = options->max_effects ? options->max_effects
-                                                                     : DEFAULT_MAX_EFFECTS,
-                                .wall_at_zero = rl_wall_us(host) - rl_monotonic_ns(host) / 1000,
-                                .feeder = {.forget = forget_inbox, .take_back = take_back},
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .attempts = rl_table(host->allocator)};
+    *effects = (struct effects){
+        .durables = durables,
+        .host = host,
+        .max_attempts = options->max_effects ? options->max_effects : DEFAULT_MAX_EFFECTS,
+        .wall_at_zero = rl_wall_us(host) - skew - rl_monotonic_ns(host) / 1000,
+        .feeder = {.forget = forget_inbox, .take_back = take_back},
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .attempts = rl_table(host->allocator)};
     rl_intake_rewind(effects);
     durables->effects = effects;
     return options->perform ? start_task(effects, error) : RELIVE_OK;

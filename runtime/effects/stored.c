@@ -2,6 +2,7 @@
 #include "runtime/effects/stored.h"
 
 #include "base/error.h"
+#include "journal/journal.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -69,6 +70,32 @@ relive_status rl_effect_read_progress(struct progress *progress, const struct ag
         return malformed(entry, error);
     *progress = (struct progress){(uint32_t)attempts, (const char *)reader.at, entry->due};
     return RELIVE_OK;
+}
+
+static const struct agenda_key skew_key = {.list = LIST_CLOCKS, .minor = 1};
+
+relive_status rl_effect_put_skew(struct draft *draft, int64_t skew, relive_error *error)
+{
+    const struct agenda_put put = {.key = skew_key, .size = sizeof skew};
+    uint8_t *value;
+    relive_status status = rl_draft_put(draft, &put, &value, NULL, error);
+    if (status == RELIVE_OK)
+        rl_put_u64(value, (uint64_t)skew);
+    return status;
+}
+
+relive_status rl_effect_read_skew(relive_journal *journal, int64_t *skew, relive_error *error)
+{
+    const int64_t most = INT64_MAX / 4; /* so that sums of times cannot overflow */
+    struct agenda_page page = rl_agenda_page(rl_journal_host(journal)->allocator);
+    relive_status status = rl_agenda_get(journal, &skew_key, &page, error);
+    *skew = 0;
+    if (status == RELIVE_OK && page.count && page.entries[0].value.size == sizeof *skew)
+        *skew = (int64_t)rl_get_u64(page.entries[0].value.data);
+    if (*skew > most || *skew < -most)
+        *skew = 0;
+    rl_agenda_page_free(&page);
+    return status == RELIVE_DAMAGED ? RELIVE_OK : status;
 }
 
 relive_status rl_effect_put_request(struct draft *draft, struct digest key,

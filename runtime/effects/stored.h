@@ -54,6 +54,11 @@ relive_status rl_effect_put_progress(struct draft *draft, struct digest key,
 relive_status rl_effect_read_progress(struct progress *progress, const struct agenda_entry *entry,
                                       relive_error *error);
 
+/* How far the wall clock was ahead of the one that the dues are on, at the latest retry. It is in
+ * LIST_CLOCKS, and reads as 0 if it is absent or damaged. */
+relive_status rl_effect_put_skew(struct draft *draft, int64_t skew, relive_error *error);
+relive_status rl_effect_read_skew(relive_journal *journal, int64_t *skew, relive_error *error);
+
 struct request {
     const char *actor;
     const char *correlation; /* or NULL */

@@ -66,6 +66,8 @@ static relive_status take_offset(void *context, const struct agenda_entry *entry
                                  relive_error *error)
 {
     struct lane_offsets *offsets = context;
+    if (entry->key.minor) /* the clock of effects */
+        return RELIVE_OK;
     struct reader reader = rl_reader(entry->value);
     int64_t offset = (int64_t)rl_read_u64(&reader);
     uint64_t lane = entry->key.major;

@@ -170,6 +170,35 @@ static void a_retry_gives_its_room_away_and_keeps_its_delay_over_a_restart(void 
     assert_contains(till_results(rig), "a|2|");
 }
 
+static relive_status keep_retry_time(void *time, const relive_effect *effect)
+{
+    *(int64_t *)time = effect->retry_at;
+    return RELIVE_OK;
+}
+
+static void a_jump_of_the_clock_before_a_retry_is_no_downtime_after_a_restart(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    rig_open(rig, till_kinds);
+    till_request(rig, "a");
+    const int64_t jumps[] = {-3600000000, 7200000000};
+    for (size_t i = 0; i < COUNT_OF(jumps); i++) {
+        rig->manual.wall_offset_us += jumps[i];
+        assert_ok(relive_effect_retry(rig->system, offer(i)->key, 1000, NULL, &error));
+        rig_settle(rig);
+        int64_t listed = 0, expected = rl_wall_us(&rig->manual.host) + 1000000;
+        assert_ok(relive_list_effects(relive_system_journal(rig->system), keep_retry_time, &listed,
+                                      &error));
+        assert_int_equal(listed, expected);
+        rig_reopen(rig, till_kinds);
+        rl_manual_host_advance(&rig->manual, 900);
+        assert_int_equal(till.offers.count, i + 1);
+        rl_manual_host_advance(&rig->manual, 200);
+        assert_int_equal(till.offers.count, i + 2);
+    }
+}
+
 static void a_short_delay_overtakes_a_long_one(void **state)
 {
     struct rig *rig = *state;
@@ -328,6 +357,7 @@ int main(void)
         TILL_TEST(the_host_holds_a_bounded_number_in_the_order_of_their_commits),
         TILL_TEST(too_high_a_bound_is_refused),
         TILL_TEST(a_retry_gives_its_room_away_and_keeps_its_delay_over_a_restart),
+        TILL_TEST(a_jump_of_the_clock_before_a_retry_is_no_downtime_after_a_restart),
         TILL_TEST(a_short_delay_overtakes_a_long_one),
         TILL_TEST(one_that_is_retried_at_once_does_not_shut_out_the_rest),
         TILL_TEST(a_long_cause_is_cut_between_characters),
