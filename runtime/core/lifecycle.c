@@ -76,6 +76,9 @@ static void begin_stop(relive_turn *turn)
 {
     struct cell *cell = turn->cell;
     log_overtaken(turn, "stop");
+    /* Its children, whom it will wait for, may be waiting for its place among those that replay. */
+    if (cell->phase == PHASE_STARTING && cell->actor_class->extension)
+        cell->actor_class->extension->unload(turn);
     if (move(cell, PHASE_STOPPING))
         set_adopting(cell, false);
 }
@@ -225,6 +228,8 @@ static enum pace renew(relive_turn *turn)
     rl_timers_cancel(turn->system, turn->cell, false);
     rl_courier_flush(turn->courier);
     move(turn->cell, PHASE_RESTARTING);
+    /* As in any restart. Only a parent that holds its children hears that they have stopped. */
+    rl_children_update_hold(turn->courier, turn->cell);
     return PACE_DONE;
 }
 
@@ -252,7 +257,7 @@ static enum pace start(relive_turn *turn)
     }
     if (!turn->has_failed) {
         move(cell, PHASE_RUNNING);
-        if (cell->failure) {
+        if (cell->failure || cell->holds_children) {
             set_failure(turn, NULL);
             rl_children_update_hold(turn->courier, cell);
         }

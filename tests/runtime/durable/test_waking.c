@@ -153,6 +153,45 @@ static void no_more_actors_replay_at_once_than_the_bound(void **state)
         assert_int_equal(tally_take(rig, RELIVE_OK), EVENTS);
 }
 
+static relive_kind child_kind;
+
+static relive_status spawn_child(relive_turn *turn, void *context)
+{
+    (void)context;
+    const relive_props props = {RELIVE_PROPS_INIT, .kind = &child_kind};
+    const relive_spawn_options options = {RELIVE_SPAWN_OPTIONS_INIT, .name = "child/1"};
+    return relive_turn_spawn(turn, &props, &options, NULL);
+}
+
+static void a_parent_that_is_stopped_as_it_replays_leaves_its_place_to_its_child(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    static const relive_kind *const kinds[] = {&tally.kind, &child_kind, NULL};
+    store_history(rig, "tally/1", "added", 20000);
+    store_history(rig, "child/1", "added", 1);
+    child_kind = tally.kind;
+    child_kind.name = "child";
+    child_kind.spawned = true;
+    tally.kind.pre_start = spawn_child;
+    rig->options.max_recoveries = 1;
+    rig_reopen(rig, kinds);
+    assert_int_equal(tally_sum(rig), 20000);
+
+    /* After a failed commit both replay, for their next messages. */
+    rl_memory_store_fail_commit(rig->store, COMMIT_REFUSED, 0);
+    tally_send(rig, "add 1", NULL);
+    tally_take(rig, RELIVE_NOT_STORED);
+    tally_send(rig, "reply", NULL);
+    for (long before = tally.applied; tally.applied == before;)
+        assert_true(rl_manual_host_step(&rig->manual));
+    relive_raw read = relive_bytes("words", "reply", 5);
+    rig_send(rig, relive_to_name("child/1"), &read.base, NULL, 0);
+    for (long before = tally.applied; tally.applied < before + 8000;)
+        assert_true(rl_manual_host_step(&rig->manual));
+    assert_ok(relive_stop(rig->system, relive_to_name("tally/1"), RELIVE_STOP_NOW, 60000, &error));
+}
+
 static void reads_that_pile_up_behind_a_recovery_are_answered_or_refused(void **state)
 {
     struct rig *rig = *state;
@@ -255,6 +294,7 @@ int main(void)
         TALLY_TEST(a_snapshot_on_demand_covers_its_own_turn),
         TALLY_TEST(an_actor_that_cannot_recover_refuses_by_name_and_others_run),
         TALLY_TEST(no_more_actors_replay_at_once_than_the_bound),
+        TALLY_TEST(a_parent_that_is_stopped_as_it_replays_leaves_its_place_to_its_child),
         TALLY_TEST(reads_that_pile_up_behind_a_recovery_are_answered_or_refused),
         TALLY_TEST(bad_names_and_too_many_actors_are_refused_at_once),
         TALLY_TEST(a_shutdown_finishes_the_queued_commands),

@@ -9,6 +9,14 @@
 
 #define SECRET "\"zebra\""
 
+static relive_status ignore(relive_turn *turn, void *state, const relive_message *message)
+{
+    (void)turn, (void)state, (void)message;
+    return RELIVE_OK;
+}
+
+static relive_ref child;
+
 /* A command's type says what to do with it, and the state is the count of events. */
 static relive_status decide(relive_turn *turn, const void *state, const relive_message *command)
 {
@@ -24,6 +32,9 @@ static relive_status decide(relive_turn *turn, const void *state, const relive_m
         return relive_schedule_in(turn, "soon", &kept.base, 5000, 0);
     if (relive_message_is(command, "alarm"))
         return relive_set_timer(turn, "soon", &kept.base, 5000, 0);
+    if (relive_message_is(command, "spawn"))
+        return relive_turn_spawn(turn, &(relive_props){RELIVE_PROPS_INIT, .receive = ignore}, NULL,
+                                 &child);
     if (relive_message_is(command, "stash"))
         return relive_stash(turn);
     for (int i = 0; relive_message_is(command, "flood") && i < 1000; i++)
@@ -174,6 +185,22 @@ static void nothing_that_it_holds_in_memory_brings_it_back(void **state)
     assert_int_equal(count_of(rig), 0);
 }
 
+static void it_goes_on_once_its_children_have_stopped_and_new_ones_run(void **state)
+{
+    struct rig *rig = *state;
+    relive_raw hello = relive_json("hello", "{}");
+    rig_open(rig, kinds);
+    ask(rig, "keep", NULL);
+    ask(rig, "spawn", NULL);
+    relive_ref first = child;
+    assert_int_equal(erase(rig, "diary/1"), RELIVE_OK);
+    ask(rig, "spawn", NULL);
+    assert_status(relive_tell(rig->system, relive_to(first), &hello.base, NULL, NULL),
+                  RELIVE_STOPPED, NULL);
+    rig_send(rig, relive_to(child), &hello.base, NULL, 0);
+    relive_answer_free(rig_take(rig, RELIVE_OK));
+}
+
 static void a_refused_erasure_leaves_what_it_holds_in_memory(void **state)
 {
     struct rig *rig = *state;
@@ -318,6 +345,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(turns_in_flight_are_answered_and_no_timer_or_late_snapshot_brings_it_back),
         RIG_TEST(nothing_that_it_holds_in_memory_brings_it_back),
+        RIG_TEST(it_goes_on_once_its_children_have_stopped_and_new_ones_run),
         RIG_TEST(a_refused_erasure_leaves_what_it_holds_in_memory),
         RIG_TEST(an_actor_that_is_erased_while_it_replays_goes_on_empty),
         RIG_TEST(a_message_forbids_it_at_both_ends_until_it_is_parked),
