@@ -24,6 +24,12 @@ struct act {
     struct attempt *attempt;
 };
 
+/* A durable actor's own state is only the hash. */
+static struct state state_of(const relive_turn *turn, const void *hash)
+{
+    return (struct state){relive_seq(turn), *(const uint64_t *)hash};
+}
+
 /* ---- Lives ---- */
 
 static relive_props props_of(struct world *world, const struct node *node)
@@ -92,11 +98,12 @@ static relive_status take_leave(relive_turn *turn, void *context)
 {
     (void)context;
     struct world *world = relive_host(turn);
-    const struct state *state = relive_state(turn);
+    const void *state = relive_state(turn);
     if (relive_is_falling_asleep(turn))
         saw(world, sleeps);
     if (state)
-        require(world, REPLAY, ledger_holds(world, node_named(relive_name(turn)), *state),
+        require(world, REPLAY,
+                ledger_holds(world, node_named(relive_name(turn)), state_of(turn, state)),
                 "%s ends without waiting for its turns in flight", relive_name(turn));
     return RELIVE_OK;
 }
@@ -113,7 +120,7 @@ static relive_status recovered(relive_turn *turn, void *context)
 {
     (void)context;
     witness_recovery(relive_host(turn), node_named(relive_name(turn)),
-                     *(const struct state *)relive_state(turn), relive_seq(turn));
+                     state_of(turn, relive_state(turn)));
     return RELIVE_OK;
 }
 
@@ -147,14 +154,15 @@ relive_directive actors_decide_fate(relive_turn *turn, void *context, relive_ref
 static relive_status apply(relive_edit *edit, void *state, const relive_message *event)
 {
     struct slice bytes = bytes_of(event);
-    *(struct state *)state =
-        state_after(*(struct state *)state, token_in(ATTEMPT_MARK, bytes), bytes.data[TOKEN_BYTES]);
+    uint64_t *hash = state;
+    const struct state before = {.hash = *hash};
+    *hash = state_after(before, token_in(ATTEMPT_MARK, bytes), bytes.data[TOKEN_BYTES]).hash;
     return bytes.data[POISON_AT] ? relive_edit_fail(edit, "it is half applied") : RELIVE_OK;
 }
 
 static relive_status save(relive_edit *edit, const void *state)
 {
-    relive_raw saved = relive_bytes("state", state, sizeof(struct state));
+    relive_raw saved = relive_bytes("state", state, sizeof(uint64_t));
     return relive_save_as(edit, &saved.base);
 }
 
@@ -162,7 +170,7 @@ static relive_status load(relive_edit *edit, void *state, const relive_message *
 {
     const struct world *world = relive_edit_data(edit);
     saw(world, snapshots_loaded);
-    memcpy(state, bytes_of(snapshot).data, sizeof(struct state));
+    memcpy(state, bytes_of(snapshot).data, sizeof(uint64_t));
     return RELIVE_OK;
 }
 
@@ -412,7 +420,7 @@ static relive_status receive(relive_turn *turn, void *state, const relive_messag
 static relive_status decide(relive_turn *turn, const void *state, const relive_message *command)
 {
     uint32_t number;
-    return handle(turn, *(const struct state *)state, command, &number);
+    return handle(turn, state_of(turn, state), command, &number);
 }
 
 static relive_status decide_bulk(const void *given, const relive_item *items, size_t count)
@@ -421,7 +429,7 @@ static relive_status decide_bulk(const void *given, const relive_item *items, si
     require(world, BOUNDED, count <= MAX_BATCH, "a batch has %zu commands", count);
     if (count > 1)
         saw(world, batches);
-    struct state state = *(const struct state *)given;
+    struct state state = state_of(items[0].turn, given);
     uint32_t numbers[MAX_BATCH];
     bool has_failed = false;
     for (size_t i = 0; i < count; i++) {
@@ -431,7 +439,7 @@ static relive_status decide_bulk(const void *given, const relive_item *items, si
     }
     for (size_t i = 0; i < count && has_failed; i++) {
         world->attempts[numbers[i]].has_failed = true;
-        world->attempts[numbers[i]].before = *(const struct state *)given;
+        world->attempts[numbers[i]].before = state_of(items[0].turn, given);
     }
     return RELIVE_OK;
 }
@@ -441,8 +449,11 @@ static relive_status bury(relive_turn *turn, void *state, const relive_message *
     (void)state;
     (void)message;
     const relive_dead_letter *letter = relive_turn_dead_letter(turn);
+    struct world *world = relive_host(turn);
+    if (relive_message_is(letter->message, "relive.Stop"))
+        saw(world, stops_refused);
     if (relive_message_is(letter->message, "job"))
-        witness_dead_letter(relive_host(turn), token_in(JOB_MARK, bytes_of(letter->message)));
+        witness_dead_letter(world, token_in(JOB_MARK, bytes_of(letter->message)));
     return RELIVE_OK;
 }
 
@@ -466,7 +477,7 @@ void actors_set_code(struct world *world)
 void actors_define_kind(struct world *world, relive_kind *kind, bool is_bulk)
 {
     kind->data = world;
-    kind->state_size = sizeof(struct state);
+    kind->state_size = sizeof(uint64_t);
     kind->context_size = sizeof(struct instance);
     kind->decide = is_bulk ? NULL : decide;
     kind->decide_bulk = is_bulk ? decide_bulk : NULL;

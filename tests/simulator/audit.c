@@ -31,6 +31,8 @@ static const char *what_is_left(const struct world *world, uint32_t number)
     const struct node *node = &world->nodes[job->to];
     if (job->command == number && !job->is_settled)
         return "has no answer to its id";
+    if (job->is_excused)
+        return NULL;
     switch (job->route) {
     case BY_SEND:
         return job->is_accepted && !job->is_answered ? "has no answer" : NULL;
@@ -80,11 +82,15 @@ static relive_status find_work(struct world *world, relive_error *why)
         if (left)
             return rl_fail(why, RELIVE_END, "job %u %s", i, left);
     }
-    if (world->plan.has_view && world->viewed != world->event_count)
+    if (world->plan.has_view &&
+        !ledger_has_none_between(world, world->viewed, world->event_count + 1))
         return rl_fail(why, RELIVE_END, "the view stays at event %u", world->viewed);
-    for (uint32_t i = 1; i <= world->event_count && world->plan.has_router; i++)
-        if (world->nodes[world->events[i].node].species == NAMED && !world->events[i].is_taken)
+    for (uint32_t i = 1; i <= world->event_count && world->plan.has_router; i++) {
+        const struct event *event = &world->events[i];
+        const struct node *node = &world->nodes[event->node];
+        if (node->species == NAMED && !event->is_taken && event->after.seq > node->erased_to)
             return rl_fail(why, RELIVE_END, "event %u has not reached its sink", i);
+    }
 
     relive_journal *journal = relive_system_journal(world->system);
     rl_error_set(why, RELIVE_IO, "pending work cannot be listed");
@@ -162,14 +168,14 @@ static void audit_replay(struct world *world, relive_journal *journal, const str
     const relive_replay_options options = {RELIVE_REPLAY_OPTIONS_INIT, .no_snapshot = no_snapshot};
     relive_status status = relive_replay(journal, &world->plan.kinds[node->species], node->name,
                                          &options, &replayed, &error);
-    if (no_snapshot && node->deleted_to) {
+    if (no_snapshot && node->deleted_to > node->erased_to) {
         require(world, RIGHT_OR_REFUSED, status == RELIVE_HISTORY_GONE,
                 "%s replays events that are gone", node->name);
         return;
     }
     require(world, REPLAY, status == RELIVE_OK, "%s", error.message);
-    const struct state *state = replayed->state;
-    require(world, REPLAY, state->seq == node->state.seq && state->hash == node->state.hash,
+    const uint64_t *hash = replayed->state;
+    require(world, REPLAY, replayed->seq == node->state.seq && *hash == node->state.hash,
             "%s replays to a wrong state", node->name);
     relive_replayed_free(replayed);
 }

@@ -48,6 +48,7 @@ static relive_status commit_turns(struct backend *backend, struct commit *commit
     const struct rates *rates = &world->plan.rates;
     user_take_answers(world);
     be_slow_to_commit(world);
+    world->locks++; /* until the ledger has what the disk has */
     bool crashes = fault(world, rates->crash / 2);
     bool is_kept = (crashes || fault(world, rates->fail_commit)) && plant_commit_fault(world);
     relive_status status = world->inner->table->commit(world->inner, commit, error);
@@ -58,6 +59,7 @@ static relive_status commit_turns(struct backend *backend, struct commit *commit
         saw(world, crashes_in_commits);
         disk_crash(world);
     }
+    world->locks--;
     /* Readers see a commit before its writer has heard of it. */
     be_slow_to_commit(world);
     return status;
@@ -80,10 +82,12 @@ static relive_status change_snapshots(struct backend *backend,
     struct world *world = world_of(backend);
     bool fails = fault(world, world->plan.rates.fail_snapshot);
     relive_status status = RELIVE_IO;
+    world->locks++;
     if (!fails || chance(world, 500))
         status = world->inner->table->change_snapshots(world->inner, changes, count, error);
     if (status == RELIVE_OK)
         ledger_snapshots(world, changes, count);
+    world->locks--;
     if (fault(world, world->plan.rates.crash))
         disk_crash(world);
     if (!fails)

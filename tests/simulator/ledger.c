@@ -18,8 +18,19 @@ struct turn {
 bool ledger_holds(const struct world *world, int node, struct state state)
 {
     const struct node *held = &world->nodes[node];
-    return state.seq <= held->state.seq &&
-           state.hash == (state.seq ? world->events[held->events[state.seq]].after.hash : 0);
+    if (state.seq > held->state.seq)
+        return false;
+    if (!state.hash)
+        return !state.seq || held->was_erased_at[state.seq];
+    return state.seq && state.hash == world->events[held->events[state.seq]].after.hash;
+}
+
+bool ledger_has_none_between(const struct world *world, uint32_t first, uint32_t last)
+{
+    for (uint32_t i = first + 1; i < last; i++)
+        if (world->events[i].after.seq > world->nodes[world->events[i].node].erased_to)
+            return false;
+    return true;
 }
 
 static void attribute(struct world *world, struct turn *turn, uint32_t attempt)
@@ -66,7 +77,7 @@ static void add_events(struct world *world, struct turn *turn, const struct reco
 
 static void check_recoverable(struct world *world, const struct node *node)
 {
-    bool has_footing = !node->deleted_to;
+    bool has_footing = node->deleted_to == node->erased_to;
     for (uint64_t seq = node->deleted_to; !has_footing && seq <= node->state.seq; seq++)
         has_footing = node->has_snapshot[seq];
     require(world, NOT_DELETED, has_footing,
@@ -91,6 +102,24 @@ static void delete_events(struct world *world, struct node *node, uint64_t to_se
     }
     saw(world, trims);
     check_recoverable(world, node);
+}
+
+static void erase(struct world *world, int index, uint64_t to_seq)
+{
+    struct node *node = &world->nodes[index];
+    saw(world, erasures);
+    trace(world, "erased: node, up to", (uint64_t)index, to_seq);
+    require(world, NUMBERS, to_seq == node->state.seq, "%s is erased in part", node->name);
+    node->erasures++;
+    node->deleted_to = node->erased_to = to_seq;
+    node->was_erased_at[to_seq] = true;
+    node->state.hash = 0;
+    memset(node->timers, 0, sizeof node->timers);
+    for (uint32_t i = 1; i <= world->job_count; i++) {
+        struct job *job = &world->jobs[i];
+        job->is_excused |=
+            job->was_parked && (job->to == index || world->attempts[job->parent].node == index);
+    }
 }
 
 void ledger_snapshots(struct world *world, const struct snapshot_change *changes, size_t count)
@@ -281,9 +310,15 @@ static void read_record(struct world *world, struct turn *turn, const struct rec
         attribute(world, turn, token_in(ATTEMPT_MARK, bytes));
     }
     struct deletion deletion;
-    if (rl_record_deletion(record, &deletion))
-        delete_events(world, &world->nodes[node_named((const char *)record->name.data)],
-                      deletion.deleted_to);
+    if (rl_record_deletion(record, &deletion)) {
+        int index = node_named((const char *)record->name.data);
+        /* A later deletion carries the flag of the erasure that it stands on. */
+        if (deletion.is_erased && world->erasee == &world->nodes[index] &&
+            deletion.deleted_to == world->nodes[index].state.seq)
+            erase(world, index, deletion.deleted_to);
+        else
+            delete_events(world, &world->nodes[index], deletion.deleted_to);
+    }
     struct reader sections = rl_reader(record->sections);
     for (struct agenda_change change; rl_change_read(&sections, position, &change);)
         note_change(world, turn, &change);

@@ -10,8 +10,7 @@
 #include <stdio.h>
 
 enum {
-    CALM_MS = 120000, /* beside what the wall clock has jumped */
-    GUARDIANS = 4,
+    CALM_MS = 120000, /* beside twice the wall clock's jumps, since the strides grow with it */
 };
 
 static void note_log(void *context, const relive_log_entry *entry)
@@ -53,7 +52,7 @@ static void open_system(struct world *world)
         options.log_context = world;
         options.terminated = note_termination;
         if (world->is_cramped)
-            options.max_actors = GUARDIANS + options.max_awake + 2 + below(world, 4);
+            options.max_actors = options.max_awake + 2 + below(world, 6);
         trace(world, "open: old code, max_actors", world->is_old_code, options.max_actors);
         if (rl_system_open_on(&world->manual.host, disk_open(world), &options, &system, &error) ==
             RELIVE_OK)
@@ -65,6 +64,9 @@ static void open_system(struct world *world)
     if (relive_inbox_open(system, &world->inbox, &error) != RELIVE_OK)
         require(world, FINISHES, world->has_terminated, "it has no inbox: %s", error.message);
     actors_spawn_undertaker(world);
+    /* Dead letters from before that had nobody to see them. */
+    for (uint32_t i = 1; i <= world->job_count; i++)
+        world->jobs[i].is_excused |= world->jobs[i].route == BY_TELL;
     for (int i = 0; i < world->node_count; i++)
         if (!is_woken_by_name(&world->nodes[i]) && world->nodes[i].parent < 0)
             actors_spawn_root(world, i);
@@ -144,7 +146,7 @@ static void calm(struct world *world)
     trace(world, "calm", 0, 0);
     if (world->has_crashed || world->is_old_code || world->is_cramped || world->is_damaged)
         reopen_system(world);
-    int64_t limit_ms = CALM_MS + world->jumped_us / 1000, waited_ms = 0;
+    int64_t limit_ms = CALM_MS + 2 * world->jumped_us / 1000, waited_ms = 0;
     relive_error why;
     for (int64_t stride_ms = 20; !audit_is_finished(world, &why); stride_ms += stride_ms / 4) {
         require(world, FINISHES, waited_ms < limit_ms, "%s", why.message);

@@ -1,7 +1,8 @@
-/* The simulated machine: the manual host, with tasks that stall, a wall clock that jumps, power
- * that fails between any two steps, and an allocator that counts. */
+/* The simulated machine: the manual host, with tasks that stall and are preempted, a wall clock
+ * that jumps, crashes between any two steps, and an allocator that counts. */
 #include "tests/simulator/world.h"
 
+#include "journal/handle.h"
 #include "tests/support/support.h"
 
 #include <string.h>
@@ -44,9 +45,16 @@ static void release(void *context, void *memory)
 
 /* ---- Mutexes ---- */
 
-/* While there is one, nothing else may run on top of its holder. The linker sends the calls here.
- */
-static unsigned mutexes_held;
+/* The linker sends the calls here. Each release of the last is a place where a thread could be
+ * preempted, so other tasks may run there. */
+static struct world *running;
+
+/* A host's call holds that one across its waits, and no task takes it. */
+static bool counts(const pthread_mutex_t *mutex)
+{
+    relive_journal *journal = relive_system_journal(running->system);
+    return !journal || mutex != &journal->rewriting;
+}
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 typedef int mutex_fn(pthread_mutex_t *mutex);
@@ -55,21 +63,26 @@ mutex_fn __wrap_pthread_mutex_lock, __wrap_pthread_mutex_trylock, __wrap_pthread
 
 int __wrap_pthread_mutex_lock(pthread_mutex_t *mutex)
 {
-    mutexes_held++;
+    running->locks += counts(mutex);
     return __real_pthread_mutex_lock(mutex);
 }
 
 int __wrap_pthread_mutex_trylock(pthread_mutex_t *mutex)
 {
     int result = __real_pthread_mutex_trylock(mutex);
-    mutexes_held += result == 0;
+    running->locks += result == 0;
     return result;
 }
 
 int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex)
 {
-    mutexes_held--;
-    return __real_pthread_mutex_unlock(mutex);
+    int result = __real_pthread_mutex_unlock(mutex);
+    running->locks -= counts(mutex);
+    if (!running->locks && fault(running, running->plan.rates.preempt)) {
+        saw(running, preemptions);
+        machine_dawdle(running);
+    }
+    return result;
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
@@ -118,6 +131,7 @@ static relive_status start(const struct executor *executor, const struct allocat
 static bool wait_for(const struct executor *executor, struct latch *latch, int64_t deadline)
 {
     struct world *world = world_of(executor);
+    require(world, FINISHES, !world->locks || !world->system, "a call waits with a mutex held");
     bool is_open = world->plain_executor.wait(executor, latch, deadline);
     require(world, FINISHES, is_open || deadline != DEADLINE_NEVER,
             "a call waits for ever, and no task has anything to do");
@@ -138,11 +152,11 @@ void machine_run(struct world *world, unsigned steps, int64_t milliseconds)
 
 void machine_dawdle(struct world *world)
 {
-    if (world->nesting == MAX_NESTING || mutexes_held || !world->system)
+    if (world->nesting == MAX_NESTING || world->locks || !world->system)
         return;
     world->nesting++;
     for (unsigned rounds = 1 + below(world, 3); rounds; rounds--) {
-        if (chance(world, 400))
+        if (!world->sending && chance(world, 400))
             user_act_quickly(world);
         machine_run(world, 1 + below(world, 6), chance(world, 300) ? below(world, 120) : 0);
     }
@@ -176,6 +190,7 @@ void machine_jump(struct world *world)
 void machine_init(struct world *world)
 {
     struct manual_host *manual = &world->manual;
+    running = world;
     rl_manual_host_init(manual, world->seed);
     world->allocator = (struct allocator){allocate, reallocate, release, world};
     manual->host.allocator = &world->allocator;

@@ -44,9 +44,12 @@ static relive_status view(void *context, const relive_event_batch *batch, relive
             "the view gets %zu events at once", batch->count);
     uint32_t last = 0;
     for (size_t i = 0; i < batch->count; i++) {
+        if (relive_message_is(batch->events[i]->message, RELIVE_ERASED))
+            continue;
         uint32_t number = witness_event(world, batch->events[i]);
-        require(world, NOT_DROPPED, i ? number == last + 1 : number <= world->viewed + 1,
-                "the view gets event %u after %u", number, i ? last : world->viewed);
+        uint32_t before = last ? last : world->viewed;
+        require(world, NOT_DROPPED, number > last && ledger_has_none_between(world, before, number),
+                "the view gets event %u after %u", number, before);
         if (number <= world->viewed)
             saw(world, events_viewed_again);
         else
@@ -69,6 +72,8 @@ static const char *route(void *context, const relive_event *event, char *room)
 {
     (void)room;
     struct world *world = context;
+    if (relive_message_is(event->message, RELIVE_ERASED))
+        return NULL;
     return world->nodes[witness_event(world, event) % SINKS].name;
 }
 

@@ -29,6 +29,7 @@ static void draw_work(struct world *world, struct rates *rates)
     rates->blocking = some(world, 300, 150);
     rates->trim = some(world, 400, 80);
     rates->compact = some(world, 300, 40);
+    rates->erase = some(world, 200, 80);
     rates->toggle_projection = some(world, 300, 60);
     rates->unpark = some(world, 500, 60);
     rates->mend = 30 + below(world, 150);
@@ -50,6 +51,7 @@ static void draw_faults(struct world *world, struct rates *rates)
     rates->slow_read = some(world, 400, 200);
     rates->slow_handler = some(world, 400, 200);
     rates->stall = some(world, 400, 60);
+    rates->preempt = some(world, 500, 2U << below(world, 6));
     rates->crash = some(world, 550, 40);
     rates->shutdown = some(world, 300, 30);
     rates->jump = some(world, 400, 60);

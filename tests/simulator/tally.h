@@ -29,12 +29,12 @@
     X(timers_fired) X(timers_repeated) X(timers_cancelled) X(memory_timers_fired) \
     X(effects_ended) X(effects_repeated) \
     X(events_viewed) X(events_viewed_again) X(events_projected) X(projections_stopped) \
-    X(sleeps) X(snapshots) X(snapshots_loaded) X(trims) X(trims_held_back) X(compactions) \
-    X(overloaded) X(dead_letters) X(full_mailboxes) X(all_awake) X(full_commits) X(stops) \
+    X(sleeps) X(snapshots) X(snapshots_loaded) X(trims) X(trims_held_back) X(compactions) X(erasures) \
+    X(overloaded) X(dead_letters) X(full_mailboxes) X(all_awake) X(full_commits) X(stops) X(stops_refused) \
     X(failed_handlers) X(failed_applies) X(failed_thens) X(failed_starts) X(failed_views) \
     X(resumes) X(restarts) X(supervisor_stops) X(escalations) X(terminations) \
     X(refused_commits) X(unknown_lost) X(unknown_kept) X(slow_commits) X(failed_reopens) \
-    X(failed_snapshots) X(failed_reads) X(slow_reads) X(slow_handlers) X(stalled_tasks) \
+    X(failed_snapshots) X(failed_reads) X(slow_reads) X(slow_handlers) X(stalled_tasks) X(preemptions) \
     X(not_stored_answers) X(unknown_answers) X(failed_opens) \
     X(crashes) X(crashes_in_commits) X(shutdowns) X(jumps_forward) X(jumps_back) \
     X(damaged_records) X(damaged_snapshots) X(refused_damaged) X(refused_incompatible)

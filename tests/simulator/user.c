@@ -17,10 +17,12 @@ static bool has_address(const struct world *world, int node)
 
 void user_take_answers(struct world *world)
 {
+    world->locks++; /* only one at a time may take */
     for (relive_answer *answer; world->inbox && (answer = relive_inbox_take(world->inbox, 0));) {
         witness_answer(world, (uint32_t)answer->tag, answer);
         relive_answer_free(answer);
     }
+    world->locks--;
 }
 
 static relive_status ask(struct world *world, uint32_t number, const ProtobufCMessage *message,
@@ -51,7 +53,9 @@ static void send_job(struct world *world, uint32_t number)
     relive_status status;
     if (job->route == BY_SEND) {
         saw(world, sends);
+        world->sending++;
         status = relive_send(world->inbox, to, &message.base, &options, number, NULL);
+        world->sending--;
     } else if (job->route == BY_TELL) {
         status = relive_tell(world->system, to, &message.base, &options, NULL);
     } else {
@@ -90,9 +94,11 @@ void user_resend(struct world *world, uint32_t command)
 static void resend_any(struct world *world)
 {
     unsigned reach = chance(world, 600) && world->job_count > 6 ? 6 : world->job_count;
-    uint32_t command = reach ? world->jobs[world->job_count - below(world, reach)].command : 0;
-    if (command)
-        user_resend(world, command);
+    uint32_t number = reach ? world->job_count - below(world, reach) : 0;
+    while (number && !world->jobs[number].command)
+        number--;
+    if (number)
+        user_resend(world, world->jobs[number].command);
 }
 
 /* ---- Looking after it ---- */
@@ -173,6 +179,28 @@ static void compact(struct world *world)
         saw(world, compactions);
 }
 
+static void erase(struct world *world)
+{
+    int node = any_node(world);
+    const char *const actors[] = {world->nodes[node].name, NULL};
+    const relive_erase_options options = {RELIVE_ERASE_OPTIONS_INIT, .actors = actors};
+    trace(world, "erase begins: node", (uint64_t)node, 0);
+    uint32_t erasures = world->nodes[node].erasures;
+    world->erasee = &world->nodes[node];
+    relive_status status = relive_erase(relive_system_journal(world->system), &options, NULL, NULL);
+    world->erasee = NULL;
+    trace(world, "erase ends: status", status, 0);
+    require(world, ON_DISK, status != RELIVE_OK || world->nodes[node].erasures > erasures,
+            "the erasure of %s is not on disk", actors[0]);
+    if (status != RELIVE_UNKNOWN && world->nodes[node].erasures == erasures)
+        return;
+    /* An actor that may have been erased forgets its asks. */
+    for (uint32_t i = 1; i <= world->job_count; i++) {
+        struct job *job = &world->jobs[i];
+        job->is_excused |= job->route == BY_ASK && world->attempts[job->parent].node == node;
+    }
+}
+
 static void stop(struct world *world, uint32_t timeout_ms)
 {
     int node = any_node(world);
@@ -219,6 +247,8 @@ void user_act(struct world *world)
         trim(world);
     else if (chance(world, rates->compact))
         compact(world);
+    else if (chance(world, rates->erase))
+        erase(world);
     else if (chance(world, rates->toggle_projection))
         outside_toggle_projection(world, chance(world, 500));
     else if (chance(world, rates->unpark))

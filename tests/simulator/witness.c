@@ -77,6 +77,10 @@ static void check_verdict(struct world *world, uint32_t number, const relive_ans
     struct slice bytes =
         answer->status == RELIVE_OK ? bytes_of(answer->reply) : rl_slice_of(answer->error);
     uint32_t given = token_in(ATTEMPT_MARK, bytes);
+    /* An erasure leaves only the status of an answer. */
+    bool is_erased = !given && answer->duplicate && world->nodes[job->to].erasures;
+    if (is_erased)
+        given = world->jobs[job->command].stored;
     const struct attempt *attempt = &world->attempts[given];
     require(world, ONCE, given && (answer->duplicate ? !job->attempt : given == job->attempt),
             "job %u gets the answer of attempt %u", number, given);
@@ -94,7 +98,7 @@ static void check_verdict(struct world *world, uint32_t number, const relive_ans
         return;
     require(world, ON_DISK, is_grounded(world, attempt),
             "job %u is answered before attempt %u is on disk", number, given);
-    require(world, NUMBERS, answer->seq == attempt->after.seq,
+    require(world, NUMBERS, is_erased || answer->seq == attempt->after.seq,
             "job %u is answered with the number %" PRIu64, number, answer->seq);
     if (job->command) {
         require(world, ON_DISK, world->jobs[job->command].stored == given,
@@ -163,7 +167,8 @@ void witness_mailbox(struct world *world, int node)
     }
     if (queued == capacity)
         saw(world, full_mailboxes);
-    require(world, BOUNDED, queued <= capacity, "%s has %u messages queued, with room for %u",
+    /* The actor may have taken one out and put it back, to wait for the disk. */
+    require(world, BOUNDED, queued <= capacity + 1, "%s has %u messages queued, with room for %u",
             world->nodes[node].name, queued, capacity);
 }
 
@@ -185,30 +190,39 @@ void witness_effect(struct world *world, uint32_t number, const relive_effect *e
     memcpy(job->effect_key, effect->key, sizeof job->effect_key);
 }
 
-void witness_recovery(struct world *world, int index, struct state state, uint64_t seq)
+void witness_recovery(struct world *world, int index, struct state state)
 {
+    uint64_t seq = state.seq;
     struct node *node = &world->nodes[index];
     trace(world, "recovered: node, at", (uint64_t)index, seq);
     node->loads++;
-    bool is_right = seq == node->state.seq && state.seq == seq && state.hash == node->state.hash;
+    bool is_right = seq == node->state.seq && state.hash == node->state.hash;
     require(world, node->was_damaged || world->is_old_code ? RIGHT_OR_REFUSED : REPLAY, is_right,
             "%s recovers a wrong state at %" PRIu64 "; the disk has %" PRIu64 " events", node->name,
             seq, node->state.seq);
 }
 
-void witness_refusal(struct world *world, int index, relive_status status)
+/* One that is stopped for a failure that its child escalated gives the child's cause. */
+static bool has_cause(const struct world *world, int index, relive_status status)
 {
     const struct node *node = &world->nodes[index];
-    bool has_cause = node->was_damaged;
-    if (status == RELIVE_INCOMPATIBLE) {
+    for (int i = index + 1; i < world->node_count && world->plan.rates.escalate; i++)
+        if (world->nodes[i].parent == index && has_cause(world, i, status))
+            return true;
+    if (status == RELIVE_INCOMPATIBLE)
+        return world->is_old_code && node->has_new_type;
+    return node->was_damaged && (status == RELIVE_DAMAGED || status == RELIVE_HISTORY_GONE);
+}
+
+void witness_refusal(struct world *world, int index, relive_status status)
+{
+    if (status == RELIVE_INCOMPATIBLE)
         saw(world, refused_incompatible);
-        has_cause = world->is_old_code && node->has_new_type;
-    } else {
+    else
         saw(world, refused_damaged);
-        has_cause &= status == RELIVE_DAMAGED || status == RELIVE_HISTORY_GONE;
-    }
-    require(world, RIGHT_OR_REFUSED, has_cause, "%s refuses with %s, and nothing has harmed it",
-            node->name, relive_status_name(status));
+    require(world, RIGHT_OR_REFUSED, has_cause(world, index, status),
+            "%s refuses with %s, and nothing has harmed it", world->nodes[index].name,
+            relive_status_name(status));
 }
 
 uint32_t witness_event(struct world *world, const relive_event *seen)

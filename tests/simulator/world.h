@@ -47,10 +47,10 @@ enum species {
 /* Chances, in thousandths. Each seed turns many of them off. */
 struct rates {
     unsigned tell, ask, post, timer, memory_timer, effect, stop, snapshot, reject, long_event;
-    unsigned id, resend, blocking, trim, compact, toggle_projection, unpark, mend;
+    unsigned id, resend, blocking, trim, compact, erase, toggle_projection, unpark, mend;
     unsigned fail_handler, fail_start, fail_view, escalate;
     unsigned fail_commit, fail_reopen, fail_snapshot, fail_read, damage, cripple;
-    unsigned slow_commit, slow_read, slow_handler, stall, crash, shutdown, jump;
+    unsigned slow_commit, slow_read, slow_handler, stall, preempt, crash, shutdown, jump;
 };
 
 struct plan {
@@ -74,7 +74,7 @@ struct plan {
 
 struct state {
     uint64_t seq;
-    uint64_t hash; /* of all its events, in order */
+    uint64_t hash; /* of its events since any erasure, in order */
 };
 
 /* An actor, across its instances and the lives of the process. */
@@ -93,11 +93,13 @@ struct node {
 
     /* As the disk has it. */
     struct state state;
-    uint64_t deleted_to;
+    uint64_t deleted_to, erased_to;
+    uint32_t erasures;
     uint32_t timers[TIMER_KEYS];
     uint32_t last_letter, last_projected;
     uint16_t events[MAX_EVENTS];   /* by number, from 1 */
     bool has_snapshot[MAX_EVENTS]; /* the same */
+    bool was_erased_at[MAX_EVENTS];
 };
 
 enum route {
@@ -123,6 +125,7 @@ struct job {
     bool is_mending;
     bool is_accepted, is_answered, is_denied, is_dead_letter, is_settled;
     bool is_returned, was_parked;
+    bool is_excused; /* its end may go unseen, as when an erasure takes it */
     bool is_absolute, is_periodic;
     unsigned key;
     int64_t due; /* on its own clock */
@@ -185,6 +188,8 @@ struct world {
     struct simulated_task tasks[MAX_TASKS];
     unsigned task_count;
     unsigned nesting;
+    unsigned locks;            /* while one is held, nothing else may run on top of its holder */
+    unsigned sending;          /* the host's calls of relive_send that are on the stack */
     unsigned snapshot_writers; /* on the stack */
     int64_t highest_wall_us, jumped_us;
 
@@ -199,6 +204,7 @@ struct world {
     bool has_faults, is_calm, has_crashed, has_terminated;
     bool is_old_code, is_cramped, is_damaged;
     bool is_view_running, is_router_running;
+    const struct node *erasee; /* while the host erases it */
     unsigned awake;
     uint32_t held_effects[MAX_HELD_EFFECTS];
     unsigned held_count;
@@ -313,6 +319,8 @@ void life_run(struct world *world);
 /* For a commit that has reached the disk, whether or not its caller is told so. */
 void ledger_commit(struct world *world, const struct commit *commit, bool is_acknowledged);
 void ledger_snapshots(struct world *world, const struct snapshot_change *changes, size_t count);
+/* Whether a projection may pass from one event to the other: those between are erased. */
+bool ledger_has_none_between(const struct world *world, uint32_t first, uint32_t last);
 bool ledger_holds(const struct world *world, int node, struct state state);
 
 /* ---- witness.c ---- */
@@ -321,7 +329,7 @@ void witness_job(struct world *world, uint32_t job, int node);
 void witness_answer(struct world *world, uint32_t job, const relive_answer *answer);
 void witness_dead_letter(struct world *world, uint32_t job);
 void witness_effect(struct world *world, uint32_t job, const relive_effect *effect);
-void witness_recovery(struct world *world, int node, struct state state, uint64_t seq);
+void witness_recovery(struct world *world, int node, struct state state);
 void witness_refusal(struct world *world, int node, relive_status status);
 void witness_mailbox(struct world *world, int node);
 /* Returns the ledger's number for it. */
