@@ -111,6 +111,12 @@ class RoundTrips(Copies):
         self.assertEqual([turn["actor"], turn["id"], turn["events"][0]["data"]],
                          ["account/1", "x", {"cents": "7"}])
 
+    def test_a_correlation_is_shown_in_an_export_and_survives_it(self) -> None:
+        self.send([deposit(1, 7) | {"correlation": 'order "9"'}])
+        (turn,) = [row for row in self.rows("export") if row.get("is") == "turn"]
+        self.assertEqual(turn["events"][0]["correlation"], 'order "9"')
+        self.assert_round_trips("events")
+
     def survives(self, name: str, *words: Word) -> None:
         if "RELIVE_TEST_DATA" not in os.environ:
             self.skipTest("RELIVE_TEST_DATA is not set")

@@ -54,6 +54,15 @@ class Erase(StoreTest):
         self.assertEqual(self.balances()["account/1"], 150)
         self.assertEqual(self.row("status")["events"], 51)
 
+    def test_a_time_before_the_erasure_has_no_state_and_a_later_one_has(self) -> None:
+        self.send([deposit(1, 5)] * 3)
+        self.row("erase", "account/1", "--yes")
+        self.send([deposit(1, 2)])
+        at = ["account/1", "--plugin", BANK, "--at"]
+        self.assertEqual(self.row("state", *at, "2200-01-01")["state"]["cents"], "2")
+        self.assertRegex(relive("state", self.store, *at, "1999-01-01", code=1).err,
+                         "erased|deleted")
+
     def test_an_actor_with_nothing_but_a_rejection_can_be_erased(self) -> None:
         refused = [withdraw(1, 10**9, SECRET)]
         self.send(refused)

@@ -102,6 +102,45 @@ static void an_overtaken_backup_gets_the_new_snapshot_and_revives_no_work(void *
     rl_agenda_page_free(&page);
 }
 
+static void save_snapshot(uint64_t seq, uint32_t keep)
+{
+    relive_raw state = relive_json("state", "1");
+    const relive_snapshot_options options = {RELIVE_SNAPSHOT_OPTIONS_INIT, .keep = keep};
+    assert_ok(relive_snapshot_save(rig.journal, "a/1", seq, &state.base, &options, &error));
+}
+
+static relive_status read_snapshot_then_prune(struct backend *backend, struct slice name,
+                                              uint64_t seq, struct snapshot_entry *entry,
+                                              struct buffer *content, relive_error *cause)
+{
+    relive_status status = rig.real->read_snapshot(backend, name, seq, entry, content, cause);
+    rig.hooked.read_snapshot = rig.real->read_snapshot;
+    save_snapshot(12, 1);
+    assert_ok(relive_journal_delete(rig.journal, "a/1", 12, &error));
+    return status;
+}
+
+static relive_status count_snapshot_at_12(void *count, const relive_snapshot *snapshot)
+{
+    assert_int_equal(snapshot->seq, 12);
+    ++*(int *)count;
+    return RELIVE_OK;
+}
+
+static void snapshots_that_are_pruned_under_a_backup_give_way_to_the_new_one(void **state)
+{
+    (void)state;
+    append_turns(4);
+    save_snapshot(4, 0);
+    save_snapshot(8, 0);
+    rig.hooked.read_snapshot = read_snapshot_then_prune;
+    assert_ok(relive_backup(rig.journal, rig.path, NULL, &error));
+    go_on_with_copy(4);
+    int count = 0;
+    assert_ok(relive_snapshot_list(rig.journal, "a/1", count_snapshot_at_12, &count, &error));
+    assert_int_equal(count, 1);
+}
+
 static void a_position_within_a_turn_restores_up_to_the_turn_before(void **state)
 {
     (void)state;
@@ -177,6 +216,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(
             an_overtaken_backup_gets_the_new_snapshot_and_revives_no_work, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(
+            snapshots_that_are_pruned_under_a_backup_give_way_to_the_new_one, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_position_within_a_turn_restores_up_to_the_turn_before,
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(

@@ -130,6 +130,33 @@ static void an_upcaster_that_cannot_do_its_work_is_a_named_refusal(void **state)
     assert_refused(replay_of(journal, &kind, ACTOR, NULL), RELIVE_INCOMPATIBLE, "do not decode");
 }
 
+static relive_status emit_then_reject(relive_upcasting *upcasting, const relive_message *event)
+{
+    assert_int_equal(copy_amount(upcasting, event), RELIVE_OK);
+    return RELIVE_REJECTED;
+}
+
+static relive_status fail_then_go_on(relive_upcasting *upcasting, const relive_message *event)
+{
+    relive_upcast_fail(upcasting, "the first cause");
+    assert_int_equal(relive_upcast_fail(upcasting, "another"), RELIVE_INCOMPATIBLE);
+    assert_int_equal(copy_amount(upcasting, event), RELIVE_INCOMPATIBLE);
+    return RELIVE_OK;
+}
+
+static void an_upcaster_that_fails_at_any_point_gives_no_state(void **state)
+{
+    static const relive_upcaster late[] = {RELIVE_UPCAST("ledger.OldAdded", emit_then_reject), {0}};
+    static const relive_upcaster early[] = {RELIVE_UPCAST("ledger.OldAdded", fail_then_go_on), {0}};
+    relive_journal *journal = ((struct fixture *)*state)->journal;
+    put_old(journal, "\x08\x64", 2);
+    relive_kind kind = kind_with(late);
+    assert_refused(replay_of(journal, &kind, ACTOR, NULL), RELIVE_INCOMPATIBLE,
+                   "the upcaster of 'ledger.OldAdded' returned 'rejected'");
+    kind = kind_with(early);
+    assert_refused(replay_of(journal, &kind, ACTOR, NULL), RELIVE_INCOMPATIBLE, "the first cause");
+}
+
 static void a_field_that_an_upcaster_does_not_know_makes_the_snapshot_partial(void **state)
 {
     relive_journal *journal = ((struct fixture *)*state)->journal;
@@ -235,6 +262,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(renames_splits_and_omissions_chain_and_numbers_stay),
         cmocka_unit_test(an_upcaster_that_cannot_do_its_work_is_a_named_refusal),
+        cmocka_unit_test(an_upcaster_that_fails_at_any_point_gives_no_state),
         cmocka_unit_test(a_field_that_an_upcaster_does_not_know_makes_the_snapshot_partial),
         cmocka_unit_test(a_table_that_makes_no_sense_is_refused),
         cmocka_unit_test(a_feed_is_upcast_an_event_at_a_time),

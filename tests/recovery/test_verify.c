@@ -1,5 +1,6 @@
 /* Finding snapshots that are wrong, and dropping those that replay can do without. */
 #include "base/error.h"
+#include "snapshot/content.h"
 #include "tests/recovery/ledger.h"
 
 static relive_kind keeping_all(void)
@@ -78,6 +79,25 @@ static void a_wrong_snapshot_is_caught_behind_a_right_one(void **state)
     relive_error error;
     assert_ok(relive_snapshot_save(fixture->journal, ACTOR, 20, &wrong.base, NULL, &error));
     assert_one_problem(fixture, &ledger_kind, "the snapshot at 20 differs");
+}
+
+static void a_snapshot_ahead_of_the_history_shows_that_events_were_lost(void **state)
+{
+    struct fixture *fixture = with_three_snapshots(state);
+    const struct snapshot_entry ahead = {.name = rl_slice_of(OTHER), .seq = 3};
+    struct snapshot_encoder encoder = rl_snapshot_encoder(rl_system_allocator());
+    struct buffer stored = rl_buffer(rl_system_allocator());
+    relive_error error;
+    const struct payload payload = {
+        .type = rl_slice_of("blob"), .encoding = RELIVE_BYTES, .data = "x", .size = 1};
+    uint8_t bytes[32];
+    rl_payload_store(&payload, bytes);
+    const struct snapshot_content content = {0, rl_slice(bytes, rl_payload_stored_size(&payload))};
+    assert_ok(rl_snapshot_encode(&encoder, ahead.name, ahead.seq, &content, &stored, &error));
+    put_snapshot(fixture->journal, &ahead, rl_buffer_slice(&stored));
+    rl_snapshot_encoder_free(&encoder);
+    rl_buffer_free(&stored);
+    assert_one_problem(fixture, NULL, "the snapshot at 3 is ahead of the last event, 2");
 }
 
 /* It keeps a count that decides the total, but which `save` forgets. */
@@ -256,6 +276,7 @@ int main(void)
         cmocka_unit_test(a_healthy_store_has_no_problem),
         cmocka_unit_test(a_snapshot_made_by_a_different_apply_is_caught),
         cmocka_unit_test(a_wrong_snapshot_is_caught_behind_a_right_one),
+        cmocka_unit_test(a_snapshot_ahead_of_the_history_shows_that_events_were_lost),
         cmocka_unit_test(a_field_that_save_forgets_shows_in_the_tail),
         cmocka_unit_test(a_damaged_snapshot_is_a_problem_and_so_is_the_actor_that_needs_it),
         cmocka_unit_test(an_actor_that_the_code_cannot_recover_is_a_problem),
