@@ -44,12 +44,14 @@ static void compare_with_files(const char *record, const char *root)
     rl_buffer_free(&calls);
 }
 
-/* A copy that has appeared is never made again, and a torn archive is refused by name. */
+/* A torn archive is refused by name, and a copy that has appeared is never made again. Later rounds
+ * cannot go to an unacknowledged copy that the power took. */
 static bool can_run_again(const struct step_of_work *step)
 {
-    bool is_copy = step->place != step->source && step->action != DO_SEND;
-    return !step->has_archive &&
-           !(is_copy && exists(phrase(LIVE_FOLDER "/%s", place_name(step->place)).text));
+    bool is_there = exists(phrase(LIVE_FOLDER "/%s", place_name(step->place)).text);
+    if (step->action == DO_SEND)
+        return is_there || !step->from;
+    return !step->has_archive && !(step->place != step->source && is_there);
 }
 
 /* Runs the step that was cut short again, and cuts the power on that too. */
