@@ -1,7 +1,9 @@
 /* Building images, and comparing a disk with the real files. */
 #include "image.h"
 
+#include "journal/lmdb/block.h"
 #include "journal/lmdb/folder.h"
+#include "journal/lmdb/layout.h"
 
 enum {
     SECTOR_BYTES = 512
@@ -47,11 +49,10 @@ static void garble(struct building *building, uint8_t *sector, size_t size)
         fill_with_noise(building, sector + at, size - at);
 }
 
-/* `synced_size` is where a file that is only appended to had ended. */
-static void write_sectors(struct building *building, const struct call *call, size_t synced_size,
-                          struct buffer *bytes)
+static void write_sectors(struct building *building, const struct call *call,
+                          const struct node_of_disk *node, struct buffer *bytes)
 {
-    size_t start = call->kind == CALL_APPENDED ? synced_size : call->number;
+    size_t start = call->kind == CALL_APPENDED ? node->durable.size : call->number;
     size_t end = call->number + call->size;
     if (end > bytes->size)
         resize(bytes, end);
@@ -60,7 +61,8 @@ static void write_sectors(struct building *building, const struct call *call, si
     size_t first = start / SECTOR_BYTES, last = (end - 1) / SECTOR_BYTES;
     size_t spoiled = first + draw(&building->seed) % (last - first + 1);
     /* LMDB counts on the one sector of its meta being written whole or not at all. */
-    bool is_whole = call->kind == CALL_DSYNC_WRITE && first == last;
+    bool is_whole = first == last && end <= META_PAGES * (size_t)PAGE_BYTES &&
+                    strcmp(node->first_name, DATA_FILE) == 0;
     for (size_t sector = first; sector <= last; sector++) {
         size_t edge = sector * SECTOR_BYTES, next = edge + SECTOR_BYTES;
         size_t from = edge > start ? edge : start, to = next < end ? next : end;
@@ -86,7 +88,7 @@ static struct buffer contents_of(struct building *building, const struct node_of
             change->is_certain || !happens(building, node->is_folder ? building->fate->name_lost
                                                                      : building->fate->size_lost);
         if (call->size && !change->is_certain)
-            write_sectors(building, call, node->durable.size, &contents);
+            write_sectors(building, call, node, &contents);
         else if (is_kept)
             change_apply(change, &contents);
         if (is_kept && (call->kind == CALL_RESIZE || call->number + call->size > size))

@@ -104,7 +104,9 @@ static size_t count_fates(const struct playback *playback, uint64_t choice)
     /* A swap is over in a point or two, so none is left to chance. */
     if (disk_has_loose_rename(&playback->disk))
         return FATE_COUNT;
-    return run->is_long ? run->workload->long_fates : choice % run->workload->short_stride == 0;
+    if (run->is_long)
+        return run->workload->long_fates;
+    return choice % run->workload->short_stride == 0;
 }
 
 static void visit_point(struct playback *playback, const char *moment)
