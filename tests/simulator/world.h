@@ -24,7 +24,7 @@ enum {
     SINKS = 2, /* the first nodes; they take what is projected */
     MAX_JOBS = 8192,
     MAX_ATTEMPTS = 32768,
-    MAX_EVENTS = 8192,
+    MAX_EVENTS = 24576,
     MAX_TASKS = 128,
     MAX_HELD_EFFECTS = 8,
     MAX_BATCH = 4,
@@ -325,15 +325,15 @@ bool ledger_holds(const struct world *world, int node, struct state state);
 
 /* ---- witness.c ---- */
 
-void witness_job(struct world *world, uint32_t job, int node);
-void witness_answer(struct world *world, uint32_t job, const relive_answer *answer);
-void witness_dead_letter(struct world *world, uint32_t job);
-void witness_effect(struct world *world, uint32_t job, const relive_effect *effect);
-void witness_recovery(struct world *world, int node, struct state state);
-void witness_refusal(struct world *world, int node, relive_status status);
+void witness_job(struct world *world, uint32_t number, int index);
+void witness_answer(struct world *world, uint32_t number, const relive_answer *answer);
+void witness_dead_letter(struct world *world, uint32_t number);
+void witness_effect(struct world *world, uint32_t number, const relive_effect *effect);
+void witness_recovery(struct world *world, int index, struct state state);
+void witness_refusal(struct world *world, int index, relive_status status);
 void witness_mailbox(struct world *world, int node);
 /* Returns the ledger's number for it. */
-uint32_t witness_event(struct world *world, const relive_event *event);
+uint32_t witness_event(struct world *world, const relive_event *seen);
 
 /* ---- audit.c ---- */
 
