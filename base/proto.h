@@ -40,6 +40,8 @@ relive_status rl_proto_check_child(const ProtobufCMessage *message, relive_error
 relive_status rl_proto_unpack(const ProtobufCMessageDescriptor *descriptor, struct slice bytes,
                               ProtobufCAllocator *allocator, ProtobufCMessage **message,
                               relive_error *error);
+/* Whether it is their nesting that keeps the bytes from being unpacked. */
+bool rl_proto_is_too_deep(const ProtobufCMessageDescriptor *descriptor, struct slice bytes);
 
 /* Sets `sizeof_message` bytes to the type's defaults. */
 void rl_proto_init(const ProtobufCMessageDescriptor *descriptor, ProtobufCMessage *message);

@@ -268,6 +268,11 @@ static void watched_release(void *context, void *memory)
     watched->inner->free(watched->inner->allocator_data, memory);
 }
 
+bool rl_proto_is_too_deep(const ProtobufCMessageDescriptor *descriptor, struct slice bytes)
+{
+    return scan_depth(descriptor, bytes, RELIVE_MAX_NESTING) == WIRE_TOO_DEEP;
+}
+
 relive_status rl_proto_unpack(const ProtobufCMessageDescriptor *descriptor, struct slice bytes,
                               ProtobufCAllocator *allocator, ProtobufCMessage **message,
                               relive_error *error)

@@ -54,8 +54,6 @@ bool store_tell_room(const struct invocation *call)
     enum {
         MB = 1000000
     };
-    if (call->flags[FLAG_JSON].given)
-        return true;
     relive_journal *journal = store_open(call, RELIVE_READ);
     relive_rewrite_room room;
     /* The rewrite looks again, and reports what stands in its way. */

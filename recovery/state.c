@@ -74,6 +74,10 @@ relive_status rl_state_apply(const struct model *model, struct state *state,
      * and pass over it. */
     if (descriptor) {
         const ProtobufCMessage *decoded = relive_message_as(event, descriptor);
+        if (!decoded && rl_proto_is_too_deep(descriptor, event->data))
+            return rl_fail(error, RELIVE_INCOMPATIBLE,
+                           "its " QUOTED " is nested more than %d levels deep, which is the limit",
+                           descriptor->name, RELIVE_MAX_NESTING);
         if (!decoded)
             return explain_undecoded(event, error);
         if (!state->partial && rl_proto_has_unknown_fields(decoded))

@@ -30,7 +30,8 @@ typedef struct relive_flow_output relive_flow_output;
 
 /* Copies a JSON object, for the actors that this one links to. Anything else is RELIVE_INVALID,
  * and a failure here ends the run whatever the trigger returns. Past 60 MB for one chunk of rows,
- * events are left out: the run says so, goes on, and fails at its end. */
+ * or nested too deep for the actors after it, events are left out: the run says so, goes on, and
+ * fails at its end. */
 RELIVE_API relive_status relive_flow_emit(relive_flow_output *output, const char *json);
 
 typedef struct relive_flow_type {

@@ -1,9 +1,10 @@
-/* A store's folder: its locks, the file CURRENT, and the folders of its generations. */
+/* A store's folder: opening it, the file CURRENT, and the folders of its generations. */
 #include "journal/lmdb/folder.h"
 
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/quota.h"
+#include "journal/lmdb/locks.h"
 #include "journal/lmdb/permissions.h"
 
 #include <dirent.h>
@@ -12,7 +13,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -24,13 +24,6 @@
 #define CURRENT_OPENING "relive store\nformat "
 #define GENERATION_PREFIX "gen-"
 #define BUILDING_PREFIX ".relive-new-"
-
-/* Beside the owner's flock, processes leave marks on the folder: shared locks of one byte, which
- * anyone can ask about without taking anything. The byte is one of these plus the process id. */
-#define OWNER_MARKS ((off_t)0)
-#define HANDLE_MARKS ((off_t)1 << 30)
-#define NO_READERS_MARK HANDLE_MARKS /* no process has the id 0 */
-#define NO_OWNERS_MARK (2 * HANDLE_MARKS)
 
 enum {
     CURRENT_MAX_BYTES = 256,
@@ -85,108 +78,14 @@ static relive_status sync_store(const struct folder *folder, relive_error *error
     return RELIVE_OK;
 }
 
-/* ---- Locks ---- */
+/* ---- Generations ---- */
 
-static int set_mark(const struct folder *folder, off_t mark, short type)
+struct path rl_folder_path(const struct folder *folder, uint64_t generation, const char *file)
 {
-    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = mark, .l_len = 1};
-    return fcntl(folder->descriptor, F_OFD_SETLK, &lock);
-}
-
-static relive_status leave_mark(const struct folder *folder, off_t mark, relive_error *error)
-{
-    if (set_mark(folder, mark, F_RDLCK) != 0)
-        return rl_fail_errno(error, errno, "cannot lock the folder");
-    return RELIVE_OK;
-}
-
-/* The first byte in the span that another handle has marked, or 0. */
-static off_t find_mark(const struct folder *folder, off_t start, off_t length)
-{
-    struct flock lock = {
-        .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = start, .l_len = length};
-    if (fcntl(folder->descriptor, F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK)
-        return 0;
-    return lock.l_start;
-}
-
-/* Passes over the marks of dead owners, which their children of fork keep up. */
-static off_t find_living_owner(const struct folder *folder, off_t start, off_t end)
-{
-    while (start < end) {
-        off_t lowest = find_mark(folder, start, end - start);
-        if (lowest < start)
-            return lowest;
-        for (off_t lower; lowest > start && (lower = find_mark(folder, start, lowest - start));)
-            lowest = lower;
-        if (!rl_pulse_has_ended(folder->descriptor, CURRENT_FILE, lowest))
-            return lowest;
-        start = lowest + 1;
-    }
-    return 0;
-}
-
-int64_t rl_folder_owner(const struct folder *folder)
-{
-    return find_living_owner(folder, OWNER_MARKS + 1, HANDLE_MARKS);
-}
-
-/* As flock, with 0 or an errno. One that a dead owner's child holds counts as taken; so the flock
- * alone proves nothing, and its taker must leave a mark and then look for others'. */
-static int pass_flock(const struct folder *folder, int operation)
-{
-    if (flock(folder->descriptor, operation | LOCK_NB) == 0)
-        return 0;
-    if (errno != EWOULDBLOCK)
-        return errno;
-    bool is_orphaned = find_mark(folder, OWNER_MARKS, HANDLE_MARKS) && !rl_folder_owner(folder);
-    return is_orphaned ? 0 : EWOULDBLOCK;
-}
-
-/* Succeeds without `owning` if another process is in the way. */
-static relive_status try_owning(struct folder *folder, relive_error *error)
-{
-    int result = pass_flock(folder, LOCK_EX);
-    if (result != 0)
-        return result == EWOULDBLOCK ? RELIVE_OK
-                                     : rl_fail_errno(error, result, "cannot lock the folder");
-    relive_status status = leave_mark(folder, OWNER_MARKS + getpid(), error);
-    if (status != RELIVE_OK)
-        return status;
-    result = rl_pulse_start(folder->descriptor, CURRENT_FILE, &folder->pulse);
-    if (result != 0)
-        return rl_fail_errno(error, result, "cannot read the file " CURRENT_FILE);
-    folder->owning = !rl_folder_owner(folder) && !find_mark(folder, NO_OWNERS_MARK, 1);
-    return RELIVE_OK;
-}
-
-static relive_status take_locks(struct folder *folder, bool owning, relive_error *error)
-{
-    /* A second LMDB handle in one process would wipe the first one's table of readers. */
-    relive_status status = leave_mark(folder, HANDLE_MARKS + getpid(), error);
-    if (status != RELIVE_OK)
-        return status;
-    if (find_mark(folder, HANDLE_MARKS + getpid(), 1))
-        return rl_fail(error, RELIVE_OWNED,
-                       "this process (%d) has it open already; share that handle", (int)getpid());
-    if (find_mark(folder, NO_READERS_MARK, 1))
-        return rl_fail(error, RELIVE_OWNED, "process %" PRId64 " is mending it; try again soon",
-                       rl_folder_owner(folder));
-    if (!owning)
-        return RELIVE_OK;
-    status = try_owning(folder, error);
-    if (status != RELIVE_OK || folder->owning)
-        return status;
-    int64_t owner = rl_folder_owner(folder);
-    if (!owner)
-        return rl_fail(
-            error, RELIVE_OWNED,
-            "another process owns it, or reads it without the right to write " READERS_FILE
-            "; wait for that to end");
-    return rl_fail(error, RELIVE_OWNED,
-                   "process %" PRId64 " owns it, and a store has one writer at a time; stop that "
-                   "process or wait for it to end",
-                   owner);
+    struct path path;
+    snprintf(path.text, sizeof path.text, "%s/" GENERATION_PREFIX "%06" PRIu64 "/%.16s",
+             folder->path, generation, file);
+    return path;
 }
 
 bool rl_folder_is_read_only(const struct folder *folder, uint64_t generation)
@@ -198,50 +97,6 @@ bool rl_folder_is_read_only(const struct folder *folder, uint64_t generation)
         result = faccessat(AT_FDCWD, path.text, W_OK, AT_EACCESS);
     }
     return result != 0 && (errno == EACCES || errno == EROFS || errno == EPERM);
-}
-
-relive_status rl_folder_keep_owners_out(const struct folder *folder, relive_error *error)
-{
-    if (folder->owning)
-        return RELIVE_OK;
-    int result = pass_flock(folder, LOCK_SH);
-    if (result == 0 && set_mark(folder, NO_OWNERS_MARK, F_RDLCK) != 0)
-        result = errno;
-    if (result == 0 && !rl_folder_owner(folder))
-        return RELIVE_OK;
-    if (result != 0 && result != EWOULDBLOCK)
-        return rl_fail_errno(error, result, "cannot lock the folder");
-    return rl_fail(error, RELIVE_OWNED,
-                   "process %" PRId64 " owns it, and reading beside an owner needs the right to "
-                   "write " READERS_FILE "; get that right, or wait for the owner to end",
-                   rl_folder_owner(folder));
-}
-
-/* Each side leaves its mark before it looks for the other's, so one of them gives way. */
-relive_status rl_folder_keep_readers_out(const struct folder *folder, relive_error *error)
-{
-    relive_status status = leave_mark(folder, NO_READERS_MARK, error);
-    off_t reader = find_mark(folder, HANDLE_MARKS + 1, HANDLE_MARKS - 1);
-    if (status == RELIVE_OK && reader)
-        return rl_fail(error, RELIVE_OWNED,
-                       "process %" PRId64 " is reading it; stop that process or wait for it to end",
-                       (int64_t)(reader - HANDLE_MARKS));
-    return status;
-}
-
-void rl_folder_let_readers_in(const struct folder *folder)
-{
-    set_mark(folder, NO_READERS_MARK, F_UNLCK);
-}
-
-/* ---- Generations ---- */
-
-struct path rl_folder_path(const struct folder *folder, uint64_t generation, const char *file)
-{
-    struct path path;
-    snprintf(path.text, sizeof path.text, "%s/" GENERATION_PREFIX "%06" PRIu64 "/%.16s",
-             folder->path, generation, file);
-    return path;
 }
 
 /* 0 if the name is not a generation's. */
@@ -424,7 +279,7 @@ static relive_status open_beside(struct folder *folder, const char *path, relive
         return RELIVE_OK;
     if (folder->descriptor < 0 || fstat(folder->descriptor, &held) != 0)
         return rl_fail_errno(error, errno, "cannot build it in %s", folder->path);
-    status = take_locks(folder, true, error);
+    status = rl_folder_lock(folder, true, error);
     if (status != RELIVE_OK)
         return status;
     if (lstat(folder->path, &named) != 0 || named.st_ino != held.st_ino) {
@@ -460,7 +315,7 @@ relive_status rl_folder_open(struct folder *folder, const char *path, relive_acc
                        "not a Relive store: a store is a folder, and this is a file");
     if (folder->descriptor < 0 || !realpath(path, folder->path))
         return rl_fail_errno(error, errno, "cannot open the folder");
-    return take_locks(folder, access != RELIVE_READ, error);
+    return rl_folder_lock(folder, access != RELIVE_READ, error);
 }
 
 relive_status rl_folder_put_in_place(struct folder *folder, relive_error *error)
@@ -486,11 +341,7 @@ void rl_folder_close(struct folder *folder)
         rl_folder_undo_creation(folder);
         rmdir(folder->path);
     }
-    /* Closing alone would leave the locks with any child that fork has made meanwhile. */
-    struct flock marks = {.l_type = F_UNLCK, .l_whence = SEEK_SET};
-    fcntl(folder->descriptor, F_OFD_SETLK, &marks);
-    flock(folder->descriptor, LOCK_UN);
-    rl_pulse_stop(folder->pulse);
+    rl_folder_unlock(folder);
     close(folder->descriptor);
     *folder = (struct folder){.descriptor = -1};
 }
@@ -619,20 +470,7 @@ static void hand_on_permissions(const struct folder *folder, uint64_t generation
     rl_permissions_copy(path.text, folder->descriptor, NEXT_CURRENT_FILE);
 }
 
-/* Both files have a pulse while the name changes hands. */
-static int rename_to_current(struct folder *folder, const char *name)
-{
-    struct pulse *pulse;
-    int result = rl_pulse_start(folder->descriptor, name, &pulse);
-    if (result == 0 && renameat(folder->descriptor, name, folder->descriptor, CURRENT_FILE) != 0)
-        result = errno;
-    rl_pulse_stop(result == 0 ? folder->pulse : pulse);
-    if (result == 0)
-        folder->pulse = pulse;
-    return result;
-}
-
-relive_status rl_folder_write_current(struct folder *folder, const struct current *current,
+relive_status rl_folder_write_current(const struct folder *folder, const struct current *current,
                                       relive_error *error)
 {
     const char *name = current->generation == 1 ? FIRST_CURRENT_FILE : NEXT_CURRENT_FILE;
@@ -645,8 +483,7 @@ relive_status rl_folder_write_current(struct folder *folder, const struct curren
         return status;
     if (current->generation > 1)
         hand_on_permissions(folder, current->generation);
-    int result = rename_to_current(folder, name);
-    if (result != 0)
-        return rl_fail_errno(error, result, "cannot replace the file " CURRENT_FILE);
+    if (renameat(folder->descriptor, name, folder->descriptor, CURRENT_FILE) != 0)
+        return rl_fail_errno(error, errno, "cannot replace the file " CURRENT_FILE);
     return sync_store(folder, error);
 }

@@ -6,7 +6,6 @@
 #define RELIVE_JOURNAL_LMDB_FOLDER_H
 
 #include "journal/lmdb/block.h"
-#include "journal/lmdb/pulse.h"
 
 #include <limits.h>
 
@@ -17,7 +16,6 @@
 struct folder {
     int descriptor;
     bool owning;
-    struct pulse *pulse;        /* an owner's, on CURRENT */
     char path[PATH_MAX];        /* absolute, since the host may change its working folder */
     char destination[PATH_MAX]; /* while a new store is built beside its place; else empty */
 };
@@ -62,7 +60,7 @@ relive_status rl_folder_read_current(const struct folder *folder, struct current
 relive_status rl_folder_begin_store(const struct folder *folder, relive_error *error);
 /* Syncs the generation's folder, and makes it current in one step. After a failure either
  * generation may be the current one. */
-relive_status rl_folder_write_current(struct folder *folder, const struct current *current,
+relive_status rl_folder_write_current(const struct folder *folder, const struct current *current,
                                       relive_error *error);
 
 /* The path of a generation's file, or with "" of its folder. */

@@ -94,7 +94,8 @@ static void take_item(struct work *work, const struct arrival *item, uint64_t or
                       const int64_t *time, struct tally *tally)
 {
     struct lane *lane = work->lane;
-    relive_flow_output output = {&lane->notes, ordinal, RELIVE_OK, &work->error, &lane->excess};
+    relive_flow_output output = {&lane->notes, ordinal,       RELIVE_OK,
+                                 &work->error, &lane->excess, lane->role->wrapping};
     if (lane->role->is_stateful && !lane->has_no_group) {
         rl_arrival_write(&work->event, lane->role, item);
         persist(work, EVENT_INPUT, time);

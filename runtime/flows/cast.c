@@ -149,6 +149,14 @@ relive_status rl_cast_init(struct cast *cast, const struct flow_spec *spec,
         if (role->user)
             status = rl_object_parse(role->node->params_json, &cast->arena, &role->params, error);
     }
+    /* A node's targets come after it. */
+    for (size_t i = spec->node_count; status == RELIVE_OK && i--;) {
+        for (size_t j = 0; j < spec->nodes[i].target_count; j++) {
+            unsigned wrapping = rl_role_input_wrapping(&cast->roles[spec->nodes[i].targets[j]]);
+            if (wrapping > cast->roles[i].wrapping)
+                cast->roles[i].wrapping = wrapping;
+        }
+    }
     return status;
 }
 

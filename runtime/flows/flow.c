@@ -40,28 +40,14 @@ static relive_status size_chunks(struct flow *flow, relive_error *error)
     return RELIVE_OK;
 }
 
-/* A row that fails once it is stored would stop every later run, so it must leave room for what is
- * wrapped around it: two levels by each window, and one by an actor that journals it whole. */
-static relive_status limit_nesting(struct flow *flow, relive_error *error)
+static void limit_nesting(struct flow *flow)
 {
-    const struct flow_spec *spec = flow->cast.spec;
-    unsigned *added = rl_allocate_zeroed(flow->host.allocator, spec->node_count + 1, sizeof *added);
-    if (!added)
-        return rl_no_memory(error);
     unsigned most = 0;
-    for (size_t i = 0; i < spec->node_count; i++) {
-        const struct flow_node *node = &spec->nodes[i];
-        const struct role *role = &flow->cast.roles[i];
-        unsigned out = added[i] + (node->type == NODE_WINDOW ? 2 : 0);
-        unsigned needed = out + (role->user && role->is_stateful);
-        most = needed > most ? needed : most;
-        for (size_t j = 0; j < node->target_count; j++)
-            if (added[node->targets[j]] < out)
-                added[node->targets[j]] = out;
+    for (size_t i = 0; i < flow->cast.spec->node_count; i++) {
+        unsigned wrapping = rl_role_input_wrapping(&flow->cast.roles[i]);
+        most = wrapping > most ? wrapping : most;
     }
-    flow->max_nesting = most < RELIVE_MAX_NESTING ? RELIVE_MAX_NESTING - most : 0;
-    rl_release(flow->host.allocator, added);
-    return RELIVE_OK;
+    flow->max_nesting = rl_nesting_within(most);
 }
 
 static relive_status prepare(struct flow *flow, relive_error *error)
@@ -83,7 +69,7 @@ static relive_status prepare(struct flow *flow, relive_error *error)
     if (status == RELIVE_OK)
         status = size_chunks(flow, error);
     if (status == RELIVE_OK)
-        status = limit_nesting(flow, error);
+        limit_nesting(flow);
     return status == RELIVE_OK ? rl_batches_prepare(flow, error) : status;
 }
 

@@ -73,7 +73,8 @@ static relive_status take_step(struct lane *lane, const struct step *step, reliv
 {
     const struct role *role = lane->role;
     if (lane->is_live && step->triggers) {
-        relive_flow_output output = {&lane->notes, step->ordinal, RELIVE_OK, error, &lane->excess};
+        relive_flow_output output = {&lane->notes, step->ordinal, RELIVE_OK,
+                                     error,        &lane->excess, role->wrapping};
         const union figures *before = &lane->figures;
         union figures whole;
         relive_status status = RELIVE_OK;

@@ -15,6 +15,7 @@
  *              | u8 NOTE_MEMBER, windows, sized JSON
  *              | u8 NOTE_OVERSIZE, bytes, events       a window that is past a limit, and left out
  *              | u8 NOTE_EXCESS, events                those that a trigger emitted past the limit
+ *              | u8 NOTE_TOO_DEEP, levels allowed      an emitted event that is left out
  *              | u8 NOTE_BATCH, batch, first seq, last seq, u64 start
  *
  * Windows overlap, so a reply holds each of their events once, as a member of the next so many.
@@ -62,7 +63,8 @@ enum note {
     NOTE_MEMBER,
     NOTE_WINDOW,
     NOTE_OVERSIZE,
-    NOTE_EXCESS
+    NOTE_EXCESS,
+    NOTE_TOO_DEEP
 };
 
 struct reply_head {

@@ -289,6 +289,13 @@ static void tell_left_out(struct routing *routing, const char *actor, uint8_t no
         return;
     }
     flow->left_out++;
+    if (note == NOTE_TOO_DEEP) {
+        rl_log(&flow->host, RELIVE_LOG_ERROR, RELIVE_INVALID, actor,
+               QUOTED ": an event that it emitted is left out: it is nested more than %" PRIu64
+                      " levels deep, the limit at this place in the flow",
+               actor, amount);
+        return;
+    }
     retire_members(routing);
     rl_log(&flow->host, RELIVE_LOG_ERROR, RELIVE_INVALID, actor,
            QUOTED ": a window of %" PRIu64 " events and %" PRIu64
@@ -362,7 +369,7 @@ static relive_status read_notes(struct routing *routing, const struct group *gro
             rl_buffer_append(&routing->members, &member, sizeof member);
             continue;
         }
-        if (note == NOTE_OVERSIZE || note == NOTE_EXCESS) {
+        if (note == NOTE_OVERSIZE || note == NOTE_EXCESS || note == NOTE_TOO_DEEP) {
             tell_left_out(routing, group->name, note, &notes);
             continue;
         }

@@ -33,10 +33,38 @@ void rl_output_note(relive_flow_output *output, uint8_t note)
     rl_buffer_append_varint(output->notes, output->ordinal);
 }
 
+static bool is_deeper(const char *json, unsigned levels)
+{
+    int64_t depth = 0;
+    for (bool is_text = false; *json && depth <= levels; json++)
+        if (*json == '\\' && json[1])
+            json++;
+        else if (*json == '"')
+            is_text = !is_text;
+        else if (!is_text)
+            depth += (*json == '[' || *json == '{') - (*json == ']' || *json == '}');
+    return depth > levels;
+}
+
+static void leave_out_deep(relive_flow_output *output, unsigned levels)
+{
+    if (*output->excess || output->notes->size >= FLOW_MAX_EMITTED_BYTES) {
+        ++*output->excess;
+        return;
+    }
+    rl_buffer_append_u8(output->notes, NOTE_TOO_DEEP);
+    rl_buffer_append_varint(output->notes, levels);
+}
+
 relive_status relive_flow_emit(relive_flow_output *output, const char *json)
 {
     if (!output || output->status != RELIVE_OK)
         return output ? output->status : RELIVE_INVALID;
+    unsigned levels = rl_nesting_within(output->wrapping);
+    if (json && is_deeper(json, levels)) {
+        leave_out_deep(output, levels);
+        return RELIVE_OK;
+    }
     struct arena arena = rl_arena(output->notes->allocator);
     struct buffer line = rl_buffer(output->notes->allocator);
     relive_flow_object event;

@@ -6,6 +6,8 @@
 #include "runtime/flows/spec.h"
 #include "runtime/flows/summary.h"
 
+#include <relive/limits.h>
+
 /* A node, with what follows from its settings. It never changes once it is made. */
 struct role {
     const struct flow_node *node;
@@ -14,6 +16,7 @@ struct role {
     relive_flow_object params;    /* of a user's type */
     struct flow_span span;        /* of its batches or windows; times in microseconds */
     size_t words;                 /* of `union figures` that it uses */
+    unsigned wrapping;            /* levels that later actors may put around what it passes on */
     bool is_stateful;
     bool has_trigger; /* one that reads the state */
     bool cuts;        /* its inputs are cut into batches or windows, as `span` says */
@@ -22,6 +25,22 @@ struct role {
     bool waits;       /* its trigger needs those results */
     bool shares;      /* each copy journals the others' inputs too, for a batch that spans them */
 };
+
+/* The levels that it and later actors may put around its input: two by each window, and one by an
+ * actor that journals it whole. */
+static inline unsigned rl_role_input_wrapping(const struct role *role)
+{
+    if (role->node->type == NODE_WINDOW)
+        return role->wrapping + 2;
+    return role->user && role->is_stateful && !role->wrapping ? 1 : role->wrapping;
+}
+
+/* The levels that are left for an event. One that failed once it is stored would stop every later
+ * run. */
+static inline unsigned rl_nesting_within(unsigned wrapping)
+{
+    return wrapping < RELIVE_MAX_NESTING ? RELIVE_MAX_NESTING - wrapping : 0;
+}
 
 static inline bool rl_role_holds_all(const struct role *role)
 {
@@ -72,7 +91,8 @@ struct relive_flow_output {
     uint64_t ordinal;
     relive_status status; /* the first failure */
     relive_error *error;
-    uint64_t *excess; /* counts the events that the notes had no room for */
+    uint64_t *excess;  /* counts the events that the notes had no room for */
+    unsigned wrapping; /* the role's */
 };
 
 void rl_output_note(relive_flow_output *output, uint8_t note);

@@ -1,11 +1,13 @@
 /* A plug-in that goes past limits on request. The kind `nest` stores messages of any depth, and the
- * flow type `flood` emits as many events of 1 MB as a row's "flood" says, and then the row. */
+ * flow type `flood` emits as many events of 1 MB as a row's "flood" says, one as deep as its
+ * "levels" says, and then the row. */
 #include "nest.pb-c.h"
 
 #include <relive/flow.h>
 #include <relive/relive.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     FLOOD_BYTES = 1 << 20
@@ -41,12 +43,22 @@ static const relive_kind nest = {RELIVE_KIND_INIT,     .name = "nest",     .stat
 static const relive_kind *const kinds[] = {&nest, NULL};
 RELIVE_PLUGIN(kinds);
 
+static relive_status emit_nested(relive_flow_output *output, char *text, size_t arrays)
+{
+    char *end = stpcpy(text, "{\"in\":");
+    memset(end, '[', arrays);
+    memset(end + arrays, ']', arrays);
+    memcpy(end + 2 * arrays, "}", 2);
+    return relive_flow_emit(output, text);
+}
+
 static relive_status trigger(const relive_flow_object *params, const double *state,
                              const relive_flow_object *event, relive_flow_output *output)
 {
     (void)params;
     (void)state;
-    double count = 0;
+    double count = 0, levels = 0;
+    relive_flow_number(event, "levels", &levels);
     relive_flow_number(event, "flood", &count);
     char *large = malloc(FLOOD_BYTES);
     if (!large)
@@ -55,6 +67,8 @@ static relive_status trigger(const relive_flow_object *params, const double *sta
     relive_status status = RELIVE_OK;
     for (int i = 0; i < (int)count && status == RELIVE_OK; i++)
         status = relive_flow_emit(output, large);
+    if (status == RELIVE_OK && levels > 1 && 4 * levels < FLOOD_BYTES)
+        status = emit_nested(output, large, (size_t)levels - 1);
     free(large);
     return status == RELIVE_OK ? relive_flow_emit(output, relive_flow_json(event)) : status;
 }

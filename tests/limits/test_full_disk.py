@@ -154,7 +154,8 @@ class FileSizeLimit(StoreTest):
         for _ in self.for_each_seed():
             self.fill_store()
             before = self.history()
-            for words in (("compact", self.store), ("erase", self.store, "note/0", "--yes")):
+            for words in (("compact", self.store, "--json"),
+                          ("erase", self.store, "note/0", "--yes")):
                 with self.shortage(self.random.randrange(RING_BYTES)):
                     self.assertRegex(self.refused(*words).err, r"needs up to \d+ MB")
                     self.assertTrue(self.history() == before)

@@ -84,7 +84,8 @@ class Nesting(CappedTest):
         self.store = self.folder / "forged"
         self.program(RELIVE, "restore", "-", self.store, input=forged)
         self.assertRegex(self.verb("events", "--json", code=(0, 1, 3)).err, NESTING)
-        self.assertRegex(self.verb("state", *EXCESS, code=1).err, "event 1 .* do not decode")
+        self.assertRegex(self.verb("state", *EXCESS, code=1).err,
+                         "event 1 .* nested more than 100 levels")
         self.verb("export")
 
 
@@ -224,3 +225,14 @@ class Flows(CappedTest):
         self.assertRegex(result.err, r"f/loud.: its last 11 events .* is 62914560 bytes")
         self.assertEqual(result.out.count("\n"), 60)
         self.assertEqual(self.run_rows(flow, [{"n": 1}]).rows, [{"n": 1}])
+
+    def test_a_type_that_emits_what_is_too_deep_for_the_window_after_it(self) -> None:
+        flow = self.flow({"name": "deep", "type": "flood"},
+                         {"name": "w", "type": "window",
+                          "params": {"method": "count", "number": 1, "sliding": 1}})
+        rows = [{"levels": levels} for levels in (98, 99, 101, LEVELS)]
+        result = self.run_rows(flow, rows, code=1)
+        self.assertRegex(result.err, r"f/deep.: an event .* more than 98 levels")
+        self.assertIn("left out: 3;", result.err)
+        self.assertEqual([row["data"] for row in result.rows[1:]], [[row] for row in rows])
+        self.assertEqual(self.windows(self.run_rows(flow, [{"n": 1}])), [[1]])

@@ -5,10 +5,12 @@ import random
 import re
 import shutil
 import signal
+import subprocess
 from collections import Counter
 from pathlib import Path
 
-from command import BANK, Result, StoreTest, column, deposit, json_lines, relive, stored_bytes
+from command import (BANK, RELIVE, Result, Running, StoreTest, column, deposit, json_lines, relive,
+                     stored_bytes)
 
 SOAK = "RELIVE_SOAK" in os.environ
 ACCOUNTS = 3
@@ -132,3 +134,18 @@ class Copies(StoreTest):
                     self.assertEqual(b"marker-1-" in stored_bytes(saved), expected["account/1"] > 0)
                     outcomes.add(expected["account/1"])
         self.assertEqual(outcomes, {0, 20})
+
+
+class CopiesPutBack(StoreTest):
+    def test_an_owner_in_another_pid_namespace_stays_the_only_one(self) -> None:
+        apart = ["--map-root-user", "--pid", "--fork"]
+        if subprocess.run(["unshare", *apart, "true"], capture_output=True).returncode:
+            self.skipTest("no PID namespace can be made")
+        owner = self.start_send()
+        owner.ask(deposit(1, 1))
+        # As a tool that synchronises folders would.
+        Path(shutil.copy(self.store / "CURRENT", self.folder)).rename(self.store / "CURRENT")
+        second = Running(self, *apart, RELIVE, "recover", self.store, program="unshare")
+        self.assertIn("owns it", second.finish(code=4).err)
+        self.assertEqual(owner.ask(deposit(1, 1))["seq"], 2)
+        owner.finish()
