@@ -150,8 +150,10 @@ static relive_status run_flow_once(void)
     struct flow *flow = NULL;
     relive_status status =
         rl_flow_parse(rl_slice_of(graph), types, rl_system_allocator(), &spec, &report);
-    const struct flow_options options = {
-        .spec = spec, .system = tally_options(), .sink = {open_log, write_log}, .report = &report};
+    const struct flow_options options = {.spec = spec,
+                                         .system = tally_options(),
+                                         .sink = {open_log, write_log, NULL},
+                                         .report = &report};
     if (status != RELIVE_OK)
         last_error = (relive_error){status, .message = "the flow was not parsed"};
     else if ((status = rl_flow_open(&options, &flow, &last_error)) == RELIVE_OK)

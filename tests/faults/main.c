@@ -52,7 +52,7 @@ static uint64_t seed_of(const struct sweep *sweep)
 
 static long run_in_time(const struct sweep *sweep)
 {
-    setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {CPU_SECONDS}}, NULL);
+    setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = CPU_SECONDS}, NULL);
     alarm(WALL_SECONDS);
     return trial_run(workloads[sweep->workload], sweep->fault, sweep->schedule);
 }
