@@ -271,7 +271,8 @@ static void start_work(const struct act *act)
         send_job(act, BY_ASK, any_node(world));
     if (chance(world, rates->memory_timer))
         send_job(act, BY_MEMORY_TIMER, self);
-    if (chance(world, rates->stop / 2)) {
+    /* Only where actors are short can the one to be stopped fail to wake. */
+    if (chance(world, rates->stop / 2 + (world->is_cramped ? 150 : 0))) {
         relive_address whom = address_of(world, any_node(world));
         if (whom.name || whom.ref.id)
             (void)relive_turn_stop(act->turn, whom, RELIVE_STOP_NOW + below(world, 3));

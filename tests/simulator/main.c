@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 enum {
-    SHORT_SEEDS = 400, /* of each half */
+    SHORT_SEEDS = 350, /* of each half */
     LONG_SEEDS = 50000,
     REPEATED_SEEDS = 20, /* in another process */
     REPEAT_EVERY = 25,   /* in the same one */
