@@ -14,8 +14,9 @@ from run_tests import Tally, choose, list_tests, run, spark_hidden
 
 ROOMS = ["base", "journal", "snapshot", "recovery", "runtime", "cli"]
 LEAST_PERCENT_OF_LINES = {"journal": 90, "snapshot": 90, "recovery": 90}
-# These mostly run builds of their own, which count nothing.
-SUITES_LEFT_OUT = {"project", "fuzz"}
+# `project` mostly runs a build of its own, random input reaches lines without checking much of
+# what they do, and `limits` caps the CPU below what counting takes.
+SUITES_LEFT_OUT = {"project", "fuzz", "limits"}
 
 
 @dataclass
