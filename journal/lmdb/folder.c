@@ -109,16 +109,20 @@ static uint64_t generation_named(const char *name)
     return count >= 6 && !digits[count] ? strtoull(digits, NULL, 10) : 0;
 }
 
-static void remove_generation(const struct folder *folder, uint64_t generation)
+/* Whether it is gone. */
+static bool remove_generation(const struct folder *folder, uint64_t generation)
 {
     for (size_t i = 0; i < COUNT_OF(generation_files); i++) {
         struct path file = rl_folder_path(folder, generation, generation_files[i]);
         unlink(file.text);
     }
     struct path path = rl_folder_path(folder, generation, "");
+    if (rmdir(path.text) == 0 || errno == ENOENT)
+        return true;
     /* If a stranger's file keeps the folder, ours must stay gone from it all the same. */
-    if (rmdir(path.text) != 0 && errno == ENOTEMPTY)
+    if (errno == ENOTEMPTY)
         (void)sync_folder_at(AT_FDCWD, path.text);
+    return false;
 }
 
 relive_status rl_folder_add_generation(const struct folder *folder, uint64_t generation,
@@ -230,10 +234,9 @@ void rl_folder_undo_creation(const struct folder *folder)
         unlinkat(folder->descriptor, CURRENT_FILE, 0);
     else if (is_in_place)
         (void)sync_store(folder, NULL);
-    remove_generation(folder, 1);
-    if (is_in_place)
-        (void)sync_store(folder, NULL);
-    unlinkat(folder->descriptor, FIRST_CURRENT_FILE, 0);
+    bool is_gone = remove_generation(folder, 1);
+    if (!is_in_place || (is_gone && sync_store(folder, NULL) == RELIVE_OK))
+        unlinkat(folder->descriptor, FIRST_CURRENT_FILE, 0);
 }
 
 /* All who create one store choose the same folder beside it. So its lock decides between them, and

@@ -100,6 +100,9 @@ static void change_name(struct disk *disk, const struct call *call)
         require(disk_find(disk, call->number) == folder,
                 "%s is renamed into another folder, which is not modelled", call->name);
         change.named = folder ? look_up(folder, call->name) : NULL;
+    } else if (call->kind == CALL_REMOVE && folder) {
+        const struct node_of_disk *removed = look_up(folder, call->name);
+        change.removes_folder = removed && removed->is_folder;
     }
     if (folder)
         append(&folder->changes, &change, sizeof change);
@@ -154,15 +157,35 @@ bool disk_gains_by(const struct disk *disk, const struct call *call)
            node->changes.size;
 }
 
-bool disk_has_loose_rename(const struct disk *disk)
+static bool has_loose(const struct disk *disk, bool (*matches)(const struct change *change))
 {
     for (size_t i = 0; i < LENGTH(void *, &disk->nodes); i++) {
         const struct buffer *changes = &ITEMS(struct node_of_disk *, &disk->nodes)[i]->changes;
         for (size_t j = 0; j < LENGTH(struct change, changes); j++)
-            if (ITEMS(struct change, changes)[j].call->kind == CALL_RENAME)
+            if (matches(&ITEMS(struct change, changes)[j]))
                 return true;
     }
     return false;
+}
+
+static bool is_rename(const struct change *change)
+{
+    return change->call->kind == CALL_RENAME;
+}
+
+static bool is_folder_removal(const struct change *change)
+{
+    return change->removes_folder;
+}
+
+bool disk_has_loose_rename(const struct disk *disk)
+{
+    return has_loose(disk, is_rename);
+}
+
+bool disk_has_loose_folder_removal(const struct disk *disk)
+{
+    return has_loose(disk, is_folder_removal);
 }
 
 /* ---- The record's file ---- */

@@ -13,6 +13,7 @@ struct change {
     const struct call *call;
     struct node_of_disk *named; /* what a new name leads to */
     bool is_certain;            /* O_DSYNC has covered it, ahead of its turn */
+    bool removes_folder;
 };
 
 struct name {
@@ -42,6 +43,7 @@ struct node_of_disk *disk_find(const struct disk *disk, uint64_t inode);
 /* Whether the call ends a sync that makes something durable. */
 bool disk_gains_by(const struct disk *disk, const struct call *call);
 bool disk_has_loose_rename(const struct disk *disk);
+bool disk_has_loose_folder_removal(const struct disk *disk);
 
 /* Makes a change to a file's bytes or a folder's names, whole. */
 void change_apply(const struct change *change, struct buffer *contents);

@@ -9,7 +9,7 @@ enum {
     SECTOR_BYTES = 512
 };
 
-const struct fate fates[FATE_COUNT] = {
+const struct fate fates[FATE_COUNT + 1] = {
     {"all is lost", .name_lost = 100, .size_lost = 100, .write_lost = 100},
     {"anything goes", .name_lost = 50, .size_lost = 30, .sector_lost = 30, .sector_garbled = 20},
     {"one sector a write is garbled", .name_lost = 50, .spoils_one = true},
@@ -18,6 +18,7 @@ const struct fate fates[FATE_COUNT] = {
     {"names alone are lost", .name_lost = 100},
     {"a few sectors are lost", .name_lost = 20, .sector_lost = 5},
     {"all is kept", .name_lost = 0},
+    [FATE_FOLDERS_RETURN] = {"removed folders alone come back", .revives_folders = true},
 };
 
 struct building {
@@ -84,6 +85,8 @@ static struct buffer contents_of(struct building *building, const struct node_of
     for (size_t i = 0; i < LENGTH(struct change, &node->changes); i++) {
         const struct change *change = &ITEMS(struct change, &node->changes)[i];
         const struct call *call = change->call;
+        if (change->removes_folder && building->fate->revives_folders)
+            continue;
         bool is_kept =
             change->is_certain || !happens(building, node->is_folder ? building->fate->name_lost
                                                                      : building->fate->size_lost);

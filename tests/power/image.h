@@ -13,13 +13,15 @@ struct fate {
     unsigned sector_lost;
     unsigned sector_garbled;
     bool spoils_one; /* one sector of each write is garbled */
+    bool revives_folders;
 };
 
 enum {
-    FATE_COUNT = 8
+    FATE_COUNT = 8, /* of those that are tried by turns */
+    FATE_FOLDERS_RETURN = FATE_COUNT,
 };
 
-extern const struct fate fates[FATE_COUNT];
+extern const struct fate fates[FATE_COUNT + 1];
 
 /* Replaces the folder at `path`. */
 void image_build(const struct disk *disk, const struct fate *fate, uint64_t seed, const char *path);

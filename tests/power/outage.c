@@ -113,7 +113,11 @@ static void visit_point(struct playback *playback, const char *moment)
 {
     uint64_t choice = derive(playback->seed, ~++playback->points);
     size_t count = count_fates(playback, choice / FATE_COUNT);
-    playback->run->findings->points += count > 0;
+    /* Chance seldom loses a folder's removal and keeps all that came with it. */
+    bool revives = !playback->origin.text[0] && disk_has_loose_folder_removal(&playback->disk);
+    playback->run->findings->points += count > 0 || revives;
+    if (revives)
+        cut_power(playback, FATE_FOLDERS_RETURN, moment);
     for (size_t i = 0; i < count; i++)
         cut_power(playback, (choice + i) % FATE_COUNT, moment);
 }

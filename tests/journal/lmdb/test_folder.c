@@ -1,4 +1,5 @@
 /* Opening: what is refused, what is left untouched, and who owns a store. */
+#include "journal/lmdb/folder.h"
 #include "tests/journal/lmdb/rig.h"
 
 #include <fcntl.h>
@@ -40,6 +41,24 @@ static void only_create_makes_a_store_of_nothing_or_an_empty_folder(void **state
     assert_int_equal(mkdir(rig->scratch.store, 0700), 0);
     assert_refused(rig, RELIVE_READ, RELIVE_NOT_FOUND, "empty");
     assert_refused(rig, RELIVE_WRITE, RELIVE_NOT_FOUND, "empty");
+    open_store(rig, RELIVE_CREATE);
+    assert_whole(rig);
+}
+
+static void a_creation_that_cannot_be_undone_is_unfinished_and_not_damaged(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    struct folder folder = {.descriptor = -1};
+    assert_int_equal(mkdir(rig->scratch.store, 0700), 0);
+    assert_ok(rl_folder_open(&folder, rig->scratch.store, RELIVE_CREATE, &error));
+    assert_ok(rl_folder_begin_store(&folder, &error));
+    assert_ok(rl_folder_add_generation(&folder, 1, &error));
+    write_file(file_path(rig, FIRST "/obstacle"), "");
+    rl_folder_undo_creation(&folder);
+    rl_folder_close(&folder);
+    assert_refused(rig, RELIVE_READ, RELIVE_NOT_FOUND, "has not finished");
+    assert_int_equal(unlink(file_path(rig, FIRST "/obstacle")), 0);
     open_store(rig, RELIVE_CREATE);
     assert_whole(rig);
 }
@@ -350,6 +369,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(only_create_makes_a_store_of_nothing_or_an_empty_folder),
+        rig_test(a_creation_that_cannot_be_undone_is_unfinished_and_not_damaged),
         rig_test(creators_that_race_make_one_store_which_is_whole_once_it_is_seen),
         rig_test(creating_takes_a_final_slash_and_replaces_no_link),
         rig_test(a_file_or_a_folder_of_other_things_is_not_a_store),
