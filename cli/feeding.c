@@ -296,8 +296,9 @@ static relive_status feed_all(struct feeding *feeding, struct intake_counts *cou
     }
     if (feeding->failure.status == RELIVE_OK) {
         /* A pipe that stays open has no other end. */
-        bool has_ended = status == RELIVE_TIMEOUT && feeding->is_pipe;
-        return has_ended ? RELIVE_OK : status;
+        if (status != RELIVE_TIMEOUT || !feeding->is_pipe)
+            return status;
+        return feeding->flow ? rl_flow_check_whole(feeding->flow, error) : RELIVE_OK;
     }
     *error = feeding->failure;
     return error->status;

@@ -419,6 +419,16 @@ static relive_status store_idle_actors(struct flow *flow, relive_error *error)
     return status;
 }
 
+relive_status rl_flow_check_whole(const struct flow *flow, relive_error *error)
+{
+    if (!flow->left_out)
+        return RELIVE_OK;
+    return rl_fail(error, RELIVE_INVALID,
+                   "windows or emitted events that were past a limit, and left out: %" PRIu64
+                   "; all else is done, and the next run goes on from here",
+                   flow->left_out);
+}
+
 relive_status rl_flow_finish(struct flow *flow, relive_error *error)
 {
     relive_status status = RELIVE_OK;
@@ -432,10 +442,5 @@ relive_status rl_flow_finish(struct flow *flow, relive_error *error)
         status = rl_batches_gather(flow, true, error);
     if (status == RELIVE_OK)
         status = rl_batches_advance(flow, true, error);
-    if (status == RELIVE_OK && flow->left_out)
-        return rl_fail(error, RELIVE_INVALID,
-                       "windows or emitted events that were past a limit, and left out: %" PRIu64
-                       "; all else is done, and the next run goes on from here",
-                       flow->left_out);
-    return status;
+    return status == RELIVE_OK ? rl_flow_check_whole(flow, error) : status;
 }

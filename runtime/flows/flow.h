@@ -110,6 +110,9 @@ RELIVE_TOOL relive_status rl_flow_feed(struct flow *flow, const struct flow_row 
 RELIVE_TOOL relive_status rl_flow_idle(struct flow *flow, int *wait_ms, relive_error *error);
 RELIVE_TOOL int rl_flow_descriptor(struct flow *flow);
 
+/* RELIVE_INVALID if this run has left anything out for being past a limit. Finishing asks it too.
+ */
+RELIVE_TOOL relive_status rl_flow_check_whole(const struct flow *flow, relive_error *error);
 /* The input has ended: flushes, and waits until every batch that has closed has its result. */
 RELIVE_TOOL relive_status rl_flow_finish(struct flow *flow, relive_error *error);
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import signal
 import socket
 import subprocess
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import Any
 
 import forge
 from capped import BANK, EXCESS, MB, RELIVE, CappedTest
-from command import PATIENCE_SECONDS, Result, Word, column, command, deposit, json_lines
+from command import PATIENCE_SECONDS, Result, Running, Word, column, command, deposit, json_lines
 
 LEVELS = 100_000
 NESTING = r"(?i)(nest|deep).*\b100\b|\b100\b.*(levels|deep)"
@@ -236,3 +237,10 @@ class Flows(CappedTest):
         self.assertIn("left out: 3;", result.err)
         self.assertEqual([row["data"] for row in result.rows[1:]], [[row] for row in rows])
         self.assertEqual(self.windows(self.run_rows(flow, [{"n": 1}])), [[1]])
+
+    def test_an_interrupted_pipe_still_fails_for_what_it_left_out(self) -> None:
+        flow = self.flow({"name": "deep", "type": "flood"})
+        running = Running(self, "run", self.store, flow, *EXCESS, program=RELIVE)
+        self.assertEqual(running.ask({"levels": LEVELS}), {"levels": LEVELS})
+        running.process.send_signal(signal.SIGINT)
+        self.assertIn("left out: 1;", running.wait(code=1).err)
