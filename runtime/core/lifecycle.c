@@ -72,13 +72,20 @@ static void log_overtaken(relive_turn *turn, const char *decision)
         rl_failure_log(turn->system, &cell->failure->seen, cell->failure->seen.path, decision);
 }
 
+/* A stop waits for its children, who may be waiting for its place among those that replay. A
+ * restart gives that up at once too, since a stop can overtake it before its first step. */
+static void abandon_load(relive_turn *turn)
+{
+    const struct cell *cell = turn->cell;
+    if (cell->phase == PHASE_STARTING && cell->actor_class->extension)
+        cell->actor_class->extension->unload(turn);
+}
+
 static void begin_stop(relive_turn *turn)
 {
     struct cell *cell = turn->cell;
     log_overtaken(turn, "stop");
-    /* Its children, whom it will wait for, may be waiting for its place among those that replay. */
-    if (cell->phase == PHASE_STARTING && cell->actor_class->extension)
-        cell->actor_class->extension->unload(turn);
+    abandon_load(turn);
     if (move(cell, PHASE_STOPPING))
         set_adopting(cell, false);
 }
@@ -105,8 +112,10 @@ void rl_lifecycle_obey(relive_turn *turn, unsigned orders, struct failure *cause
         cell->is_forgotten = true;
     if (orders & ORDER_STOP)
         begin_stop(turn);
-    if (cause)
+    if (cause) {
         log_overtaken(turn, "restart");
+        abandon_load(turn);
+    }
     if (cause && move(cell, PHASE_RESTARTING))
         set_failure(turn, cause);
     else
