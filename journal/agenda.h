@@ -112,7 +112,9 @@ struct agenda_scan {
     struct due due;
     struct place place;
     size_t limit; /* entries, at least 1. A page also ends once it holds a megabyte */
-    bool more;    /* coming out: false once it has reached the end */
+    /* A bit for each shard whose entries are not wanted; only where rl_cluster_is_shared. */
+    uint64_t skipped_shards;
+    bool more; /* coming out: false once it has reached the end */
 };
 
 /* These see every commit that has returned, in this process or another, and nothing that is not

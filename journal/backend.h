@@ -15,6 +15,7 @@
 struct backend {
     const struct backend_table *table;
     _Atomic bool holds_nothing; /* false at first; see rl_loss_check_store */
+    struct cluster *cluster;    /* NULL unless it writes under leases; see journal/cluster.h */
 };
 
 /* One turn of a commit. */

@@ -2,6 +2,7 @@
 #include "journal/handle.h"
 
 #include "base/options.h"
+#include "journal/cluster.h"
 #include "journal/erasure.h"
 #include "journal/lmdb/open.h"
 #include "journal/lookup.h"
@@ -208,6 +209,11 @@ const struct host *rl_journal_host(const relive_journal *journal)
 struct backend *rl_journal_backend(const relive_journal *journal)
 {
     return journal->backend;
+}
+
+struct cluster *rl_journal_cluster(const relive_journal *journal)
+{
+    return journal->backend->cluster;
 }
 
 struct writer *rl_journal_writer(const relive_journal *journal)

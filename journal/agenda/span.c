@@ -47,10 +47,12 @@ struct agenda_span rl_span_of_scan(const struct agenda_scan *scan)
     if (scan->order == AGENDA_BY_DUE)
         return (struct agenda_span){.from = rl_rank_by_due(scan->key.list, scan->due, scan->place),
                                     .shared = LANE_END,
-                                    .limit = scan->limit};
+                                    .limit = scan->limit,
+                                    .skipped_shards = scan->skipped_shards};
     return (struct agenda_span){.from = rl_rank_by_key(&scan->key),
                                 .shared = scan->order == AGENDA_OF_OWNER ? OWNER_END : LIST_END,
-                                .limit = scan->limit};
+                                .limit = scan->limit,
+                                .skipped_shards = scan->skipped_shards};
 }
 
 struct agenda_span rl_span_of_key(const struct agenda_key *key)

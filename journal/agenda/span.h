@@ -42,10 +42,11 @@ static inline int rl_rank_compare(const struct rank *a, const struct rank *b)
 struct agenda_span {
     struct rank from;
     size_t shared;
-    size_t limit;  /* entries */
-    size_t bytes;  /* of the values taken so far */
-    bool is_spent; /* the last rank that it could hold has been passed */
-    bool more;     /* set by the back end, if it stopped short of the end */
+    size_t limit;            /* entries */
+    uint64_t skipped_shards; /* as in the scan */
+    size_t bytes;            /* of the values taken so far */
+    bool is_spent;           /* the last rank that it could hold has been passed */
+    bool more;               /* set by the back end, if it stopped short of the end */
 };
 
 struct agenda_span rl_span_of_scan(const struct agenda_scan *scan);

@@ -2,7 +2,7 @@
 #ifndef RELIVE_RUNTIME_DURABLE_SERVICE_H
 #define RELIVE_RUNTIME_DURABLE_SERVICE_H
 
-#include <relive/status.h>
+#include "journal/cluster.h"
 
 struct durables;
 
@@ -20,6 +20,18 @@ struct service {
     void (*halt)(struct durables *durables);
     /* Every actor has ended and every submission has completed. The journal is still open. */
     void (*close)(struct durables *durables);
+
+    /* The rest is only for a node of a shared store, between `begin` and `halt`. A service has no
+     * shard until it gains it. These are called one at a time, with no lock held, and never wait.
+     */
+
+    /* They are open. `unclean` are those whose last holder may have died at work. */
+    void (*gain)(struct durables *durables, shard_set shards, shard_set unclean);
+    /* They are closed, and may be held no more: it is to begin nothing new in them. */
+    void (*lose)(struct durables *durables, shard_set shards);
+    /* Asked again and again after `lose`: whether nothing of them is under way any more. */
+    bool (*is_quiet)(struct durables *durables, shard_set shards);
+    void (*hear)(struct durables *durables, const struct cluster_news *news);
 };
 
 #endif

@@ -187,7 +187,11 @@ static void close_projections(struct durables *durables)
 }
 
 const struct service rl_projections_service = {
-    check_projections, open_projections, begin_projections, halt_projections, close_projections,
+    .check = check_projections,
+    .open = open_projections,
+    .begin = begin_projections,
+    .halt = halt_projections,
+    .close = close_projections,
 };
 
 /* ---- Calls on a system ---- */
