@@ -30,7 +30,8 @@ lmdb = dependency('lmdb')
 zstd = dependency('libzstd')
 xxhash = dependency('libxxhash')
 yajl = dependency('yajl')
-library_dependencies = [protobuf_c, threads, maths, lmdb, zstd, xxhash, yajl]
+libpq = dependency('libpq', version: '>= 14', required: get_option('postgres'))
+library_dependencies = [protobuf_c, threads, maths, lmdb, zstd, xxhash, yajl, libpq]
 
 public_includes = include_directories('include')
 internal_includes = include_directories('.', 'include')

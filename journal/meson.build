@@ -33,3 +33,4 @@ sources += files(
 )
 subdir('agenda')
 subdir('lmdb')
+subdir('postgres')

@@ -91,6 +91,19 @@ relive_status rl_pg_run(struct pg_connection *connection, const struct pg_statem
                         const struct pg_parameters *parameters, PGresult **rows,
                         relive_error *error);
 
+/* The same for text that has no parameters and may hold several statements, which is not prepared:
+ * for those that name a schema or a channel. They are one transaction, unless they say otherwise.
+ */
+relive_status rl_pg_run_script(struct pg_connection *connection,
+                               const struct pg_statement *statement, relive_error *error);
+
+/* NULL while it is not connected. For its socket and its notifications. */
+PGconn *rl_pg_connection_handle(const struct pg_connection *connection);
+/* Ends its session, if it has one. The next use begins another. */
+void rl_pg_disconnect(struct pg_connection *connection);
+/* In place of the address's, for connecting and for statements that are not slow. */
+void rl_pg_connection_set_timeout(struct pg_connection *connection, uint32_t milliseconds);
+
 /* Of any integer type or a boolean; 0 for NULL. */
 int64_t rl_pg_integer(const PGresult *rows, int row, int column);
 /* Lent by the rows. A NUL follows it; it is empty for NULL. */
@@ -98,6 +111,11 @@ struct slice rl_pg_bytes(const PGresult *rows, int row, int column);
 
 /* A bounded set of connections, for any thread. */
 struct pg_pool;
+
+/* NULL if memory runs out. The host and the address outlive it. */
+struct pg_pool *rl_pg_pool_create(const struct host *host, const struct pg_address *address);
+/* Takes NULL. */
+void rl_pg_pool_free(struct pg_pool *pool);
 
 /* As rl_pg_run, on a connection that is free. */
 relive_status rl_pg_pool_run(struct pg_pool *pool, const struct pg_statement *statement,

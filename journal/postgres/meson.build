@@ -1,0 +1,14 @@
+if not libpq.found()
+  subdir_done()
+endif
+
+# Run in this order, in one transaction, to create a store.
+postgres_sql = files(
+  'sql/tables.sql',
+  'sql/commit.sql',
+)
+sources += custom_target(
+  input: ['embed.py', postgres_sql],
+  output: 'schema_text.c',
+  command: [import('python').find_installation(), '@INPUT0@', '@OUTPUT@', postgres_sql],
+)
