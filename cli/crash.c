@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/output.h"
+#include "cli/passwords.h"
 #include "cli/report.h"
 
 #include <execinfo.h>
@@ -42,8 +43,11 @@ static struct {
 
 static void keep_printable(char kept[SHOWN_PATH_BYTES], const char *path)
 {
+    struct buffer shown = rl_buffer(rl_system_allocator());
     struct buffer text = rl_buffer(rl_system_allocator());
-    rl_text_append_printable(&text, rl_slice_of(path));
+    passwords_hide(&shown, path);
+    rl_text_append_printable(&text, rl_buffer_slice(&shown));
+    rl_buffer_free(&shown);
     rl_buffer_append_u8(&text, 0);
     snprintf(kept, SHOWN_PATH_BYTES, "%s", text.failed ? "" : (const char *)text.data);
     rl_buffer_free(&text);

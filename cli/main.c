@@ -4,6 +4,7 @@
 #include "cli/help.h"
 #include "cli/manual.h"
 #include "cli/output.h"
+#include "cli/passwords.h"
 #include "cli/plugin.h"
 #include "cli/report.h"
 #include "cli/store.h"
@@ -22,7 +23,7 @@ const struct verb *const all_verbs[] = {
 
 static void run(struct invocation *call)
 {
-    if (!store_check_location(call->store))
+    if (!store_check_places(call))
         return;
     crash_guard(call->store);
     /* Before the verb touches the store, so that a bad plug-in changes nothing. */
@@ -55,7 +56,9 @@ int main(int count, char **arguments)
     output_start();
 
     struct invocation call;
-    if (arguments_parse(arguments + (count > 0), &call)) {
+    if (!passwords_take(arguments + (count > 0))) {
+        report_failure(RELIVE_NO_MEMORY, "out of memory");
+    } else if (arguments_parse(arguments + (count > 0), &call)) {
         if (call.flags[FLAG_HELP].given) {
             help_print(call.verb);
         } else if (call.flags[FLAG_VERSION].given) {

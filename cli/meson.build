@@ -16,6 +16,7 @@ cli_sources = files(
   'near_actor.c',
   'output.c',
   'owner.c',
+  'passwords.c',
   'plugin.c',
   'problems.c',
   'progress.c',

@@ -112,6 +112,13 @@ static relive_status reach(struct taker *taker, struct remote *remote, bool *is_
 {
     const struct owner_request *request = taker->request;
     const char *store = taker->invocation->store;
+    *is_connected = false;
+    if (store_is_url(store))
+        return request->needs_system
+                   ? explain_absence(taker, error)
+                   : store_try_open(taker->invocation,
+                                    request->only_reads ? RELIVE_READ : RELIVE_WRITE,
+                                    &taker->journal, error);
     if (!request->only_reads && !request->needs_system)
         return remote_connect_or_own(remote, store, open_to_write, taker, is_connected, error);
     relive_status status = remote_connect(remote, store, error);

@@ -2,6 +2,7 @@
 #include "cli/report.h"
 
 #include "base/text.h"
+#include "cli/passwords.h"
 
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -28,16 +29,20 @@ RELIVE_PRINTF(1, 0) static void say(const char *format, va_list arguments)
     if (vsnprintf(text, sizeof text, format, arguments) < 0)
         text[0] = '\0';
 
+    struct buffer shown = rl_buffer(rl_system_allocator());
+    passwords_hide(&shown, text);
+
     /* One write a line, so that those of two threads do not mix. */
     struct buffer line = rl_buffer(rl_system_allocator());
     rl_buffer_append_text(&line, "relive: ");
-    rl_text_append_printable(&line, rl_slice_of(text));
+    rl_text_append_printable(&line, rl_buffer_slice(&shown));
     rl_buffer_append_u8(&line, '\n');
-    if (line.failed)
+    if (shown.failed || line.failed)
         fputs("relive: out of memory\n", stderr);
     else
         fwrite(line.data, 1, line.size, stderr);
     rl_buffer_free(&line);
+    rl_buffer_free(&shown);
 }
 
 void report_note(const char *format, ...)

@@ -1,5 +1,6 @@
 /* Diagnostics on standard error, and the exit code that they add up to. Safe from any thread.
- * Every message is escaped, so it may hold stored text. */
+ * Every message is escaped, so it may hold stored text; and it may repeat any argument, for
+ * passwords are hidden. */
 #ifndef RELIVE_CLI_REPORT_H
 #define RELIVE_CLI_REPORT_H
 

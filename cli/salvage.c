@@ -27,7 +27,9 @@ static void print_result(const relive_salvage_result *result, const struct probl
 void salvage_run(const struct invocation *call)
 {
     const char *destination = call->flags[FLAG_SALVAGE].text;
-    if (!store_check_location(destination))
+    if (!store_check_folder(call, "--salvage",
+                            "it reads a damaged file, and the files are the server's; restore a "
+                            "backup, or use the server's own recovery"))
         return;
     struct problems lost = problems_create(call);
     relive_salvage_result result = {RELIVE_SALVAGE_RESULT_INIT};

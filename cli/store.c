@@ -1,23 +1,62 @@
 /* Opening and closing the store that an invocation names. */
 #include "cli/store.h"
 
+#include "base/error.h"
+#include "base/url.h"
+#include "cli/passwords.h"
 #include "cli/report.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-static bool starts_with(const char *text, const char *prefix)
+bool store_is_url(const char *store)
 {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
+    return rl_is_database_url(store);
 }
 
-bool store_check_location(const char *store)
+static bool check_store(const char *word)
 {
-    if (!starts_with(store, "postgresql://") && !starts_with(store, "postgres://"))
+    if (store_is_url(word) || !passwords_is_address(word))
         return true;
-    /* The URL is left out: it may hold a password. */
-    report_failure(RELIVE_INVALID, "this build has no PostgreSQL back end; give a folder as STORE");
+    report_failure(RELIVE_INVALID,
+                   QUOTED " looks like an address, but a store's begins with postgresql://; for a "
+                          "folder of that name, put ./ before it",
+                   word);
     return false;
+}
+
+/* As a file's name or an actor's, it could end up on disk or in the output. */
+static bool check_other(const struct invocation *call, const char *word, bool is_path)
+{
+    if (!word)
+        return true;
+    bool holds_password = passwords_is_address(word) && passwords_may_be_in(word);
+    if (is_path ? !holds_password && !store_is_url(word)
+                : !holds_password || !strcasestr(word, "postgres"))
+        return true;
+    report_usage("%s takes no database's address where " QUOTED " stands; see 'relive %s --help'",
+                 call->verb->name, word, call->verb->name);
+    return false;
+}
+
+bool store_check_places(const struct invocation *call)
+{
+    const struct verb *verb = call->verb;
+    bool is_good = check_store(call->store);
+    for (char *const *word = call->operands; *word && is_good; word++)
+        is_good = verb->operand_is_store ? check_store(*word) : check_other(call, *word, false);
+    for (int flag = 0; flag < FLAG_COUNT && is_good; flag++)
+        is_good = check_other(call, call->flags[flag].text,
+                              flag == FLAG_ARCHIVE || flag == FLAG_PLUGIN || flag == FLAG_SALVAGE ||
+                                  flag == FLAG_SPARK_DIR || flag == FLAG_SOURCE);
+    return is_good;
+}
+
+bool store_check_folder(const struct invocation *call, const char *what, const char *instead)
+{
+    if (store_is_url(call->store))
+        report_failure(RELIVE_INVALID, "%s makes no sense on PostgreSQL: %s", what, instead);
+    return !store_is_url(call->store);
 }
 
 static void on_log(void *context, const relive_log_entry *entry)
@@ -57,7 +96,8 @@ bool store_tell_room(const struct invocation *call)
     relive_journal *journal = store_open(call, RELIVE_READ);
     relive_rewrite_room room;
     /* The rewrite looks again, and reports what stands in its way. */
-    if (journal && relive_journal_rewrite_room(journal, &room, NULL) == RELIVE_OK)
+    if (journal && !store_is_url(call->store) &&
+        relive_journal_rewrite_room(journal, &room, NULL) == RELIVE_OK)
         report_note("the rewrite needs up to %" PRIu64 " MB beside the present files",
                     (room.needed + MB - 1) / MB);
     return journal && store_close(journal);

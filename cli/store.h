@@ -6,8 +6,11 @@
 
 #include <relive/journal.h>
 
-/* False, after saying why, for a place that this build cannot reach. */
-bool store_check_location(const char *store);
+bool store_is_url(const char *store);
+/* False, after saying why, for a mistyped address, or an address where none belongs. */
+bool store_check_places(const struct invocation *call);
+/* For what only a folder has: on a URL it says so, and what to do instead, and is false. */
+bool store_check_folder(const struct invocation *call, const char *what, const char *instead);
 
 /* Its log goes to standard error, and damage that the library works around counts as met. */
 relive_status store_try_open(const struct invocation *call, relive_access access,

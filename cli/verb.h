@@ -38,6 +38,7 @@ struct verb {
     const char *source;   /* in the place of STORE, if the first argument may be a file or - */
     const char *operands; /* after STORE, in the help */
     size_t max_operands;
+    bool operand_is_store;
     const char *summary;
     const char *details; /* wrapped at 80 columns */
     const char *example;

@@ -17,8 +17,7 @@ static void run(const struct invocation *call)
         report_usage("backup needs DEST, a new folder; to write to a pipe, use 'relive export'");
         return;
     }
-    relive_journal *journal =
-        store_check_location(destination) ? store_open(call, RELIVE_READ) : NULL;
+    relive_journal *journal = store_open(call, RELIVE_READ);
     uint64_t position;
     relive_error error;
     if (journal && report_check(relive_backup(journal, destination, &position, &error), &error)) {
@@ -36,6 +35,7 @@ const struct verb backup_verb = {
     .name = "backup",
     .operands = "DEST",
     .max_operands = 1,
+    .operand_is_store = true,
     .summary = "Make a consistent, verified copy, also of a live store",
     .details =
         "DEST must not exist, or be an empty folder. The copy is a store of its own, with a\n"

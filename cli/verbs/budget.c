@@ -67,6 +67,9 @@ static bool set_budget(const struct invocation *call, const char *size)
 
 static void run(const struct invocation *call)
 {
+    if (!store_check_folder(call, "a budget",
+                            "the disk is the server's; `relive status` has the size"))
+        return;
     if (call->operands[0] && !set_budget(call, call->operands[0]))
         return;
     relive_journal *journal = store_open(call, RELIVE_READ);

@@ -28,7 +28,7 @@ static bool open_source(const struct invocation *call, struct restore *restore)
         restore->descriptor = STDIN_FILENO;
         return true;
     }
-    if (stat(call->store, &found) == 0 && S_ISDIR(found.st_mode))
+    if (store_is_url(call->store) || (stat(call->store, &found) == 0 && S_ISDIR(found.st_mode)))
         return (restore->backup = store_open(call, RELIVE_READ)) != NULL;
     restore->descriptor = open(call->store, O_RDONLY | O_CLOEXEC);
     relive_error error;
@@ -61,7 +61,7 @@ static void print(const struct invocation *call, const struct restored *restored
 static void run(const struct invocation *call)
 {
     struct restore restore = {.descriptor = -1,
-                              .name = call->store,
+                              .name = store_is_url(call->store) ? "the source" : call->store,
                               .store = call->operands[0],
                               .scratch = scratch_folder(),
                               .has_position = call->flags[FLAG_TO_POSITION].given,
@@ -70,7 +70,7 @@ static void run(const struct invocation *call)
         report_usage("restore needs BACKUP and then STORE, a new folder");
         return;
     }
-    if (!store_check_location(restore.store) || !open_source(call, &restore)) {
+    if (!open_source(call, &restore)) {
         advise_salvage(call->store);
         return;
     }
@@ -95,6 +95,7 @@ const struct verb restore_verb = {
     .source = "BACKUP",
     .operands = "STORE",
     .max_operands = 1,
+    .operand_is_store = true,
     .summary = "Make a new store from a backup or an export",
     .details = "BACKUP is a backup's folder, an export's file, or - for an export on standard\n"
                "input. STORE must not exist, or be an empty folder. It gets a new id. Timers,\n"

@@ -5,7 +5,7 @@
 #include "cli/relay.h"
 #include "cli/report.h"
 #include "cli/stop.h"
-#include "cli/verb.h"
+#include "cli/store.h"
 
 #include <poll.h>
 #include <relive/mail.h>
@@ -95,7 +95,7 @@ static relive_status find_owner(struct sending *sending, struct remote *remote, 
 {
     const struct invocation *call = sending->call;
     *is_connected = !sending->may_own;
-    if (call->flags[FLAG_NO_SOCKET].given)
+    if (call->flags[FLAG_NO_SOCKET].given || store_is_url(call->store))
         return open_system(sending, error);
     if (!sending->may_own)
         return remote_connect(remote, call->store, error);
@@ -146,6 +146,10 @@ static void run(const struct invocation *call)
     relive_error error;
     if (call->types && !call->kinds) {
         report_failure(RELIVE_INVALID, "the plug-in has only types for flows, which `run` takes");
+        return;
+    }
+    if (store_is_url(call->store) && !call->kinds) {
+        report_usage("send needs --plugin SO on PostgreSQL, where it runs as one of the nodes");
         return;
     }
     if (!report_check(lines_open(&sending.commands.lines, call->operands[0], &error), &error))

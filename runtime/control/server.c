@@ -2,6 +2,7 @@
 #include "runtime/control/server.h"
 
 #include "base/error.h"
+#include "base/url.h"
 #include "runtime/control/client.h"
 #include "runtime/control/sender.h"
 #include "runtime/durable/durables.h"
@@ -106,7 +107,8 @@ static void stop_listening(struct control *control)
 static relive_status open_control(struct durables *durables, relive_error *error)
 {
     relive_system *system = durables->system;
-    if (system->options.no_socket || system->host.executor != rl_thread_executor())
+    if (system->options.no_socket || system->host.executor != rl_thread_executor() ||
+        rl_is_database_url(system->options.store))
         return RELIVE_OK;
     size_t size = sizeof(struct control) + (durables->kind_count + 1) * sizeof(relive_kind *);
     struct control *control = rl_allocate_zeroed(system->host.allocator, 1, size);

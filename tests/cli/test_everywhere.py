@@ -112,9 +112,10 @@ class Stores(StoreTest):
                 self.assertIn("store", result.err.replace(str(path), ""))
         self.assertEqual(contents(self.folder), before)
 
-    def test_a_database_url_is_refused_without_showing_its_password(self) -> None:
-        result = relive(*SEND, "postgresql://me:secret@/bank", code=1, cwd=self.folder)
-        self.assertIn("PostgreSQL", result.err)
+    def test_an_unreachable_database_is_refused_without_showing_its_password(self) -> None:
+        url = f"postgresql://me:secret@/bank?host={self.folder}"
+        result = relive(*SEND, url, code=1, cwd=self.folder)
+        self.assertRegex(result.err, "(?i)PostgreSQL")
         self.assertNotIn("secret", result.err)
         self.assertEqual(list(self.folder.iterdir()), [])
 
