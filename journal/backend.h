@@ -16,6 +16,7 @@ struct backend {
     const struct backend_table *table;
     _Atomic bool holds_nothing; /* false at first; see rl_loss_check_store */
     struct cluster *cluster;    /* NULL unless it writes under leases; see journal/cluster.h */
+    const struct exchange_table *exchange; /* NULL unless it can be shared */
 };
 
 /* One turn of a commit. */

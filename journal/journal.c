@@ -2,8 +2,8 @@
 #include "journal/handle.h"
 
 #include "base/options.h"
-#include "journal/cluster.h"
 #include "journal/erasure.h"
+#include "journal/exchange.h"
 #include "journal/lmdb/open.h"
 #include "journal/lookup.h"
 #include "journal/retention.h"
@@ -214,6 +214,15 @@ struct backend *rl_journal_backend(const relive_journal *journal)
 struct cluster *rl_journal_cluster(const relive_journal *journal)
 {
     return journal->backend->cluster;
+}
+
+relive_status rl_exchange_open(relive_journal *journal, struct exchange **exchange,
+                               relive_error *error)
+{
+    struct backend *backend = journal->backend;
+    if (!backend->exchange)
+        return rl_fail(error, RELIVE_INVALID, "this store has no nodes to send requests to");
+    return backend->exchange->open(backend, exchange, error);
 }
 
 struct writer *rl_journal_writer(const relive_journal *journal)
