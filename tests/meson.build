@@ -26,6 +26,7 @@ endforeach
 
 subdir('cli')
 subdir('crash')
+subdir('postgres')
 subdir('flows')
 subdir('spark')
 subdir('power')

@@ -1,0 +1,40 @@
+# Each test here runs beside a server of its own, and is called postgres_NAME.
+
+# cmocka tests, in test_NAME.c. An entry has 'name', and optionally more 'sources', 'dependencies'
+# and 'threaded' (it also runs under ThreadSanitizer).
+postgres_unit_tests = [
+]
+
+# Python tests, in test_NAME.py. An entry has 'name', and optionally 'env' and 'depends'.
+postgres_python_tests = [
+  {'name': 'server', 'depends': []},
+]
+
+python = find_program('python3')
+
+foreach unit : postgres_unit_tests
+  program = executable('test_postgres_' + unit['name'],
+    'test_@0@.c'.format(unit['name']), unit.get('sources', []),
+    dependencies: [test_support] + unit.get('dependencies', []),
+  )
+  test('postgres_' + unit['name'], python,
+    args: [beside_postgres, program],
+    env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'},
+    suite: unit.get('threaded', false) ? ['postgres', 'threaded'] : ['postgres'],
+    timeout: 600,
+  )
+endforeach
+
+foreach script : postgres_python_tests
+  test('postgres_' + script['name'], python,
+    args: [
+      beside_postgres, python.full_path(),
+      files('../tools/tap.py', 'test_@0@.py'.format(script['name'])),
+    ],
+    env: command_environment + script.get('env', {}),
+    depends: script.get('depends', command_programs),
+    protocol: 'tap',
+    suite: 'postgres',
+    timeout: 900,
+  )
+endforeach
