@@ -10,6 +10,7 @@
 #include "base/host.h"
 #include "journal/record.h"
 
+#include <relive/cluster.h>
 #include <relive/journal.h>
 
 struct backend {
@@ -192,6 +193,10 @@ struct backend_table {
      * closed. NULL in a back end that has neither. */
     relive_status (*attend)(struct backend *backend, const struct keeper *keeper,
                             struct health *health, relive_error *error);
+
+    /* As relive_journal_nodes. NULL in a back end that has none. */
+    relive_status (*list_nodes)(struct backend *backend, relive_node_fn *each, void *context,
+                                relive_error *error);
 
     /* Frees the back end whatever it returns. */
     relive_status (*close)(struct backend *backend, relive_error *error);

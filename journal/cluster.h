@@ -111,8 +111,9 @@ static inline uint64_t rl_cluster_mark(const struct cluster *cluster)
 static inline bool rl_cluster_has_held_since(const struct cluster *cluster, unsigned shard,
                                              uint64_t mark)
 {
-    return !cluster || ((atomic_load(&cluster->held) & rl_shard_bit(shard)) &&
-                        atomic_load(&cluster->held_since[shard]) <= mark);
+    /* A sole owner that loses its shards loses all, and the writer's count tells of that. */
+    return !rl_cluster_is_shared(cluster) || ((atomic_load(&cluster->held) & rl_shard_bit(shard)) &&
+                                              atomic_load(&cluster->held_since[shard]) <= mark);
 }
 
 #endif

@@ -15,6 +15,7 @@
 #define RELIVE_JOURNAL_WRITER_H
 
 #include "journal/backend.h"
+#include "journal/cluster.h"
 #include "journal/draft.h"
 
 #include <relive/journal.h>
@@ -102,6 +103,12 @@ struct turn_request {
     size_t held_bytes;         /* what the caller holds until it completes; counts as uncommitted */
     bool has_era;              /* the turn rests on a state, which was loaded in this era */
     uint32_t era;
+    /* Where the store is shared, it is refused with RELIVE_NOT_STORED unless these shards have been
+     * held since the mark, and are not being released. A stream's own shard is checked anyway. */
+    shard_set shards;
+    uint64_t mark;
+    /* A barrier on which no answer rests. Under leases, any other waits for a check of them. */
+    bool only_waits;
 
     /* For rl_writer_submit_together alone. */
     struct submission *submission;

@@ -5,6 +5,7 @@
 #include <relive/actor.h>
 #include <relive/api.h>
 #include <relive/backup.h>
+#include <relive/cluster.h>
 #include <relive/edit.h>
 #include <relive/effect.h>
 #include <relive/erase.h>

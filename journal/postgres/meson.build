@@ -5,6 +5,7 @@ endif
 # Run in this order, in one transaction, to create a store.
 postgres_sql = files(
   'sql/tables.sql',
+  'sql/nodes.sql',
   'sql/commit.sql',
 )
 sources += custom_target(

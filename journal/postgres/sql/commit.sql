@@ -77,6 +77,6 @@ BEGIN
         PERFORM change_agenda(base, change_positions, put_indexes, change_hashes, keys, dues,
                               change_contents);
     END IF;
-    PERFORM pg_notify(current_schema(), news);
+    PERFORM announce(news);
     COMMIT;
 END $$;
