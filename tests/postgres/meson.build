@@ -1,5 +1,12 @@
 # Each test here runs beside a server of its own, and is called postgres_NAME.
 
+# See nodes.h. It brings the bank's account.
+bank_nodes = declare_dependency(
+  link_with: static_library('bank_nodes', 'nodes.c', dependencies: [test_support, bank_account]),
+  sources: bank_proto[1],
+  include_directories: include_directories('../../examples/bank'),
+)
+
 # cmocka tests, in test_NAME.c. An entry has 'name', and optionally more 'sources', 'dependencies'
 # and 'threaded' (it also runs under ThreadSanitizer).
 postgres_unit_tests = [
