@@ -17,6 +17,7 @@ struct pg_address {
     char quoted_schema[2 * PG_MAX_NAME_BYTES + 3]; /* as an identifier in SQL */
     uint32_t lease_ms;
     uint32_t timeout_ms;       /* for a statement that is not slow */
+    bool needs_primary;        /* set by a writer, before it connects */
     char *shown;               /* the only form that may be printed */
     PQconninfoOption *options; /* what libpq makes of the rest */
 };

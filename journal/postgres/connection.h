@@ -101,6 +101,8 @@ relive_status rl_pg_run_script(struct pg_connection *connection,
 PGconn *rl_pg_connection_handle(const struct pg_connection *connection);
 /* Ends its session, if it has one. The next use begins another. */
 void rl_pg_disconnect(struct pg_connection *connection);
+/* The same if the server has ended it meanwhile, so that the next statement need not fail. */
+void rl_pg_disconnect_if_lost(struct pg_connection *connection);
 /* In place of the address's, for connecting and for statements that are not slow. */
 void rl_pg_connection_set_timeout(struct pg_connection *connection, uint32_t milliseconds);
 

@@ -2,6 +2,15 @@ if not libpq.found()
   subdir_done()
 endif
 
+sources += files(
+  'address.c',
+  'connection.c',
+  'dial.c',
+  'parameters.c',
+  'pool.c',
+  'rows.c',
+)
+
 # Run in this order, in one transaction, to create a store.
 postgres_sql = files(
   'sql/tables.sql',
