@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from pathlib import Path
 
-from candidate import Failure, Figures, Process, Runs, started
+from candidate import Failure, Figures, Process, Runs, is_in_memory, started
 from rows import Row, all_rows
 
 # Rounds, and the seconds of each run.
@@ -66,11 +66,6 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
             parser.error(f"{name} has no candidate '{options.only}'; "
                          f"it has: {' '.join(known[name].commands)}")
     return options, [known[name] for name in options.rows or known]
-
-
-def is_in_memory(folder: Path) -> bool:
-    kind = subprocess.check_output(["stat", "--file-system", "--format=%T", folder], text=True)
-    return kind.strip() in ("tmpfs", "ramfs")
 
 
 @contextmanager

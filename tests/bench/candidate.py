@@ -30,6 +30,11 @@ class Failure(Exception):
     """There is no figure to trust."""
 
 
+def is_in_memory(folder: Path) -> bool:
+    kind = subprocess.check_output(["stat", "--file-system", "--format=%T", folder], text=True)
+    return kind.strip() in ("tmpfs", "ramfs")
+
+
 class Process:
     def __init__(self, name: str, child: "subprocess.Popen[str]") -> None:
         assert child.stdin and child.stdout

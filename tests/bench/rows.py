@@ -38,6 +38,7 @@ def all_rows(build: Path, scale: float) -> list[Row]:
     programs = build / "tests" / "bench"
     return [
         *durable_rows(programs / "durable", scale),
+        postgres_row(programs / "durable", scale),
         *actor_rows(programs / "actors", scale),
         *metrics_rows(programs, scale),
         overload_row(programs / "overload", scale),
@@ -73,6 +74,15 @@ def durable_rows(programs: Path, scale: float) -> list[Row]:
             {work: durable("transfers", many) + [work] for work in ("transfers", "deposits")},
             ("deposits",), "1024"),
     ]
+
+
+def postgres_row(programs: Path, scale: float) -> Row:
+    actors, preload = (max(1, round(count * scale)) for count in (100_000, 2_000_000))
+    served = [sys.executable, str(Path(__file__).resolve().parent / "served.py")]
+    commands = {program: [*served, f"{programs}/{program}", str(actors), str(preload)]
+                for program in ("relive", "inserts")}
+    return Row("postgres", f"one node, {actors:,} actors, 1,024 in flight", "events/s", 5, commands,
+               ("inserts",), "1024")
 
 
 def actor_rows(programs: Path, scale: float) -> list[Row]:

@@ -11,7 +11,7 @@ from project import BUILD, ROOT, run, scratch
 
 sys.path.append(str(ROOT / "tests" / "bench"))
 import loads  # noqa: E402 (it needs the path above)
-from bench import is_in_memory  # noqa: E402 (the same)
+from candidate import is_in_memory  # noqa: E402 (the same)
 
 BENCH = [sys.executable, str(ROOT / "tests/bench/bench.py"), "--build", str(BUILD),
          "--scale=0.001", "--seconds=0.02", "--quick"]
@@ -39,6 +39,12 @@ class Bench(unittest.TestCase):
         row = every_row()["transfers"]
         rates = {name: figures["median"] for name, figures in row["candidates"].items()}
         self.assertAlmostEqual(row["ratio"], rates["transfers"] / rates["deposits"], 2)
+
+    @on_disk
+    def test_a_node_is_set_against_an_insert_for_each_event(self) -> None:
+        row = every_row()["postgres"]
+        rates = {name: figures["median"] for name, figures in row["candidates"].items()}
+        self.assertAlmostEqual(row["ratio"], rates["relive"] / rates["inserts"], 2)
 
     @on_disk
     def test_plain_actors_are_set_against_the_fastest_setting_of_either_peer(self) -> None:

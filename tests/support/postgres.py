@@ -135,12 +135,16 @@ def keep(parent: str, settings: list[str]) -> None:
         shutil.rmtree(folder)
 
 
+def can_hold_server(folder: Path) -> bool:
+    """Not if a socket's path would be too long there, or the server's user is kept out."""
+    is_open = all(path.stat().st_mode & 0o001 for path in (folder, *folder.parents))
+    fits = len(bytes(folder)) < 60 and "," not in str(folder)
+    return fits and (is_open or os.geteuid() != 0)
+
+
 def usual_parent() -> Path:
-    """TMPDIR, unless a socket's path would be too long there or the server's user is kept out."""
     wanted = Path(tempfile.gettempdir()).resolve()
-    is_open = all(path.stat().st_mode & 0o001 for path in (wanted, *wanted.parents))
-    fits = len(bytes(wanted)) < 60 and "," not in str(wanted)
-    return wanted if fits and (is_open or os.geteuid() != 0) else Path("/tmp")
+    return wanted if can_hold_server(wanted) else Path("/tmp")
 
 
 class Server:

@@ -24,3 +24,6 @@ bench_programs += [
   ),
   executable('floor', 'floor.c', dependencies: durable_driver),
 ]
+if libpq.found()
+  bench_programs += executable('inserts', 'inserts.c', dependencies: [durable_driver, libpq])
+endif
