@@ -114,6 +114,23 @@ static relive_status commit_and_count(struct writer *writer, struct commit *comm
     return RELIVE_OK;
 }
 
+uint64_t rl_writer_foreign_position(const struct writer *writer)
+{
+    return atomic_load(&writer->foreign_position);
+}
+
+/* A commit's positions are consecutive, so a gap before them is somebody else's. */
+static void note_positions(struct writer *writer, const struct commit *commit)
+{
+    uint64_t last = commit->turns[commit->turn_count - 1].position, before = last;
+    struct reader records = rl_reader(commit->records);
+    for (struct record record; records.left && rl_record_read(&records, &record);)
+        before -= rl_record_positions(&record);
+    if (before != writer->last_position)
+        atomic_store(&writer->foreign_position, before);
+    writer->last_position = last;
+}
+
 /* False, with the cause, unless every turn is durable. */
 static bool store(struct writer *writer, struct batch *batch, relive_error *cause)
 {
@@ -142,6 +159,8 @@ static bool store(struct writer *writer, struct batch *batch, relive_error *caus
             return false;
         }
     }
+    if (writer->backend->cluster)
+        note_positions(writer, &commit);
     return true;
 }
 

@@ -26,6 +26,7 @@ enum {
 enum request_sort {
     REQUEST_COMMAND = 1,
     REQUEST_OPERATION = 2,
+    REQUEST_PARKED = 3,
 };
 
 enum reply_kind {

@@ -142,6 +142,10 @@ bool rl_writer_only_reads(struct writer *writer, uint64_t *failures);
  * builds a turn on the agenda calls it before reading, and submits under that count. */
 relive_status rl_writer_check_ready(struct writer *writer, uint64_t *failures, relive_error *error);
 
+/* On a shared store: from here to its last commit, the log has only turns that this writer has
+ * completed with RELIVE_OK, or is about to. It only reads an atomic. */
+uint64_t rl_writer_foreign_position(const struct writer *writer);
+
 /* These three only read an atomic. */
 uint64_t rl_writer_failures(const struct writer *writer);
 uint64_t rl_writer_settled(const struct writer *writer); /* the highest settled ticket */

@@ -51,9 +51,10 @@ struct writer {
     struct health *health;
     struct task *task; /* NULL once it has stopped */
     size_t max_uncommitted_bytes;
-    _Atomic uint64_t failures; /* written under the lock */
-    atomic_bool full;          /* written under the lock */
-    _Atomic uint64_t settled;  /* written by the step */
+    _Atomic uint64_t failures;         /* written under the lock */
+    atomic_bool full;                  /* written under the lock */
+    _Atomic uint64_t settled;          /* written by the step */
+    _Atomic uint64_t foreign_position; /* the same */
     char apart[CACHE_LINE_BYTES];
 
     pthread_mutex_t lock;
@@ -69,6 +70,7 @@ struct writer {
     /* The step's own. */
     int64_t reopen_at; /* DEADLINE_NEVER unless it is reopening */
     uint32_t backoff_ms;
+    uint64_t last_position; /* of its last commit to a shared store */
 
     struct store_meter meter;
 

@@ -39,7 +39,12 @@ RELIVE_API const relive_returned *relive_turn_returned(relive_turn *turn);
 
 /* Waits until no durable message is pending, those that it causes meanwhile included. A shutdown
  * does not: it leaves them for the next open. RELIVE_STOPPED, with a receiver and the cause, if
- * only messages that cannot be delivered now are left; RELIVE_TIMEOUT if the time runs out. */
+ * only messages that cannot be delivered now are left; RELIVE_TIMEOUT if the time runs out.
+ *
+ * Beside other nodes, whose traffic may never end, it waits for all that the store held at the
+ * call, and then for later messages until none is left, or for at least 16 generations and 2
+ * seconds. Those that no node has taken in 10 seconds count as not deliverable. A thread that calls
+ * again within a second of RELIVE_TIMEOUT goes on with the same wait. */
 RELIVE_API relive_status relive_await_mail(relive_system *system, uint32_t timeout_ms,
                                            relive_error *error);
 

@@ -3,7 +3,9 @@
  * A timer commits with the turn that sets it, and waits in the store. It wakes its actor, and comes
  * through `decide` as a durable message does (see <relive/mail.h>): it takes effect exactly once,
  * even a rejection consumes it, and it is parked if its handler keeps failing. Overdue timers fire
- * in the order of their times. One that was cancelled or replaced never arrives. */
+ * in the order of their times. One that was cancelled or replaced never arrives.
+ *
+ * On the nodes of a PostgreSQL store, the database's clock stands for both clocks named below. */
 #ifndef RELIVE_SCHEDULE_H
 #define RELIVE_SCHEDULE_H
 

@@ -11,6 +11,7 @@ struct note {
     struct submission submission;
     struct post *post;
     bool is_mark;
+    unsigned shard;
 };
 
 static struct agenda_key key_of(struct agenda_key entry)
@@ -49,11 +50,12 @@ static relive_status add_to_draft(struct draft *draft, const struct attempts *at
     return RELIVE_OK;
 }
 
-static void end_note(struct post *post, bool is_mark, relive_status status)
+static void end_note(struct post *post, unsigned shard, bool is_mark, relive_status status)
 {
     pthread_mutex_lock(&post->lock);
     if (is_mark)
         post->mark_status = status;
+    post->under_way[shard]--;
     if (--post->notes == 0 && post->task)
         rl_task_wake(post->task);
     pthread_mutex_unlock(&post->lock);
@@ -67,7 +69,7 @@ static void complete_notes(struct submission *first, const char *cause)
         struct note *note = CONTAINER_OF(first, struct note, submission);
         struct note ended = *note;
         rl_release(ended.post->durables->system->host.allocator, note);
-        end_note(ended.post, ended.is_mark, ended.submission.status);
+        end_note(ended.post, ended.shard, ended.is_mark, ended.submission.status);
     }
 }
 
@@ -75,8 +77,10 @@ void rl_attempts_note(struct post *post, const struct attempts *attempts, bool i
 {
     const struct durables *durables = post->durables;
     const struct allocator *allocator = durables->system->host.allocator;
+    unsigned shard = rl_shard_of_owner(attempts->key.owner);
     pthread_mutex_lock(&post->lock);
     post->notes++;
+    post->under_way[shard]++;
     post->has_attempts = true;
     pthread_mutex_unlock(&post->lock);
 
@@ -85,12 +89,12 @@ void rl_attempts_note(struct post *post, const struct attempts *attempts, bool i
     struct note *note =
         add_to_draft(&draft, attempts) == RELIVE_OK ? rl_allocate(allocator, sizeof *note) : NULL;
     if (note) {
-        *note = (struct note){{.complete = complete_notes}, post, is_mark};
+        *note = (struct note){{.complete = complete_notes}, post, is_mark, shard};
         const struct turn_request request = {.draft = &draft,
                                              .failures = rl_writer_failures(durables->writer)};
         rl_writer_submit(durables->writer, &request, &note->submission);
     } else {
-        end_note(post, is_mark, RELIVE_NO_MEMORY);
+        end_note(post, shard, is_mark, RELIVE_NO_MEMORY);
     }
     rl_draft_free(&draft);
 }
@@ -133,11 +137,17 @@ relive_status rl_attempts_look_up(struct post *post, struct delivery *delivery, 
     return status;
 }
 
+struct survey {
+    struct post *post;
+    uint64_t mark;
+};
+
 /* A timer that has failed may be cancelled or replaced, by a turn that knows nothing of that. */
 static relive_status survey_one(void *context, const struct agenda_entry *entry,
                                 relive_error *error)
 {
-    struct post *post = context;
+    const struct survey *survey = context;
+    struct post *post = survey->post;
     pthread_mutex_lock(&post->lock);
     post->has_attempts = true;
     pthread_mutex_unlock(&post->lock);
@@ -148,14 +158,17 @@ static relive_status survey_one(void *context, const struct agenda_entry *entry,
         rl_agenda_get(post->durables->journal, &attempts.key, &post->page, error);
     if (status == RELIVE_OK &&
         !(post->page.count && is_same_place(post->page.entries[0].place, attempts.place)))
-        rl_attempts_note(post, &(struct attempts){.key = attempts.key}, false);
+        rl_attempts_note(post, &(struct attempts){.key = attempts.key, .mark = survey->mark},
+                         false);
     return status;
 }
 
-void rl_attempts_survey(struct post *post)
+void rl_attempts_survey(struct post *post, shard_set shards)
 {
-    const struct agenda_scan scan = {.order = AGENDA_BY_KEY, .key.list = LIST_ATTEMPTS};
-    if (rl_agenda_walk(post->durables->journal, scan, survey_one, post, NULL) == RELIVE_OK)
+    struct survey survey = {post, rl_cluster_mark(post->cluster)};
+    const struct agenda_scan scan = {
+        .order = AGENDA_BY_KEY, .key.list = LIST_ATTEMPTS, .skipped_shards = ~shards};
+    if (rl_agenda_walk(post->durables->journal, scan, survey_one, &survey, NULL) == RELIVE_OK)
         return;
     pthread_mutex_lock(&post->lock);
     post->has_attempts = true;

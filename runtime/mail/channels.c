@@ -2,6 +2,7 @@
 #include "runtime/mail/channels.h"
 
 #include "base/error.h"
+#include "runtime/mail/intake.h"
 #include "runtime/mail/post_state.h"
 
 enum {
@@ -40,6 +41,7 @@ struct channel {
 struct channels {
     struct durables *durables;
     const struct host *host;
+    struct intake *intake; /* NULL unless the store is shared */
 
     pthread_mutex_t lock;
     struct table table;
@@ -72,6 +74,16 @@ static void unlock(struct channels *channels)
         rl_post_wake(channels->durables->post);
 }
 
+static shard_set our_shards(const struct channels *channels)
+{
+    return channels->intake ? rl_intake_shards(channels->intake) : ALL_SHARDS;
+}
+
+static bool is_among(const struct channel *channel, shard_set shards)
+{
+    return (shards & rl_shard_bit(rl_shard_of_owner(channel->receiver))) != 0;
+}
+
 /* ---- Under the lock ---- */
 
 static bool is_stuck(const struct channel *channel)
@@ -94,14 +106,22 @@ static void plan_sweep(struct channels *channels, int64_t time)
     }
 }
 
-/* NULL if there is no room for it, and then a sweep is due. */
-static struct channel *find_or_add(struct channels *channels, struct digest receiver)
+static struct channel *find(const struct channels *channels, struct digest receiver)
 {
     struct table_search search = rl_table_search(&channels->table, receiver.low);
     struct channel *channel;
     while ((channel = rl_table_match(&channels->table, &search)))
         if (channel->receiver.high == receiver.high)
             return channel;
+    return NULL;
+}
+
+/* NULL if there is no room for it, and then a sweep is due. */
+static struct channel *find_or_add(struct channels *channels, struct digest receiver)
+{
+    struct channel *channel = find(channels, receiver);
+    if (channel)
+        return channel;
     if (channels->table.count < MAX_CHANNELS)
         channel = rl_allocate(channels->host->allocator, sizeof *channel);
     if (channel && rl_table_insert(&channels->table, receiver.low, channel)) {
@@ -160,6 +180,11 @@ static void review(struct channels *channels, struct channel *channel)
 {
     if (channel->is_listed)
         return;
+    if (!is_among(channel, our_shards(channels))) {
+        if (!channel->copies)
+            forget(channels, channel);
+        return;
+    }
     if (atomic_load(&channel->is_broken)) {
         if (channel->copies)
             return;
@@ -245,7 +270,8 @@ static void count_in(struct channels *channels, struct channel *channel, struct 
         .is_wanted = is_wanted, .consume = consume, .falter = falter, .done = done};
     delivery->source = &source;
     delivery->context = channel;
-    delivery->may_have_run = delivery->place.position < channels->first_new_position;
+    if (!channels->intake)
+        delivery->may_have_run = delivery->place.position < channels->first_new_position;
     channel->last = delivery->place;
     channel->copies++;
     channels->copies++;
@@ -255,9 +281,10 @@ static void count_in(struct channels *channels, struct channel *channel, struct 
 
 /* ---- From memory ---- */
 
-static bool is_after(struct place a, struct place b)
+static void fall_behind(struct channels *channels, struct channel *channel)
 {
-    return a.position != b.position ? a.position > b.position : a.index > b.index;
+    channel->is_behind = channel->has_missed = true;
+    review(channels, channel);
 }
 
 static bool has_room(const struct channels *channels, const struct channel *channel)
@@ -275,25 +302,44 @@ void rl_channels_offer(struct channels *channels, struct delivery *delivery, boo
         channels->first_new_position = delivery->place.position;
     struct channel *channel = find_or_add(channels, delivery->key.owner);
     /* A read may have found it already. */
-    if (channel && (!is_stored || is_after(delivery->place, channel->last))) {
+    if (channel && (!is_stored || rl_place_is_after(delivery->place, channel->last))) {
         goes = is_stored && !channel->is_behind && !atomic_load(&channel->is_broken) &&
                has_room(channels, channel);
-        if (goes) {
+        if (goes)
             count_in(channels, channel, delivery);
-        } else {
-            channel->is_behind = channel->has_missed = true;
-            review(channels, channel);
-        }
+        else
+            fall_behind(channels, channel);
     }
     unlock(channels);
-    delivery->is_new = true;
     if (goes)
         rl_post_issue(delivery);
     else
         rl_delivery_free(delivery);
 }
 
+void rl_channels_miss(struct channels *channels, struct digest receiver)
+{
+    pthread_mutex_lock(&channels->lock);
+    struct channel *channel = find_or_add(channels, receiver);
+    if (channel)
+        fall_behind(channels, channel);
+    unlock(channels);
+}
+
 /* ---- From the agenda ---- */
+
+/* A channel without copies is listed, so each of these is reviewed again. */
+void rl_channels_read_again(struct channels *channels, shard_set shards)
+{
+    pthread_mutex_lock(&channels->lock);
+    for (size_t i = 0; i < channels->table.capacity; i++) {
+        struct channel *channel = channels->table.slots[i].item;
+        if (channel && is_among(channel, shards))
+            atomic_store(&channel->is_broken, true);
+    }
+    plan_sweep(channels, DEADLINE_NOW);
+    unlock(channels);
+}
 
 static relive_status read_page(struct channels *channels, struct agenda_scan *scan,
                                relive_error *error)
@@ -306,7 +352,7 @@ static relive_status read_page(struct channels *channels, struct agenda_scan *sc
                : status;
 }
 
-static relive_status issue_page(struct channels *channels, struct channel *channel,
+static relive_status issue_page(struct channels *channels, struct channel *channel, uint64_t mark,
                                 relive_error *error)
 {
     for (size_t i = 0; i < channels->page.count; i++) {
@@ -318,12 +364,33 @@ static relive_status issue_page(struct channels *channels, struct channel *chann
             return status;
         delivery->key = entry->key;
         delivery->place = (struct place){entry->key.major, (uint32_t)entry->key.minor};
+        delivery->mark = mark;
+        if (channels->intake)
+            rl_intake_judge(channels->intake, delivery);
         pthread_mutex_lock(&channels->lock);
         count_in(channels, channel, delivery);
         pthread_mutex_unlock(&channels->lock);
         rl_post_issue(delivery);
     }
     return RELIVE_OK;
+}
+
+/* Leaves what lies past the intake's cursor to the intake. */
+static relive_status read_and_issue(struct channels *channels, struct channel *channel,
+                                    struct agenda_scan *scan, relive_error *error)
+{
+    struct agenda_page *page = &channels->page;
+    struct place cursor = channels->intake ? rl_intake_cursor(channels->intake) : (struct place){0};
+    uint64_t mark = rl_cluster_mark(channels->durables->post->cluster);
+    relive_status status = read_page(channels, scan, error);
+    /* What stands before damage is delivered, and the next read begins with the damage. */
+    scan->more |= status != RELIVE_OK;
+    while (channels->intake && page->count &&
+           rl_place_is_after(page->entries[page->count - 1].place, cursor)) {
+        page->count--;
+        scan->more = false;
+    }
+    return page->count ? issue_page(channels, channel, mark, error) : status;
 }
 
 /* False if no channel is ready. */
@@ -346,13 +413,8 @@ static bool read_backlog(struct channels *channels)
 
     relive_error error;
     relive_status status = RELIVE_OK;
-    if (!atomic_load(&channel->is_broken)) {
-        status = read_page(channels, &scan, &error);
-        /* What stands before damage is delivered, and the next read begins with the damage. */
-        scan.more |= status != RELIVE_OK;
-        if (channels->page.count)
-            status = issue_page(channels, channel, &error);
-    }
+    if (!atomic_load(&channel->is_broken) && is_among(channel, our_shards(channels)))
+        status = read_and_issue(channels, channel, &scan, &error);
 
     pthread_mutex_lock(&channels->lock);
     bool is_news = status == RELIVE_DAMAGED && !channel->setbacks;
@@ -392,6 +454,7 @@ static void sweep_page(struct channels *channels)
 {
     relive_error error;
     struct agenda_scan *sweep = &channels->sweep;
+    sweep->skipped_shards = ~our_shards(channels);
     relive_status status = read_page(channels, sweep, &error);
     const struct agenda_page *page = &channels->page;
     pthread_mutex_lock(&channels->lock);
@@ -478,6 +541,17 @@ relive_status rl_channels_check_quiet(struct channels *channels, relive_error *e
     return status;
 }
 
+bool rl_channels_is_stuck(struct channels *channels, struct digest receiver, relive_error *error)
+{
+    pthread_mutex_lock(&channels->lock);
+    const struct channel *channel = find(channels, receiver);
+    bool stays = channel && is_stuck(channel) && is_among(channel, our_shards(channels));
+    if (stays)
+        rl_error_copy(error, &channels->trouble);
+    pthread_mutex_unlock(&channels->lock);
+    return stays;
+}
+
 relive_status rl_channels_open(struct durables *durables, relive_error *error)
 {
     const struct host *host = &durables->system->host;
@@ -486,11 +560,12 @@ relive_status rl_channels_open(struct durables *durables, relive_error *error)
         return rl_no_memory(error);
     channels->durables = durables;
     channels->host = host;
+    channels->intake = durables->post->intake;
     pthread_mutex_init(&channels->lock, NULL);
     channels->table = rl_table(host->allocator);
     channels->first_new_position = UINT64_MAX;
     channels->rest_ends = DEADLINE_NEVER;
-    channels->sweep_at = DEADLINE_NOW;
+    channels->sweep_at = channels->intake ? DEADLINE_NEVER : DEADLINE_NOW;
     channels->page = rl_agenda_page(host->allocator);
     durables->channels = channels;
     return RELIVE_OK;

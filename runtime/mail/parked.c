@@ -16,12 +16,14 @@ struct change {
     relive_error *error;
 };
 
-static bool parse_id(const char *id, struct place *place)
+static relive_status parse_id(const char *id, struct place *place, relive_error *error)
 {
     char *end;
     place->position = strtoull(id, &end, 10);
     place->index = *end == '.' ? (uint32_t)strtoul(end + 1, NULL, 10) : 0;
-    return strcmp(rl_place_text(*place).text, id) == 0;
+    if (strcmp(rl_place_text(*place).text, id) != 0)
+        return rl_fail(error, RELIVE_INVALID, QUOTED " is not a message's id, such as 1042.0", id);
+    return RELIVE_OK;
 }
 
 static void complete_changes(struct submission *first, const char *cause)
@@ -58,8 +60,8 @@ static relive_status carry_out(relive_journal *journal, struct durables *durable
                                bool retries, relive_error *error)
 {
     struct place place;
-    if (!parse_id(id, &place))
-        return rl_fail(error, RELIVE_INVALID, QUOTED " is not a message's id, such as 1042.0", id);
+    if (parse_id(id, &place, error) != RELIVE_OK)
+        return RELIVE_INVALID;
     const struct host *host = &journal->host;
     struct change change = {.submission.complete = complete_changes,
                             .durables = durables,
@@ -87,6 +89,22 @@ static relive_status carry_out(relive_journal *journal, struct durables *durable
     return status == RELIVE_OK ? RELIVE_OK : rl_context(error, status, "the message %s", id);
 }
 
+relive_status rl_parked_change_here(struct post *post, const char *id, bool retries,
+                                    relive_error *error)
+{
+    if (!rl_post_enter(post, PARKED_SHARD))
+        return RELIVE_END;
+    /* One at a time, or two callers could both find it parked. */
+    struct durables *durables = post->durables;
+    const struct host *host = &durables->system->host;
+    for (struct latch never = {0}; atomic_exchange(&post->is_changing_parked, true);)
+        rl_wait(host, &never, rl_deadline_in(host, 1));
+    relive_status status = carry_out(durables->journal, durables, id, retries, error);
+    atomic_store(&post->is_changing_parked, false);
+    rl_post_leave(post, PARKED_SHARD);
+    return status;
+}
+
 static relive_status change_parked(relive_system *system, const char *id, bool retries,
                                    relive_error *error)
 {
@@ -100,13 +118,13 @@ static relive_status change_parked(relive_system *system, const char *id, bool r
         return rl_fail(error, RELIVE_MISUSE,
                        "a parked message needs an id, and a system with a store");
 
-    /* One at a time, or two callers could both find it parked. */
-    struct durables *durables = rl_durables(system);
-    for (struct latch never = {0}; atomic_exchange(&durables->post->is_changing_parked, true);)
-        rl_wait(&system->host, &never, rl_deadline_in(&system->host, 1));
-    status = carry_out(durables->journal, durables, id, retries, error);
-    atomic_store(&durables->post->is_changing_parked, false);
-    return status;
+    struct post *post = rl_durables(system)->post;
+    status = rl_parked_change_here(post, id, retries, error);
+    if (status != RELIVE_END)
+        return status;
+    struct place place;
+    status = parse_id(id, &place, error);
+    return status == RELIVE_OK ? rl_orders_give(post, id, retries, error) : status;
 }
 
 relive_status rl_parked_change_alone(relive_journal *journal, const char *id, bool retries,

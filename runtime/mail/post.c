@@ -2,10 +2,12 @@
 #include "runtime/mail/post_state.h"
 
 #include "base/error.h"
+#include "journal/handle.h"
 #include "runtime/core/mailbox.h"
 #include "runtime/core/send.h"
 #include "runtime/durable/service.h"
 #include "runtime/mail/channels.h"
+#include "runtime/mail/intake.h"
 
 enum {
     DEFAULT_MAX_ATTEMPTS = 5,
@@ -70,6 +72,48 @@ void rl_post_wake(struct post *post)
     pthread_mutex_unlock(&post->lock);
 }
 
+relive_status rl_post_read_position(const struct post *post, uint64_t *position,
+                                    relive_error *error)
+{
+    struct backend *backend = post->durables->journal->backend;
+    struct extent extent;
+    relive_status status = backend->table->read_extent(backend, &extent, error);
+    if (status == RELIVE_OK)
+        *position = extent.last;
+    return status;
+}
+
+bool rl_post_enter(struct post *post, unsigned shard)
+{
+    pthread_mutex_lock(&post->lock);
+    bool is_open = !post->cluster || (atomic_load(&post->open) & rl_shard_bit(shard));
+    post->under_way[shard] += is_open;
+    pthread_mutex_unlock(&post->lock);
+    return is_open;
+}
+
+void rl_post_leave(struct post *post, unsigned shard)
+{
+    pthread_mutex_lock(&post->lock);
+    post->under_way[shard]--;
+    pthread_mutex_unlock(&post->lock);
+}
+
+static bool is_ours(const struct delivery *delivery)
+{
+    const struct post *post = delivery->post;
+    return !post->cluster ||
+           ((atomic_load(&post->open) & rl_delivery_shard(delivery)) &&
+            rl_cluster_has_held_since(post->cluster, rl_shard_of_owner(delivery->key.owner),
+                                      delivery->mark));
+}
+
+bool rl_delivery_is_wanted(const struct delivery *delivery)
+{
+    return is_ours(delivery) &&
+           (!delivery->source->is_wanted || delivery->source->is_wanted(delivery));
+}
+
 /* ---- The end of a delivery ---- */
 
 void rl_delivery_falter(struct delivery *delivery)
@@ -81,7 +125,8 @@ void rl_delivery_falter(struct delivery *delivery)
 
 static struct attempts record_of(const struct delivery *delivery)
 {
-    return (struct attempts){delivery->key, delivery->place, delivery->attempts, delivery->why};
+    return (struct attempts){delivery->key, delivery->place, delivery->attempts, delivery->why,
+                             delivery->mark};
 }
 
 static void finish(struct delivery *delivery, bool was_sent, enum delivery_outcome outcome,
@@ -99,6 +144,7 @@ static void finish(struct delivery *delivery, bool was_sent, enum delivery_outco
 
     pthread_mutex_lock(&post->lock);
     post->running -= was_sent;
+    post->under_way[rl_shard_of_owner(delivery->key.owner)]--;
     if (post->alone && (post->alone == delivery || !post->running))
         wake_locked(post);
     if (post->alone == delivery)
@@ -150,25 +196,21 @@ void rl_post_issue(struct delivery *delivery)
 {
     struct post *post = delivery->post;
     pthread_mutex_lock(&post->lock);
-    bool has_halted = !post->task;
+    post->under_way[rl_shard_of_owner(delivery->key.owner)]++;
+    bool is_stale = !post->task || !is_ours(delivery);
     bool goes_now = delivery->is_new && !post->waiting.first && !post->is_issuing && !post->alone;
-    if (!has_halted && goes_now) {
+    if (!is_stale && goes_now) {
         count_running_locked(post);
-    } else if (!has_halted) {
+    } else if (!is_stale) {
         if (!post->waiting.first)
             wake_locked(post);
         rl_queue_push(&post->waiting, delivery->envelope);
     }
     pthread_mutex_unlock(&post->lock);
-    if (has_halted)
+    if (is_stale)
         finish(delivery, false, DELIVERY_STALE, NULL);
     else if (goes_now)
         send(delivery);
-}
-
-static bool is_wanted(const struct delivery *delivery)
-{
-    return !delivery->source->is_wanted || delivery->source->is_wanted(delivery);
 }
 
 /* ---- Suspects ---- */
@@ -224,7 +266,7 @@ static relive_status check_receiver(const struct delivery *delivery, relive_erro
 static void mark(struct delivery *delivery)
 {
     relive_error error;
-    if (!is_wanted(delivery)) {
+    if (!rl_delivery_is_wanted(delivery)) {
         finish(delivery, false, DELIVERY_STALE, NULL);
     } else if (check_receiver(delivery, &error) != RELIVE_OK) {
         finish(delivery, false, DELIVERY_DROPPED, error.message);
@@ -232,9 +274,10 @@ static void mark(struct delivery *delivery)
         struct post *post = delivery->post;
         post->suspects_left -= post->suspects_left > 0;
         delivery->is_marked = true;
-        rl_attempts_note(
-            post, &(struct attempts){delivery->key, delivery->place, delivery->attempts + 1, NULL},
-            true);
+        rl_attempts_note(post,
+                         &(struct attempts){delivery->key, delivery->place, delivery->attempts + 1,
+                                            NULL, delivery->mark},
+                         true);
     }
 }
 
@@ -303,7 +346,7 @@ static bool is_suspect(const struct post *post, const struct delivery *delivery)
 static void issue(struct post *post, struct delivery *delivery, bool has_attempts)
 {
     relive_error error;
-    if (!is_wanted(delivery)) {
+    if (!rl_delivery_is_wanted(delivery)) {
         finish(delivery, false, DELIVERY_STALE, NULL);
         return;
     }
@@ -326,10 +369,25 @@ static void issue(struct post *post, struct delivery *delivery, bool has_attempt
         send(delivery);
 }
 
+/* Gets the post locked, and unlocks it. */
+static int64_t survey_and_unlock(struct post *post)
+{
+    shard_set shards = post->unsurveyed;
+    if (post->has_new_suspects)
+        post->suspects_left = MAX_SUSPECTS;
+    post->unsurveyed = 0;
+    post->has_new_suspects = false;
+    pthread_mutex_unlock(&post->lock);
+    rl_attempts_survey(post, shards);
+    return DEADLINE_NOW;
+}
+
 static int64_t issue_next(struct post *post)
 {
     pthread_mutex_lock(&post->lock);
     post->is_issuing = false;
+    if (post->unsurveyed)
+        return survey_and_unlock(post);
     if (post->alone)
         return attend_and_unlock(post, post->alone);
     struct envelope *envelope = post->notes ? NULL : rl_queue_pop(&post->waiting);
@@ -342,15 +400,20 @@ static int64_t issue_next(struct post *post)
     return DEADLINE_NOW;
 }
 
+static int64_t step_as_node(struct post *post)
+{
+    int64_t orders_due = rl_orders_step(post), intake_due = rl_intake_step(post->intake);
+    return orders_due < intake_due ? orders_due : intake_due;
+}
+
 static int64_t step(void *context)
 {
     struct post *post = context;
-    if (!post->has_surveyed)
-        rl_attempts_survey(post);
-    post->has_surveyed = true;
+    int64_t node_due = post->cluster ? step_as_node(post) : DEADLINE_NEVER;
     int64_t channels_due = rl_channels_step(post->durables->channels), due = DEADLINE_NOW;
     for (unsigned i = 0; i < ISSUED_IN_A_STEP && due == DEADLINE_NOW; i++)
         due = issue_next(post);
+    due = due < node_due ? due : node_due;
     return due < channels_due ? due : channels_due;
 }
 
@@ -363,10 +426,15 @@ static relive_status open_post(struct durables *durables, relive_error *error)
     if (!post)
         return rl_no_memory(error);
     relive_journal_info info = {RELIVE_JOURNAL_INFO_INIT};
+    struct cluster *cluster = rl_journal_cluster(durables->journal);
+    bool is_shared = rl_cluster_is_shared(cluster);
     bool was_clean =
-        relive_journal_describe(durables->journal, &info, NULL) == RELIVE_OK && !info.unclean;
+        is_shared ||
+        (relive_journal_describe(durables->journal, &info, NULL) == RELIVE_OK && !info.unclean);
     uint32_t max_attempts = system->options.max_attempts;
     *post = (struct post){.durables = durables,
+                          .cluster = is_shared ? cluster : NULL,
+                          .unsurveyed = is_shared ? 0 : ALL_SHARDS,
                           .max_attempts = max_attempts ? max_attempts : DEFAULT_MAX_ATTEMPTS,
                           .suspects_left = was_clean ? 0 : MAX_SUSPECTS,
                           .patiences = rl_table(system->host.allocator),
@@ -374,7 +442,9 @@ static relive_status open_post(struct durables *durables, relive_error *error)
     pthread_mutex_init(&post->lock, NULL);
     durables->post = post;
     durables->delivery_hooks = rl_delivery_hooks();
-    relive_status status = rl_channels_open(durables, error);
+    relive_status status = is_shared ? rl_intake_open(post, &post->intake, error) : RELIVE_OK;
+    if (status == RELIVE_OK)
+        status = rl_channels_open(durables, error);
     if (status == RELIVE_OK)
         status = rl_task_start(&system->host, "relive-post", step, post, &post->task, error);
     return status;
@@ -411,6 +481,8 @@ static void close_post(struct durables *durables)
     /* The completions of the last turns may have submitted notes. */
     rl_durables_flush(durables);
     rl_channels_close(durables);
+    rl_intake_close(post->intake);
+    rl_orders_close(&post->orders);
     rl_agenda_page_free(&post->page);
     rl_table_free_items(&post->patiences);
     pthread_mutex_destroy(&post->lock);
@@ -418,5 +490,59 @@ static void close_post(struct durables *durables)
     durables->post = NULL;
 }
 
-const struct service rl_post_service = {
-    .open = open_post, .begin = begin_post, .halt = halt_post, .close = close_post};
+static void gain(struct durables *durables, shard_set shards, shard_set unclean)
+{
+    struct post *post = durables->post;
+    pthread_mutex_lock(&post->lock);
+    atomic_fetch_or(&post->open, shards);
+    post->unsurveyed |= shards;
+    post->has_new_suspects |= (shards & unclean) != 0;
+    pthread_mutex_unlock(&post->lock);
+    rl_intake_gain(post->intake, shards, unclean);
+    atomic_store(&post->orders.may_be_waiting, true);
+    rl_post_wake(post);
+}
+
+static void lose(struct durables *durables, shard_set shards)
+{
+    struct post *post = durables->post;
+    rl_intake_lose(post->intake, shards);
+    pthread_mutex_lock(&post->lock);
+    atomic_fetch_and(&post->open, ~shards);
+    post->unsurveyed &= ~shards;
+    pthread_mutex_unlock(&post->lock);
+}
+
+/* The timers' deliveries count too. */
+static bool is_quiet(struct durables *durables, shard_set shards)
+{
+    struct post *post = durables->post;
+    shard_set busy = 0;
+    pthread_mutex_lock(&post->lock);
+    for (unsigned shard = 0; shard < SHARD_COUNT; shard++)
+        busy |= post->under_way[shard] ? rl_shard_bit(shard) : 0;
+    pthread_mutex_unlock(&post->lock);
+    return !(busy & shards);
+}
+
+static void hear(struct durables *durables, const struct cluster_news *news)
+{
+    struct post *post = durables->post;
+    shard_set open = atomic_load(&post->open);
+    if (news->has_requests && (open & rl_shard_bit(PARKED_SHARD)) &&
+        !atomic_exchange(&post->orders.may_be_waiting, true))
+        rl_post_wake(post);
+    if (news->puts[LIST_MESSAGES] & open) {
+        rl_intake_expect(post->intake);
+        rl_post_wake(post);
+    }
+}
+
+const struct service rl_post_service = {.open = open_post,
+                                        .begin = begin_post,
+                                        .halt = halt_post,
+                                        .close = close_post,
+                                        .gain = gain,
+                                        .lose = lose,
+                                        .is_quiet = is_quiet,
+                                        .hear = hear};

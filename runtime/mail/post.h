@@ -3,7 +3,9 @@
  * A source, such as the messages or the timers, reads an entry of the agenda and issues a delivery:
  * a copy in memory, which can be lost at any time. The entry stays until the actor's turn consumes
  * it. A source bounds its deliveries, and has at most one under way for an entry. They reach
- * mailboxes in the order they were issued, whatever those mailboxes' policies. */
+ * mailboxes in the order they were issued, whatever those mailboxes' policies.
+ *
+ * On a shared store a delivery is stale unless its shard is open, and held since its `mark`. */
 #ifndef RELIVE_RUNTIME_MAIL_POST_H
 #define RELIVE_RUNTIME_MAIL_POST_H
 
@@ -53,7 +55,9 @@ struct delivery {
     struct agenda_key key;
     struct place place;
     struct due due;    /* only kept for it */
-    bool may_have_run; /* before this open; so after an unclean stop it runs alone */
+    uint64_t mark;     /* rl_cluster_mark, from before the entry was read or written */
+    bool may_have_run; /* under an earlier owner; so after an unclean stop it runs alone */
+    bool is_new;       /* it has just been committed, so nothing is on record against it */
 
     /* For the source to read. */
     struct letter letter;
@@ -62,7 +66,6 @@ struct delivery {
     /* The post's own. */
     uint8_t stage;
     uint8_t outcome;
-    bool is_new; /* it has just been committed, so nothing is on record against it */
     bool is_marked;
     bool has_faltered;
     uint32_t attempts;
@@ -73,6 +76,11 @@ struct delivery {
     struct slice stored;
     uint8_t bytes[];
 };
+
+static inline shard_set rl_delivery_shard(const struct delivery *delivery)
+{
+    return rl_shard_bit(rl_shard_of_owner(delivery->key.owner));
+}
 
 /* With a copy of the stored letter. RELIVE_DAMAGED if that is malformed. */
 relive_status rl_delivery_create(struct post *post, struct slice stored_letter,

@@ -10,6 +10,7 @@
 #define RELIVE_RUNTIME_MAIL_POST_STATE_H
 
 #include "base/table.h"
+#include "runtime/mail/orders.h"
 #include "runtime/mail/post.h"
 
 /* Of a suspect, under the post's lock. */
@@ -21,10 +22,25 @@ enum delivery_stage {
     STAGE_REVOKED, /* its actor was too long in getting to it, and its mark is taken back */
 };
 
+/* How far a relive_await_mail on a shared store has come. */
+struct mail_wait {
+    uint64_t horizon; /* the last position of its round; 0 between two */
+    uint64_t fingerprint;
+    int64_t patience_ends;
+    int64_t follows_until;
+    uint32_t rounds;
+    pthread_t thread;
+    int64_t resumes_until;
+};
+
 struct post {
     struct durables *durables;
+    struct cluster *cluster; /* these two are NULL unless the store is shared */
+    struct intake *intake;
+    _Atomic shard_set open; /* written under the lock */
     uint32_t max_attempts;
     atomic_bool is_changing_parked;
+    struct orders orders;
 
     pthread_mutex_t lock;
     struct task *task; /* NULL once it has halted */
@@ -36,9 +52,12 @@ struct post {
     bool has_attempts;   /* that record may not be empty */
     relive_status mark_status;
     struct delivery *alone;
+    shard_set unsurveyed;            /* for attempts; nothing is issued before they are */
+    bool has_new_suspects;           /* a shard among them came unclean */
+    uint32_t under_way[SHARD_COUNT]; /* deliveries, notes, and those who have entered */
+    struct mail_wait wait;           /* the last that timed out */
 
     /* The step's own. */
-    bool has_surveyed;
     uint32_t suspects_left;
     struct table patiences; /* by the receiver; at most one for each suspect */
     int64_t patience_ends;
@@ -48,6 +67,14 @@ struct post {
 /* ---- post.c ---- */
 
 void rl_post_wake(struct post *post);
+/* Keeps the shard from being handed over until it has left. False if it is not open here. */
+bool rl_post_enter(struct post *post, unsigned shard);
+void rl_post_leave(struct post *post, unsigned shard);
+/* The store's newest. */
+relive_status rl_post_read_position(const struct post *post, uint64_t *position,
+                                    relive_error *error);
+/* False once it is sure to be stale. From any thread, and cheap. */
+bool rl_delivery_is_wanted(const struct delivery *delivery);
 /* Tells the source at once that it will not be consumed. */
 void rl_delivery_falter(struct delivery *delivery);
 /* Ends a delivery that was sent, and frees it. */
@@ -63,6 +90,7 @@ struct attempts {
     struct place place;
     uint32_t count;
     const char *why; /* of the last failure; NULL if that was a mark which nobody took back */
+    uint64_t mark;   /* the cluster's, from before this was read */
 };
 
 /* Submits the record, or with a count of 0 its removal. With `is_mark`, the outcome is the post's
@@ -72,11 +100,17 @@ void rl_attempts_note(struct post *post, const struct attempts *attempts, bool i
 relive_status rl_attempts_look_up(struct post *post, struct delivery *delivery,
                                   relive_error *error);
 /* For the step: sets `has_attempts`, and removes records whose letters are gone. */
-void rl_attempts_survey(struct post *post);
+void rl_attempts_survey(struct post *post, shard_set shards);
 relive_status rl_attempts_forget(struct draft *draft, const struct delivery *delivery,
                                  relive_error *error);
 /* Replaces the delivery's `why`. */
 void rl_delivery_blame(struct delivery *delivery, const char *why);
+
+/* ---- parked.c ---- */
+
+/* RELIVE_END, with no error, if that is for another node to do. */
+relive_status rl_parked_change_here(struct post *post, const char *id, bool retries,
+                                    relive_error *error);
 
 /* ---- receive.c ---- */
 

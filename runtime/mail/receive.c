@@ -27,7 +27,7 @@ static bool take(struct cell *cell, struct envelope *envelope)
     const struct delivery_source *source = delivery->source;
     relive_error error;
     relive_status status = RELIVE_OK;
-    if (!rl_delivery_claim(delivery) || (source->is_wanted && !source->is_wanted(delivery)))
+    if (!rl_delivery_claim(delivery) || !rl_delivery_is_wanted(delivery))
         status = RELIVE_NOT_FOUND;
     else if (source->is_current)
         status = source->is_current(cell, delivery, &error);

@@ -1,7 +1,8 @@
-/* Posting a durable message, and waiting until all are delivered. */
+/* Posting a durable message. */
 #include "base/error.h"
 #include "runtime/durable/wishes.h"
 #include "runtime/mail/channels.h"
+#include "runtime/mail/intake.h"
 #include "runtime/mail/post_state.h"
 
 #include <relive/mail.h>
@@ -23,7 +24,13 @@ static void release_copy(struct courier *courier, struct envelope *envelope)
     }
     delivery->key.major = delivery->place.position = courier->position;
     delivery->key.minor = delivery->place.index;
-    rl_channels_offer(delivery->post->durables->channels, delivery, courier->status == RELIVE_OK);
+    const struct post *post = delivery->post;
+    if (post->intake) {
+        rl_intake_offer(post->intake, delivery, courier->status == RELIVE_OK);
+        return;
+    }
+    delivery->is_new = true;
+    rl_channels_offer(post->durables->channels, delivery, courier->status == RELIVE_OK);
 }
 
 relive_status rl_mail_add(struct durables *durables, struct draft *draft,
@@ -48,6 +55,7 @@ relive_status rl_mail_add(struct durables *durables, struct draft *draft,
         return status;
     delivery->key = put.key;
     delivery->place.index = index;
+    delivery->mark = rl_cluster_mark(durables->post->cluster);
     delivery->envelope->release = release_copy;
     rl_queue_push(copies, delivery->envelope);
     return RELIVE_OK;
@@ -90,27 +98,4 @@ const char *relive_posted_by(const relive_turn *turn)
 {
     const struct delivery *delivery = rl_turn_delivery(turn);
     return delivery && delivery->letter.sort == LETTER_MESSAGE ? delivery->letter.from : NULL;
-}
-
-relive_status relive_await_mail(relive_system *system, uint32_t timeout_ms, relive_error *error)
-{
-    relive_status status = rl_system_check_open(system, error);
-    if (status == RELIVE_OK)
-        status = rl_system_check_may_wait(system, "relive_await_mail", error);
-    if (status != RELIVE_OK || !system->directory)
-        return status;
-    const struct durables *durables = rl_durables(system);
-    const struct host *host = &system->host;
-    int64_t deadline = rl_deadline_in(host, timeout_ms);
-    rl_durables_flush(durables);
-    rl_channels_retry(durables->channels);
-    while ((status = rl_channels_check_quiet(durables->channels, error)) == RELIVE_TIMEOUT) {
-        if (rl_system_check_open(system, error) != RELIVE_OK)
-            return RELIVE_CLOSED;
-        if (rl_monotonic_ns(host) >= deadline)
-            return rl_fail(error, RELIVE_TIMEOUT, "durable messages are still pending after %u ms",
-                           timeout_ms);
-        rl_wait(host, &system->ended, rl_deadline_in(host, 1));
-    }
-    return status;
 }

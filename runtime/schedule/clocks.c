@@ -13,8 +13,17 @@ static int64_t monotonic_us(const struct schedule *schedule)
     return rl_monotonic_ns(schedule->host) / 1000;
 }
 
+int64_t rl_schedule_wall_us(const struct schedule *schedule)
+{
+    return schedule->cluster
+               ? monotonic_us(schedule) + atomic_load(&schedule->cluster->clock_offset_us)
+               : rl_wall_us(schedule->host);
+}
+
 int64_t rl_lane_now_locked(const struct schedule *schedule, uint32_t lane)
 {
+    if (schedule->cluster)
+        return rl_schedule_wall_us(schedule) - schedule->lanes[lane].offset;
     return lane == WALL_LANE ? rl_wall_us(schedule->host)
                              : monotonic_us(schedule) + schedule->lanes[lane].pin;
 }
@@ -93,16 +102,58 @@ static uint32_t choose_lane(const struct schedule *schedule, bool is_held)
     return MAX_LANES - 1;
 }
 
-relive_status rl_lanes_open(struct schedule *schedule, relive_error *error)
+static relive_status read_offsets(const struct schedule *schedule, struct lane_offsets *offsets,
+                                  relive_error *error)
 {
-    struct lane_offsets offsets;
     relive_error cause;
-    relive_status status = rl_lane_offsets_read(schedule->durables->journal, &offsets, &cause);
+    relive_status status = rl_lane_offsets_read(schedule->durables->journal, offsets, &cause);
     if (status == RELIVE_DAMAGED)
         rl_log(schedule->host, RELIVE_LOG_ERROR, status, NULL,
                "relative timers may be off by earlier steps of the wall clock: %s", cause.message);
     else if (status != RELIVE_OK)
         return rl_fail(error, status, "%s", cause.message);
+    return RELIVE_OK;
+}
+
+relive_status rl_lanes_refresh(struct schedule *schedule, relive_error *error)
+{
+    struct lane_offsets offsets;
+    relive_status status = read_offsets(schedule, &offsets, error);
+    if (status != RELIVE_OK)
+        return status;
+    pthread_mutex_lock(&schedule->lock);
+    if (offsets.lane_count > schedule->lane_count)
+        schedule->lane_count = offsets.lane_count;
+    for (uint32_t i = 0; i < schedule->lane_count; i++)
+        schedule->lanes[i].offset = offsets.of_lane[i];
+    pthread_mutex_unlock(&schedule->lock);
+    return RELIVE_OK;
+}
+
+/* It learns which lanes there are when it gains shards. */
+static relive_status open_as_node(struct schedule *schedule, relive_error *error)
+{
+    schedule->lanes = rl_allocate_zeroed(schedule->host->allocator, MAX_LANES, sizeof(struct lane));
+    if (!schedule->lanes)
+        return rl_no_memory(error);
+    for (uint32_t i = 0; i < MAX_LANES; i++)
+        schedule->lanes[i] = (struct lane){.is_pinned = true,
+                                           .earliest = TIME_NEVER,
+                                           .wakes_up_to = TIME_NEVER,
+                                           .bookmarks[READER_FRONT].time = TIME_NEVER};
+    schedule->lane_count = 1;
+    schedule->current_lane = WALL_LANE;
+    return RELIVE_OK;
+}
+
+relive_status rl_lanes_open(struct schedule *schedule, relive_error *error)
+{
+    if (schedule->cluster)
+        return open_as_node(schedule, error);
+    struct lane_offsets offsets;
+    relive_status status = read_offsets(schedule, &offsets, error);
+    if (status != RELIVE_OK)
+        return status;
 
     uint32_t count = offsets.lane_count + (offsets.lane_count < MAX_LANES);
     schedule->lanes = rl_allocate_zeroed(schedule->host->allocator, count, sizeof(struct lane));
@@ -179,7 +230,7 @@ static relive_status note_locked(struct schedule *schedule, uint32_t index, uint
 relive_status rl_lane_note(struct schedule *schedule, uint32_t lane, uint64_t failures,
                            relive_error *error)
 {
-    if (lane == WALL_LANE)
+    if (lane == WALL_LANE || schedule->cluster)
         return RELIVE_OK;
     pthread_mutex_lock(&schedule->lock);
     relive_status status = note_locked(schedule, lane, failures, error);
@@ -190,7 +241,8 @@ relive_status rl_lane_note(struct schedule *schedule, uint32_t lane, uint64_t fa
 void rl_lanes_follow_wall_clock(struct schedule *schedule)
 {
     uint64_t failures;
-    if (rl_writer_check_ready(schedule->durables->writer, &failures, NULL) != RELIVE_OK)
+    if (schedule->cluster ||
+        rl_writer_check_ready(schedule->durables->writer, &failures, NULL) != RELIVE_OK)
         return;
     pthread_mutex_lock(&schedule->lock);
     for (uint32_t i = 1; i < schedule->lane_count; i++)

@@ -20,16 +20,23 @@ struct agenda_key rl_timer_key(struct slice actor, struct slice key)
     return (struct agenda_key){LIST_TIMERS, rl_digest(actor), digest.high, digest.low};
 }
 
-relive_status rl_timer_put(struct draft *draft, const struct agenda_key *key, struct due due,
-                           struct letter letter, uint64_t period_ms, relive_error *error)
+struct slice rl_timer_terms(struct timer_terms *terms, uint64_t period_ms, bool is_delayed)
 {
-    uint8_t extra[VARINT_MAX_BYTES], *value;
-    letter.extra = rl_slice(extra, (size_t)(rl_put_varint(extra, period_ms) - extra));
+    uint8_t *end = rl_put_varint(terms->bytes, period_ms);
+    if (is_delayed)
+        *end++ = 1;
+    return rl_slice(terms->bytes, (size_t)(end - terms->bytes));
+}
+
+relive_status rl_timer_put(struct draft *draft, const struct agenda_key *key, struct due due,
+                           const struct letter *letter, relive_error *error)
+{
+    uint8_t *value;
     const struct agenda_put put = {
-        .key = *key, .has_due = true, .due = due, .size = rl_letter_size(&letter)};
+        .key = *key, .has_due = true, .due = due, .size = rl_letter_size(letter)};
     relive_status status = rl_draft_put(draft, &put, &value, NULL, error);
     if (status == RELIVE_OK)
-        rl_letter_put(&letter, value);
+        rl_letter_put(letter, value);
     return status;
 }
 
@@ -37,6 +44,11 @@ uint64_t rl_timer_period_ms(const struct letter *letter)
 {
     struct reader reader = rl_reader(letter->extra);
     return rl_read_varint(&reader);
+}
+
+bool rl_timer_is_relative(const struct letter *letter, struct due due)
+{
+    return due.lane != WALL_LANE || letter->extra.size > rl_varint_size(rl_timer_period_ms(letter));
 }
 
 relive_status rl_timer_parse(const struct agenda_entry *entry, struct letter *letter,

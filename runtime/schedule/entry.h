@@ -14,14 +14,22 @@ enum {
 
 struct agenda_key rl_timer_key(struct slice actor, struct slice key);
 
-/* `letter` has all but its `extra`. */
+/* A timer's `extra`. */
+struct timer_terms {
+    uint8_t bytes[VARINT_MAX_BYTES + 1];
+};
+
+/* `is_delayed` is for a relative timer in WALL_LANE. The result borrows `terms`. */
+struct slice rl_timer_terms(struct timer_terms *terms, uint64_t period_ms, bool is_delayed);
+
 relive_status rl_timer_put(struct draft *draft, const struct agenda_key *key, struct due due,
-                           struct letter letter, uint64_t period_ms, relive_error *error);
+                           const struct letter *letter, relive_error *error);
 /* RELIVE_DAMAGED unless the entry is a well-formed timer. */
 relive_status rl_timer_parse(const struct agenda_entry *entry, struct letter *letter,
                              relive_error *error);
 /* Of a letter that has passed that. */
 uint64_t rl_timer_period_ms(const struct letter *letter);
+bool rl_timer_is_relative(const struct letter *letter, struct due due);
 
 /* A time in a lane, plus the lane's offset, is a time on the wall clock. */
 struct lane_offsets {

@@ -50,15 +50,26 @@ static void take_announced(struct schedule *schedule, struct lane *lane)
 void rl_readers_catch_up(struct schedule *schedule)
 {
     pthread_mutex_lock(&schedule->lock);
-    int64_t wall = rl_wall_us(schedule->host), monotonic = rl_monotonic_ns(schedule->host) / 1000;
+    int64_t wall = rl_schedule_wall_us(schedule),
+            monotonic = rl_monotonic_ns(schedule->host) / 1000;
     for (uint32_t i = 0; i < schedule->lane_count; i++) {
         struct lane *lane = &schedule->lanes[i];
-        lane->now = !lane->is_pinned ? TIME_FIRST : i == WALL_LANE ? wall : monotonic + lane->pin;
+        bool follows_wall = i == WALL_LANE || schedule->cluster;
+        lane->now = !lane->is_pinned ? TIME_FIRST
+                    : follows_wall   ? wall - lane->offset
+                                     : monotonic + lane->pin;
         lane->opened_at = lane->pinned_at;
         lane->wakes_up_to = TIME_FIRST;
         take_announced(schedule, lane);
     }
     pthread_mutex_unlock(&schedule->lock);
+}
+
+void rl_readers_start_over(struct schedule *schedule)
+{
+    for (uint32_t i = 0; i < schedule->lane_count; i++)
+        for (enum timer_reader reader = 0; reader < READER_COUNT; reader++)
+            go_back(&schedule->lanes[i].bookmarks[reader], TIME_FIRST);
 }
 
 /* Whether the reader may find a timer in the lane now. A sweep leaves the rest to the front. */
@@ -109,7 +120,8 @@ static relive_status read_page(struct schedule *schedule, enum timer_reader read
                                .key.list = LIST_TIMERS,
                                .due = {(uint32_t)(lane - schedule->lanes), bookmark->time},
                                .place = bookmark->place,
-                               .limit = bookmark->page_entries + 2};
+                               .limit = bookmark->page_entries + 2,
+                               .skipped_shards = ~schedule->read_shards};
     relive_status status =
         rl_agenda_read(schedule->durables->journal, &scan, &schedule->page, error);
     if (status == RELIVE_DAMAGED)

@@ -33,7 +33,10 @@ struct bookmark {
 };
 
 /* A time axis, in microseconds. While the system is open, that of relative timers is pinned to the
- * monotonic clock; between two opens, its stored offset carries it along with the wall clock. */
+ * monotonic clock; between two opens, its stored offset carries it along with the wall clock.
+ *
+ * On a shared store the database's clock stands for the wall clock, and new timers all go by it.
+ * The other lanes follow it at their stored offsets, which no node changes. */
 struct lane {
     /* Under the schedule's lock. */
     bool is_pinned;      /* else it is held, and has no time */
@@ -66,6 +69,7 @@ struct timer_window {
 struct schedule {
     struct durables *durables;
     const struct host *host;
+    struct cluster *cluster; /* NULL unless the store is shared */
 
     /* How many changes to timers are not yet durable, by a hash of their keys. */
     _Atomic uint32_t changing[CHANGE_STRIPES];
@@ -73,12 +77,20 @@ struct schedule {
     pthread_mutex_t lock;
     struct task *task;       /* NULL before it begins and after it halts */
     struct ticket *returned; /* by the post, newest first */
+    shard_set shards;        /* whose timers it fires */
+    shard_set gained;        /* since the task last looked */
+    shard_set unclean;
 
     struct lane *lanes;
     uint32_t lane_count;
     uint32_t current_lane; /* for new relative timers */
 
     /* The task's own. */
+    shard_set read_shards; /* `shards` at the start of its step */
+    uint64_t mark;         /* the cluster's then */
+    /* On the store's clock: a timer that was due by then may have killed the shard's last holder.
+     */
+    int64_t suspect_until[SHARD_COUNT];
     struct timer_window window;
     struct agenda_page page;
     bool is_sweeping;
@@ -93,9 +105,14 @@ static inline void rl_schedule_wake_locked(const struct schedule *schedule)
         rl_task_wake(schedule->task);
 }
 
-/* ---- clocks.c. All but the first are safe from any thread. ---- */
+/* ---- clocks.c. All but the first two are safe from any thread. ---- */
 
 relive_status rl_lanes_open(struct schedule *schedule, relive_error *error);
+/* For a node's task: reads the offsets, which a sole owner may have changed while it held nothing.
+ */
+relive_status rl_lanes_refresh(struct schedule *schedule, relive_error *error);
+/* The time of WALL_LANE. */
+int64_t rl_schedule_wall_us(const struct schedule *schedule);
 /* For a lane that is not held. */
 int64_t rl_lane_now(struct schedule *schedule, uint32_t lane);
 int64_t rl_lane_now_locked(const struct schedule *schedule, uint32_t lane);
@@ -134,6 +151,8 @@ void rl_timer_window_free(struct schedule *schedule);
 
 /* Reads the clocks, and goes back for the timers that were announced. */
 void rl_readers_catch_up(struct schedule *schedule);
+/* Has them meet every timer again. */
+void rl_readers_start_over(struct schedule *schedule);
 /* Moves each reader on by at most a page. `deadline` gets when to go on, if nothing wakes it. */
 relive_status rl_readers_step(struct schedule *schedule, int64_t *deadline, relive_error *error);
 

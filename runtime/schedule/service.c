@@ -47,13 +47,42 @@ static int64_t prepare_to_sleep(struct schedule *schedule, int64_t deadline)
     return deadline;
 }
 
+/* Sets the shards that this step reads. Their timers are put only here, so after a look at all that
+ * a gained shard holds, the turns' announcements are enough. */
+static relive_status take_up_shards(struct schedule *schedule)
+{
+    schedule->mark = rl_cluster_mark(schedule->cluster);
+    pthread_mutex_lock(&schedule->lock);
+    shard_set gained = schedule->gained, unclean = schedule->unclean;
+    schedule->read_shards = schedule->shards;
+    schedule->gained = 0;
+    pthread_mutex_unlock(&schedule->lock);
+    if (!gained)
+        return RELIVE_OK;
+    relive_status status = rl_lanes_refresh(schedule, NULL);
+    if (status != RELIVE_OK) {
+        pthread_mutex_lock(&schedule->lock);
+        schedule->gained |= gained;
+        pthread_mutex_unlock(&schedule->lock);
+        return status;
+    }
+    int64_t now = rl_schedule_wall_us(schedule);
+    for (unsigned shard = 0; shard < SHARD_COUNT; shard++)
+        if (gained & rl_shard_bit(shard))
+            schedule->suspect_until[shard] = unclean & rl_shard_bit(shard) ? now : TIME_FIRST;
+    rl_readers_start_over(schedule);
+    return RELIVE_OK;
+}
+
 static int64_t step(void *context)
 {
     struct schedule *schedule = context;
     rl_timer_window_collect(schedule);
+    if (schedule->cluster && take_up_shards(schedule) != RELIVE_OK)
+        return rl_deadline_in(schedule->host, RETRY_MS);
     rl_readers_catch_up(schedule);
 
-    /* After those two: what they have heard of a failed commit shows once the store has reopened.
+    /* After those: what they have heard of a failed commit shows once the store has reopened.
      */
     uint64_t failures;
     if (rl_writer_check_ready(schedule->durables->writer, &failures, NULL) != RELIVE_OK)
@@ -80,6 +109,9 @@ static relive_status open_schedule(struct durables *durables, relive_error *erro
     durables->schedule = schedule;
     schedule->durables = durables;
     schedule->host = host;
+    struct cluster *cluster = rl_journal_cluster(durables->journal);
+    schedule->cluster = rl_cluster_is_shared(cluster) ? cluster : NULL;
+    schedule->read_shards = ALL_SHARDS;
     rl_busy_mutex_init(&schedule->lock);
     schedule->page = rl_agenda_page(host->allocator);
     schedule->window = (struct timer_window){.tickets = rl_table(host->allocator),
@@ -122,5 +154,29 @@ static void close_schedule(struct durables *durables)
     durables->schedule = NULL;
 }
 
-const struct service rl_schedule_service = {
-    .open = open_schedule, .begin = begin, .halt = halt, .close = close_schedule};
+static void gain(struct durables *durables, shard_set shards, shard_set unclean)
+{
+    struct schedule *schedule = durables->schedule;
+    pthread_mutex_lock(&schedule->lock);
+    schedule->shards |= shards;
+    schedule->gained |= shards;
+    schedule->unclean = (schedule->unclean & ~shards) | (unclean & shards);
+    rl_schedule_wake_locked(schedule);
+    pthread_mutex_unlock(&schedule->lock);
+}
+
+/* What is under way is the post's to wait for. */
+static void lose(struct durables *durables, shard_set shards)
+{
+    struct schedule *schedule = durables->schedule;
+    pthread_mutex_lock(&schedule->lock);
+    schedule->shards &= ~shards;
+    pthread_mutex_unlock(&schedule->lock);
+}
+
+const struct service rl_schedule_service = {.open = open_schedule,
+                                            .begin = begin,
+                                            .halt = halt,
+                                            .close = close_schedule,
+                                            .gain = gain,
+                                            .lose = lose};

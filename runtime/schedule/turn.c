@@ -51,13 +51,13 @@ static relive_status pledge_change(relive_turn *turn, const struct agenda_key *k
 }
 
 static relive_status put(relive_turn *turn, const struct agenda_key *key, struct due due,
-                         const struct letter *letter, uint64_t period_ms)
+                         const struct letter *letter)
 {
     const struct durable *durable = turn->cell->durable;
     relive_status status =
         rl_lane_note(schedule_of(turn->cell), due.lane, durable->failures, &turn->error);
     if (status == RELIVE_OK)
-        status = rl_timer_put(&turn->draft, key, due, *letter, period_ms, &turn->error);
+        status = rl_timer_put(&turn->draft, key, due, letter, &turn->error);
     return status == RELIVE_OK ? pledge_change(turn, key, due) : status;
 }
 
@@ -82,19 +82,21 @@ static relive_status check_span(relive_turn *turn, const char *what, uint64_t mi
 }
 
 static relive_status set(relive_turn *turn, const char *text, const ProtobufCMessage *message,
-                         struct due due, uint64_t period_ms)
+                         struct due due, uint64_t period_ms, bool is_delayed)
 {
+    struct timer_terms terms;
     struct agenda_key key;
     struct letter letter = {.sort = LETTER_TIMER,
                             .to = turn->cell->name,
                             .correlation = turn->trace.correlation,
-                            .label = text};
+                            .label = text,
+                            .extra = rl_timer_terms(&terms, period_ms, is_delayed)};
     relive_status status = make_key(turn, text, &key);
     if (status == RELIVE_OK)
         status = check_span(turn, "period", period_ms);
     if (status == RELIVE_OK)
         status = rl_durable_check_payload(turn, &letter.payload, message);
-    return status == RELIVE_OK ? put(turn, &key, due, &letter, period_ms) : status;
+    return status == RELIVE_OK ? put(turn, &key, due, &letter) : status;
 }
 
 static relive_status conclude(relive_turn *turn, const char *verb, relive_status status)
@@ -117,7 +119,7 @@ relive_status relive_schedule_in(relive_turn *turn, const char *key,
         struct schedule *schedule = schedule_of(turn->cell);
         uint32_t lane = schedule->current_lane;
         int64_t time = rl_lane_now(schedule, lane) + (int64_t)delay_ms * MICROSECONDS_PER_MS;
-        status = set(turn, key, message, (struct due){lane, time}, period_ms);
+        status = set(turn, key, message, (struct due){lane, time}, period_ms, lane == WALL_LANE);
     }
     return conclude(turn, "set", status);
 }
@@ -129,7 +131,7 @@ relive_status relive_schedule_at(relive_turn *turn, const char *key,
     if (status != RELIVE_OK)
         return status;
     if (time >= YEAR_1_US && time < YEAR_10000_US)
-        status = set(turn, key, message, (struct due){WALL_LANE, time}, period_ms);
+        status = set(turn, key, message, (struct due){WALL_LANE, time}, period_ms, false);
     else
         status = rl_fail(&turn->error, RELIVE_INVALID,
                          "%" PRId64 " microseconds since 1970 is not in the years 1 to 9999", time);
@@ -191,5 +193,5 @@ relive_status rl_timer_consume(relive_turn *turn, const struct delivery *deliver
     int64_t period = (int64_t)period_ms * MICROSECONDS_PER_MS;
     int64_t late = rl_lane_now(schedule_of(turn->cell), due.lane) - due.time;
     due.time += (late > 0 ? late / period + 1 : 1) * period;
-    return put(turn, &delivery->key, due, &delivery->letter, period_ms);
+    return put(turn, &delivery->key, due, &delivery->letter);
 }

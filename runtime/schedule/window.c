@@ -213,6 +213,15 @@ bool rl_timer_window_has_room(const struct timer_window *window, enum timer_read
     return window->counts[reader] < READER_DELIVERIES && window->bytes[reader] < READER_BYTES;
 }
 
+static bool may_have_run(const struct schedule *schedule, const struct agenda_entry *entry)
+{
+    const struct lane *lane = &schedule->lanes[entry->due.lane];
+    if (!schedule->cluster)
+        return entry->due.time <= lane->opened_at;
+    return entry->due.time + lane->offset <=
+           schedule->suspect_until[rl_shard_of_owner(entry->key.owner)];
+}
+
 static relive_status issue(struct schedule *schedule, enum timer_reader reader,
                            struct addressee *addressee, const struct agenda_entry *entry,
                            relive_error *error)
@@ -249,7 +258,8 @@ static relive_status issue(struct schedule *schedule, enum timer_reader reader,
     delivery->key = entry->key;
     delivery->place = entry->place;
     delivery->due = entry->due;
-    delivery->may_have_run = entry->due.time <= schedule->lanes[entry->due.lane].opened_at;
+    delivery->mark = schedule->mark;
+    delivery->may_have_run = may_have_run(schedule, entry);
     rl_post_issue(delivery);
     return RELIVE_OK;
 }
