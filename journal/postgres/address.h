@@ -13,7 +13,7 @@ enum {
 
 struct pg_address {
     const struct allocator *allocator;
-    char schema[PG_MAX_NAME_BYTES + 1]; /* it also names the channel of the store's notifications */
+    char schema[PG_MAX_NAME_BYTES + 1];
     char quoted_schema[2 * PG_MAX_NAME_BYTES + 3]; /* as an identifier in SQL */
     uint32_t lease_ms;
     uint32_t timeout_ms;       /* for a statement that is not slow */

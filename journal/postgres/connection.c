@@ -16,6 +16,7 @@ enum {
     MAX_MESSAGE_BYTES = (1 << 30) - (1 << 16), /* the server's limit, less a message's frame */
     BYTES_PER_EXTRA_MS = 1000,                 /* a large statement gets more time */
     NAME_BYTES = 24,
+    OLDEST_SERVER = 14,
 };
 
 /* Whatever the server, the database or the role has as its defaults. Plans are made once, perhaps
@@ -216,6 +217,13 @@ static relive_status connect_if_needed(struct pg_connection *connection, relive_
                                       connection, &connection->handle, error);
     if (status != RELIVE_OK)
         return status;
+    int version = PQserverVersion(connection->handle) / 10000;
+    if (version < OLDEST_SERVER) {
+        rl_pg_disconnect(connection);
+        return rl_fail(error, RELIVE_NOT_STORED,
+                       "the server is PostgreSQL %d, and Relive needs %d or later", version,
+                       OLDEST_SERVER);
+    }
     char script[sizeof settings + sizeof connection->address->quoted_schema + 64];
     (void)snprintf(script, sizeof script, "%s SET search_path = %s, pg_temp", settings,
                    connection->address->quoted_schema);

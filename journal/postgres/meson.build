@@ -8,7 +8,9 @@ sources += files(
   'dial.c',
   'parameters.c',
   'pool.c',
+  'reading.c',
   'rows.c',
+  'schema.c',
 )
 
 # Run in this order, in one transaction, to create a store.
@@ -16,6 +18,7 @@ postgres_sql = files(
   'sql/tables.sql',
   'sql/nodes.sql',
   'sql/commit.sql',
+  'sql/events.sql',
 )
 sources += custom_target(
   input: ['embed.py', postgres_sql],

@@ -6,7 +6,7 @@
 #include "journal/backend.h"
 
 struct pg_settings {
-    bool is_node; /* a writer that shares the store, and is not its sole owner */
+    const char *sole_reason; /* why a writer cannot share the store; NULL makes it a node */
 };
 
 relive_status rl_pg_open(const struct host *host, const char *url, relive_access access,

@@ -22,8 +22,8 @@ struct pg_store {
     /* The rest is zero in a reader. */
     struct pg_connection *writing; /* the writer's alone */
     _Atomic bool needs_reopening;  /* a commit has failed */
-    struct pg_node *node;          /* its leases */
-    bool was_unclean;              /* set on joining: the last owner had ended without leaving */
+    struct pg_lease *lease;
+    bool was_unclean; /* set on joining: the last owner had ended without leaving */
 };
 
 static inline struct pg_store *rl_pg_store_of(struct backend *backend)
@@ -47,6 +47,8 @@ relive_status rl_pg_schema_create(struct pg_store *store, const uint8_t id[16], 
 /* Checks the version, and sets the store's id. RELIVE_NOT_FOUND if the schema is missing or empty.
  */
 relive_status rl_pg_schema_open(struct pg_store *store, relive_error *error);
+/* Fails unless the schema still holds the store that was opened. */
+relive_status rl_pg_schema_check_same(struct pg_store *store, relive_error *error);
 /* Refuses a server that cannot be written to, and warns of settings that break a promise. */
 relive_status rl_pg_check_server(struct pg_store *store, relive_error *error);
 
