@@ -2,6 +2,7 @@
 #include "journal/pins.h"
 
 #include "base/hash.h"
+#include "journal/cluster.h"
 #include "journal/handle.h"
 #include "journal/lookup.h"
 
@@ -128,22 +129,45 @@ static relive_status void_erased_locked(relive_journal *journal, struct snapshot
     return RELIVE_OK;
 }
 
+static shard_set held_shards(const struct backend *backend)
+{
+    return rl_cluster_is_shared(backend->cluster) ? atomic_load(&backend->cluster->held)
+                                                  : ALL_SHARDS;
+}
+
+static relive_status change_held_locked(relive_journal *journal, shard_set held,
+                                        struct snapshot_change *changes, size_t *count,
+                                        relive_error *error)
+{
+    size_t made = 0;
+    for (size_t i = 0; i < *count; i++) {
+        struct snapshot_change change = changes[i];
+        if (is_pinned_locked(&journal->pins, &change.entry) ||
+            (held != ALL_SHARDS && !(held & rl_shard_bit(rl_shard_of_name(change.entry.name)))))
+            continue;
+        changes[i] = changes[made];
+        changes[made++] = change;
+    }
+    *count = made;
+    relive_status status = void_erased_locked(journal, changes, made, error);
+    if (status == RELIVE_OK && made)
+        status = journal->backend->table->change_snapshots(journal->backend, changes, made, error);
+    return status;
+}
+
 relive_status rl_change_unpinned(relive_journal *journal, struct snapshot_change *changes,
                                  size_t count, size_t *made, relive_error *error)
 {
-    struct backend *backend = journal->backend;
     pthread_mutex_lock(&journal->pins.lock);
-    *made = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct snapshot_change change = changes[i];
-        if (is_pinned_locked(&journal->pins, &change.entry))
-            continue;
-        changes[i] = changes[*made];
-        changes[(*made)++] = change;
-    }
-    relive_status status = void_erased_locked(journal, changes, *made, error);
-    if (status == RELIVE_OK && *made)
-        status = backend->table->change_snapshots(backend, changes, *made, error);
+    *made = count;
+    relive_status status;
+    /* A shard that goes meanwhile fails them all, so the others' are tried again. */
+    shard_set tried, held = held_shards(journal->backend);
+    do {
+        tried = held;
+        status = change_held_locked(journal, tried, changes, made, error);
+        held &= held_shards(journal->backend);
+    } while (status == RELIVE_NOT_STORED && held != tried);
     pthread_mutex_unlock(&journal->pins.lock);
     return status;
 }

@@ -37,8 +37,9 @@ void rl_trims_release(relive_journal *journal);
 bool rl_trims_enter(relive_journal *journal);
 void rl_trims_leave(relive_journal *journal);
 
-/* The back end's `change_snapshots`, without the changes to pinned ones. Those are moved to the end
- * of the array, and `made` gets the count of the others. */
+/* The back end's `change_snapshots`, without the changes to pinned ones, or to those of shards that
+ * this node has given up. Those are moved to the end of the array, and `made` gets the count of the
+ * others. */
 relive_status rl_change_unpinned(relive_journal *journal, struct snapshot_change *changes,
                                  size_t count, size_t *made, relive_error *error);
 

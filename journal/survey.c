@@ -283,7 +283,9 @@ static double try_compression(const struct buffer *trial, const struct allocator
 static void reckon_gains(const struct tally *tally, struct survey *survey)
 {
     const struct space *space = &survey->space;
-    double left = try_compression(&tally->trial, tally->tour.journal->host.allocator);
+    double left = space->never_compresses && tally->log.all > 0
+                      ? (double)space->log / tally->log.all
+                      : try_compression(&tally->trial, tally->tour.journal->host.allocator);
     double left_before =
         tally->compacted.all > 0 ? (double)space->compacted / tally->compacted.all : 0;
     double from_log = (double)space->log - (tally->log.all - tally->log.deleted) * left;

@@ -23,6 +23,7 @@ struct space {
     uint64_t agenda;
     uint64_t free;         /* within the files, for later writes */
     uint64_t compacted_to; /* a position */
+    bool never_compresses; /* so compacting gains only what the deleted records take */
 };
 
 /* The numbers are the actor's own, even if it was found by sampling. */

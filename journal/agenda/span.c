@@ -42,6 +42,12 @@ struct rank rl_rank_by_due(uint8_t list, struct due due, struct place place)
     return rank;
 }
 
+struct due rl_rank_due(const struct rank *rank)
+{
+    return (struct due){rl_get_u32(rank->bytes + LIST_END),
+                        (int64_t)(rl_get_u64(rank->bytes + LANE_END) ^ sign_bit)};
+}
+
 struct agenda_span rl_span_of_scan(const struct agenda_scan *scan)
 {
     if (scan->order == AGENDA_BY_DUE)

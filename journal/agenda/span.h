@@ -24,6 +24,8 @@ struct rank rl_rank_by_key(const struct agenda_key *key);
 struct rank rl_rank_by_due(uint8_t list, struct due due, struct place place);
 /* The key that a rank by key stands for. */
 struct agenda_key rl_rank_key(const struct rank *rank);
+/* The lane and time of a rank by due. */
+struct due rl_rank_due(const struct rank *rank);
 
 static inline struct slice rl_rank_slice(const struct rank *rank)
 {

@@ -119,6 +119,9 @@ struct pg_pool *rl_pg_pool_create(const struct host *host, const struct pg_addre
 /* Takes NULL. */
 void rl_pg_pool_free(struct pg_pool *pool);
 
+/* Leaves an unused pool with one connection, and lends it, so that all share one transaction. */
+struct pg_connection *rl_pg_pool_keep_one(struct pg_pool *pool);
+
 /* As rl_pg_run, on a connection that is free. */
 relive_status rl_pg_pool_run(struct pg_pool *pool, const struct pg_statement *statement,
                              const struct pg_parameters *parameters, PGresult **rows,

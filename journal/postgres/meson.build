@@ -18,6 +18,8 @@ postgres_sql = files(
   'sql/tables.sql',
   'sql/nodes.sql',
   'sql/commit.sql',
+  'sql/upkeep.sql',
+  'sql/snapshots.sql',
   'sql/events.sql',
 )
 sources += custom_target(

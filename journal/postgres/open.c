@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "journal/postgres/lease.h"
-#include "journal/postgres/store.h"
+#include "journal/postgres/upkeep.h"
 
 static relive_status list_nodes(struct backend *backend, relive_node_fn *each, void *context,
                                 relive_error *error)
@@ -16,10 +16,13 @@ static relive_status close_store(struct backend *backend, relive_error *error)
 {
     (void)error;
     struct pg_store *store = rl_pg_store_of(backend);
+    rl_pg_stop_reclaiming(store);
     rl_pg_connection_free(store->writing);
     rl_pg_lease_close(store->lease);
     rl_pg_pool_free(store->pool);
     rl_pg_address_free(store->address);
+    pthread_mutex_destroy(&store->rewriting);
+    pthread_mutex_destroy(&store->snapshotting);
     rl_release(store->host.allocator, store);
     return RELIVE_OK;
 }
@@ -30,10 +33,20 @@ static const struct backend_table table = {
     .find_last = rl_pg_find_last,
     .read_subject = rl_pg_read_subject,
     .read_log = rl_pg_read_log,
+    .read_agenda = rl_pg_read_agenda,
     .totals = rl_pg_totals,
     .read_extent = rl_pg_read_extent,
     .describe = rl_pg_describe,
     .list_nodes = list_nodes,
+    .weigh = rl_pg_weigh,
+    .read_near = rl_pg_read_near,
+    .list_snapshots = rl_pg_list_snapshots,
+    .read_snapshot = rl_pg_read_snapshot,
+    .change_snapshots = rl_pg_change_snapshots,
+    .verify = rl_pg_verify,
+    .rebuild = rl_pg_rebuild,
+    .compact = rl_pg_compact,
+    .attend = rl_pg_attend,
     .close = close_store,
 };
 
@@ -45,7 +58,11 @@ relive_status rl_pg_store_create(const struct host *host, struct pg_address *add
         rl_pg_address_free(address);
         return rl_no_memory(error);
     }
-    *made = (struct pg_store){.backend = {.table = &table}, .host = *host, .address = address};
+    *made = (struct pg_store){.backend = {.table = &table},
+                              .host = *host,
+                              .address = address,
+                              .rewriting = PTHREAD_MUTEX_INITIALIZER,
+                              .snapshotting = PTHREAD_MUTEX_INITIALIZER};
     made->pool = rl_pg_pool_create(&made->host, address);
     if (!made->pool) {
         close_store(&made->backend, NULL);
@@ -81,6 +98,7 @@ static relive_status join(struct pg_store *store, const char *sole_reason, reliv
                                  .pool = store->pool,
                                  .lease_ms = store->address->lease_ms,
                                  .sole_reason = sole_reason,
+                                 .read_new = rl_pg_read_new,
                                  .exchange = store->backend.exchange,
                                  .owner = store};
     relive_status status = rl_pg_lease_join(&plan, &store->lease, error);

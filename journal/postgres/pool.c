@@ -53,6 +53,13 @@ void rl_pg_pool_free(struct pg_pool *pool)
     rl_release(pool->host->allocator, pool);
 }
 
+struct pg_connection *rl_pg_pool_keep_one(struct pg_pool *pool)
+{
+    while (pool->idle_count > 1)
+        rl_pg_connection_free(pool->idle[--pool->idle_count]);
+    return pool->idle[0];
+}
+
 /* It waits for the server and not for a step, so it does not go through the executor. */
 static struct pg_connection *take(struct pg_pool *pool)
 {

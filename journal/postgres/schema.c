@@ -114,11 +114,14 @@ relive_status rl_pg_schema_check_same(struct pg_store *store, relive_error *erro
     return status;
 }
 
-/* A schema's name cannot be a parameter. */
-static relive_status run_creation(struct pg_store *store, enum schema_state state,
-                                  const uint8_t id[16], relive_error *error)
+/* A schema's name cannot be a parameter. The connection is NULL if memory ran out. */
+static relive_status run_creation(struct pg_store *store, struct pg_connection *connection,
+                                  enum schema_state state, const uint8_t id[16],
+                                  relive_error *error)
 {
     struct buffer script = rl_buffer(store->host.allocator);
+    if (store->is_loading)
+        rl_buffer_append_text(&script, "BEGIN;\n");
     /* Not IF NOT EXISTS, which needs a right that the owner of an empty schema may lack. */
     if (state == SCHEMA_MISSING)
         rl_buffer_printf(&script, "CREATE SCHEMA %s;\n", store->address->quoted_schema);
@@ -129,11 +132,9 @@ static relive_status run_creation(struct pg_store *store, enum schema_state stat
     rl_buffer_append_u8(&script, '\0');
     struct pg_statement statement = {.purpose = "creating the store",
                                      .text = (const char *)script.data};
-    struct pg_connection *connection = rl_pg_connection_create(&store->host, store->address);
     relive_status status = connection && !script.failed
                                ? rl_pg_run_script(connection, &statement, error)
                                : rl_no_memory(error);
-    rl_pg_connection_free(connection);
     rl_buffer_free(&script);
     return status;
 }
@@ -147,11 +148,43 @@ relive_status rl_pg_schema_create(struct pg_store *store, const uint8_t id[16], 
     if (status != RELIVE_OK || state == SCHEMA_STORE)
         return status;
     relive_error cause;
-    status = run_creation(store, state, id, &cause);
+    struct pg_connection *connection = rl_pg_connection_create(&store->host, store->address);
+    status = run_creation(store, connection, state, id, &cause);
+    rl_pg_connection_free(connection);
     *is_new = status == RELIVE_OK;
     /* Of several at once, the others wait for the first and then find their names taken. */
     if (status == RELIVE_OK || (inspect(store, &state, NULL) == RELIVE_OK && state == SCHEMA_STORE))
         return RELIVE_OK;
+    status = status == RELIVE_NO_MEMORY ? status : RELIVE_IO;
+    return rl_fail(error, status, "%s", cause.message);
+}
+
+static relive_status check_unused(struct pg_store *store, enum schema_state *state,
+                                  relive_error *error)
+{
+    relive_status status = inspect(store, state, error);
+    if (status == RELIVE_NOT_A_STORE || (status == RELIVE_OK && *state == SCHEMA_STORE))
+        return rl_fail(error, RELIVE_EXISTS,
+                       "the schema " QUOTED " holds tables already, and nothing is ever "
+                       "overwritten; name another with relive_schema",
+                       store->address->schema);
+    return status;
+}
+
+relive_status rl_pg_schema_begin(struct pg_store *store, struct pg_connection *connection,
+                                 relive_error *error)
+{
+    enum schema_state state;
+    relive_error cause;
+    relive_status status = check_unused(store, &state, error);
+    if (status != RELIVE_OK)
+        return status;
+    status = run_creation(store, connection, state, store->id, &cause);
+    if (status == RELIVE_OK)
+        return status;
+    rl_pg_disconnect(connection);
+    if (check_unused(store, &state, error) == RELIVE_EXISTS)
+        return RELIVE_EXISTS;
     status = status == RELIVE_NO_MEMORY ? status : RELIVE_IO;
     return rl_fail(error, status, "%s", cause.message);
 }

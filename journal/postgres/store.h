@@ -18,11 +18,15 @@ struct pg_store {
     struct pg_address *address;
     struct pg_pool *pool; /* for reads, and for writes that are not the writer's */
     uint8_t id[16];
+    bool is_loading;              /* its tables are only in the pool's one transaction */
+    pthread_mutex_t rewriting;    /* for a compaction, a rebuild, or a step of reclaiming */
+    pthread_mutex_t snapshotting; /* while snapshots change */
 
     /* The rest is zero in a reader. */
     struct pg_connection *writing; /* the writer's alone */
     _Atomic bool needs_reopening;  /* a commit has failed */
     struct pg_lease *lease;
+    struct pg_reclaimer *reclaimer;
     bool was_unclean; /* set on joining: the last owner had ended without leaving */
 };
 
@@ -44,6 +48,10 @@ relive_status rl_pg_store_create(const struct host *host, struct pg_address *add
  * may try at once; `is_new` says whether this call did it. */
 relive_status rl_pg_schema_create(struct pg_store *store, const uint8_t id[16], bool *is_new,
                                   relive_error *error);
+/* Makes it a store with the store's id, in a transaction that is left open. The connection is the
+ * only one of the store's pool. RELIVE_EXISTS unless the schema is missing or empty. */
+relive_status rl_pg_schema_begin(struct pg_store *store, struct pg_connection *connection,
+                                 relive_error *error);
 /* Checks the version, and sets the store's id. RELIVE_NOT_FOUND if the schema is missing or empty.
  */
 relive_status rl_pg_schema_open(struct pg_store *store, relive_error *error);

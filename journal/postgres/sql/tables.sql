@@ -50,18 +50,3 @@ CREATE TABLE agenda (
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX agenda_by_due ON agenda (due) WHERE due IS NOT NULL;
 CREATE INDEX agenda_by_place ON agenda (list, position, put_index);
-
-CREATE TABLE snapshots (
-    owner uuid NOT NULL, -- the digest of the name, which may be too long for an index
-    seq bigint NOT NULL,
-    position bigint NOT NULL,
-    time bigint NOT NULL,
-    state_version bigint NOT NULL,
-    partial_for bigint NOT NULL,
-    checksum bigint NOT NULL,
-    actor text COLLATE "C" NOT NULL,
-    content bytea NOT NULL,
-    PRIMARY KEY (owner, seq)
-);
--- It is compressed already.
-ALTER TABLE snapshots ALTER content SET STORAGE EXTERNAL;
