@@ -24,6 +24,9 @@ enum agenda_list {
     LIST_SOURCES = 9,
     LIST_KINDS = 10,
     LIST_ERASURES = 11,
+    /* One entry, whose key is all zeros. On a shared store, removing the key whose minor is 1 fails
+     * the commit if that entry was put after the position in the key's major. */
+    LIST_REWINDS = 12,
 };
 
 /* Stands for a name, since keys hold none: its XXH3-128. */

@@ -93,10 +93,11 @@ static relive_status add_pending(void *erasures, const struct agenda_entry *entr
     return rl_no_memory(error);
 }
 
-static relive_status load_pending(relive_journal *journal, struct table *erasures,
+static relive_status load_pending(relive_journal *journal, shard_set shards, struct table *erasures,
                                   relive_error *error)
 {
-    const struct agenda_scan scan = {.order = AGENDA_BY_KEY, .key.list = LIST_ERASURES};
+    const struct agenda_scan scan = {
+        .order = AGENDA_BY_KEY, .key.list = LIST_ERASURES, .skipped_shards = ~shards};
     return rl_agenda_walk(journal, scan, add_pending, erasures, error);
 }
 
@@ -145,16 +146,18 @@ static relive_status remove_snapshots_locked(relive_journal *journal, const stru
 }
 
 static relive_status strike_off(relive_journal *journal, const struct table *erasures,
-                                relive_error *error)
+                                uint64_t mark, relive_error *error)
 {
     struct draft draft = rl_draft(journal->host.allocator);
-    struct turn_request request = {.draft = &draft};
+    struct turn_request request = {.draft = &draft, .mark = mark};
     draft.flags = RECORD_SYSTEM;
     relive_status status = rl_writer_check_ready(journal->writer, &request.failures, error);
     for (size_t i = 0; status == RELIVE_OK && i < erasures->capacity; i++) {
         const struct pending_erasure *pending = erasures->slots[i].item;
-        if (pending)
-            status = rl_draft_remove(&draft, &pending->key, error);
+        if (!pending)
+            continue;
+        request.shards |= rl_shard_bit(rl_shard_of_owner(pending->key.owner));
+        status = rl_draft_remove(&draft, &pending->key, error);
     }
     if (status == RELIVE_OK)
         status = rl_writer_commit(journal->writer, &request, error);
@@ -162,7 +165,7 @@ static relive_status strike_off(relive_journal *journal, const struct table *era
     return status;
 }
 
-static relive_status carry_out(relive_journal *journal, const struct table *erasures,
+static relive_status carry_out(relive_journal *journal, const struct table *erasures, uint64_t mark,
                                relive_error *error)
 {
     pthread_mutex_lock(&journal->pins.lock);
@@ -173,26 +176,49 @@ static relive_status carry_out(relive_journal *journal, const struct table *eras
         status = rl_journal_check_may_rewrite(journal, true, error);
     if (status == RELIVE_OK)
         status = rl_journal_rewrite(journal, 0, erasures, error);
-    return status == RELIVE_OK ? strike_off(journal, erasures, error) : status;
+    return status == RELIVE_OK ? strike_off(journal, erasures, mark, error) : status;
 }
 
-relive_status rl_erasures_finish(relive_journal *journal, relive_error *error)
+relive_status rl_erasures_finish_in(relive_journal *journal, const struct tenure *tenure,
+                                    relive_error *error)
 {
     struct table erasures = rl_table(journal->host.allocator);
-    relive_status status = load_pending(journal, &erasures, error);
-    if (status == RELIVE_OK)
-        status = carry_out(journal, &erasures, error);
+    relive_status status = load_pending(journal, tenure->shards, &erasures, error);
+    if (status == RELIVE_OK && erasures.count)
+        status = carry_out(journal, &erasures, tenure->mark, error);
     rl_table_free_items(&erasures);
+    return status;
+}
+
+static relive_status add_shard(void *shards, const struct agenda_entry *entry, relive_error *error)
+{
+    (void)error;
+    *(shard_set *)shards |= rl_shard_bit(rl_shard_of_owner(entry->key.owner));
+    return RELIVE_OK;
+}
+
+relive_status rl_erasures_finish(relive_journal *journal, shard_set shards, relive_error *error)
+{
+    /* A rewrite can take long, so it keeps only the shards that need it from being handed over. */
+    shard_set pending = 0;
+    const struct agenda_scan scan = {.order = AGENDA_BY_KEY, .key.list = LIST_ERASURES};
+    relive_status status = rl_agenda_walk(journal, scan, add_shard, &pending, error);
+    struct tenure tenure = rl_tenure_begin(journal, shards & pending);
+    if (status == RELIVE_OK && tenure.shards)
+        status = rl_erasures_finish_in(journal, &tenure, error);
+    rl_tenure_end(journal, &tenure);
     return status;
 }
 
 void rl_erasures_resume(relive_journal *journal)
 {
+    if (rl_cluster_is_shared(rl_journal_cluster(journal)))
+        return;
     struct table erasures = rl_table(journal->host.allocator);
     relive_error error;
-    relive_status status = load_pending(journal, &erasures, &error);
+    relive_status status = load_pending(journal, ALL_SHARDS, &erasures, &error);
     if (status == RELIVE_OK && erasures.count)
-        status = carry_out(journal, &erasures, &error);
+        status = carry_out(journal, &erasures, UINT64_MAX, &error);
     /* A damaged agenda says so itself, to all who read it. */
     if (status != RELIVE_OK && (erasures.count || status != RELIVE_DAMAGED))
         rl_log(&journal->host, RELIVE_LOG_WARNING, status, NULL,

@@ -9,16 +9,21 @@
 
 #include "base/table.h"
 #include "journal/draft.h"
+#include "journal/tenure.h"
 
 #include <relive/journal.h>
 
 /* Makes the draft, which may have changes to the agenda, the notice. A NUL follows the name. */
 relive_status rl_draft_set_notice(struct draft *draft, struct slice name, relive_error *error);
 
-/* With the journal's `rewriting` mutex. Removes the snapshots of all that is pending, rewrites the
- * store, and then removes the entries. */
-relive_status rl_erasures_finish(relive_journal *journal, relive_error *error);
-/* For an owner that has just opened. A failure is a warning in the log, and leaves them pending. */
+/* With the journal's `rewriting` mutex. Removes the snapshots of all that is pending in those of
+ * the shards that are open here, rewrites the store, and then removes the entries. */
+relive_status rl_erasures_finish(relive_journal *journal, shard_set shards, relive_error *error);
+/* The same within a tenure, whose shards may have been closed since. */
+relive_status rl_erasures_finish_in(relive_journal *journal, const struct tenure *tenure,
+                                    relive_error *error);
+/* For an owner that has just opened. A failure is a warning in the log, and leaves them pending.
+ * On a node of a shared store it does nothing. */
 void rl_erasures_resume(relive_journal *journal);
 
 /* For that rewrite: whether one of its erasures covers an actor's record. */

@@ -3,6 +3,7 @@
 #define RELIVE_JOURNAL_HANDLE_H
 
 #include "base/error.h"
+#include "journal/cluster.h"
 #include "journal/health.h"
 #include "journal/journal.h"
 #include "journal/pins.h"
@@ -22,6 +23,7 @@ struct relive_journal {
         const void *context;
     } running;
     struct pins pins;
+    atomic_int tenures[SHARD_COUNT]; /* see journal/tenure.h */
     uint64_t ids_kept_ms;
     uint64_t max_bytes; /* the budget, or 0 */
     struct health health;

@@ -26,6 +26,7 @@ sources += files(
   'retention.c',
   'schema_cache.c',
   'stream.c',
+  'tenure.c',
   'survey.c',
   'verify.c',
   'walk.c',

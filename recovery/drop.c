@@ -4,9 +4,12 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "journal/handle.h"
+#include "journal/tenure.h"
 #include "journal/writer.h"
 #include "snapshot/batch.h"
 #include "snapshot/stored.h"
+
+#include <inttypes.h>
 
 enum fate {
     UNMATCHED,
@@ -144,7 +147,8 @@ static void keep_spared(const struct snapshot_batch *batch, const struct snapsho
     }
 }
 
-static relive_status drop_listed(relive_journal *journal, const struct snapshot_list *list,
+static relive_status drop_listed(relive_journal *journal, const struct tenure *tenure,
+                                 const struct snapshot_list *list,
                                  const relive_drop_options *options, relive_error *cause)
 {
     const struct allocator *allocator = rl_journal_host(journal)->allocator;
@@ -165,6 +169,9 @@ static relive_status drop_listed(relive_journal *journal, const struct snapshot_
         status = judge(&batch, &group, options->after_position, cause);
         first += group.count;
     }
+    if (status == RELIVE_OK && !rl_tenure_is_intact(journal, tenure))
+        status =
+            rl_fail(cause, RELIVE_CONFLICT, "another node has taken shards meanwhile; try again");
     if (status == RELIVE_OK && !options->dry_run)
         status = rl_snapshot_batch_commit(&batch, cause);
     rl_pins_unwatch(journal);
@@ -174,6 +181,22 @@ static relive_status drop_listed(relive_journal *journal, const struct snapshot_
     rl_snapshot_batch_free(&batch);
     rl_release(allocator, verdicts);
     return status;
+}
+
+static void leave_to_other_nodes(relive_journal *journal, shard_set held,
+                                 struct snapshot_list *list, const relive_drop_options *options)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (rl_shards_have_name(held, list->entries[i].name))
+            list->entries[kept++] = list->entries[i];
+    uint64_t left = list->count - kept;
+    list->count = kept;
+    if (options->elsewhere)
+        *options->elsewhere = left;
+    else if (left)
+        rl_log(&journal->host, RELIVE_LOG_INFO, RELIVE_OK, NULL,
+               "%" PRIu64 " snapshots were left to the nodes that hold their shards", left);
 }
 
 relive_status relive_drop_snapshots(relive_journal *journal, const relive_drop_options *options,
@@ -192,13 +215,19 @@ relive_status relive_drop_snapshots(relive_journal *journal, const relive_drop_o
 
     /* A snapshot that damage hides can only make us keep more, so the rest are still judged. */
     struct snapshot_list list = rl_snapshot_list(rl_journal_host(journal)->allocator);
-    status = rl_snapshots_list(journal, name, &list, error);
+    struct tenure tenure =
+        rl_tenure_begin(journal, name.size ? rl_shard_bit(rl_shard_of_name(name)) : ALL_SHARDS);
+    status = name.size ? rl_shards_check_name(tenure.shards, name, error) : RELIVE_OK;
+    if (status == RELIVE_OK)
+        status = rl_snapshots_list(journal, name, &list, error);
+    leave_to_other_nodes(journal, tenure.shards, &list, &settings);
     if (list.count && (status == RELIVE_OK || status == RELIVE_DAMAGED)) {
         relive_error cause;
-        relive_status dropped = drop_listed(journal, &list, &settings, &cause);
+        relive_status dropped = drop_listed(journal, &tenure, &list, &settings, &cause);
         if (dropped != RELIVE_OK)
             status = rl_fail(error, dropped, "cannot drop snapshots: %s", cause.message);
     }
+    rl_tenure_end(journal, &tenure);
     rl_snapshot_list_free(&list);
     return status;
 }

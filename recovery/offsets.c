@@ -2,6 +2,7 @@
 #include "recovery/offsets.h"
 
 #include "base/error.h"
+#include "journal/draft.h"
 #include "journal/handle.h"
 #include "journal/lookup.h"
 #include "journal/walk.h"
@@ -22,7 +23,8 @@ relive_status rl_offset_put(struct draft *draft, const struct offset *offset, re
 {
     const struct slice parts[] = {rl_slice_with_nul(offset->name), rl_slice_with_nul(offset->error),
                                   offset->kinds};
-    struct agenda_put put = {.key = rl_offset_key(offset->name), .size = FIXED_BYTES};
+    struct agenda_put put = {
+        .key = rl_offset_key(offset->name), .is_placed = offset->is_claim, .size = FIXED_BYTES};
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
         put.size += rl_varint_size(parts[i].size) + parts[i].size;
     uint8_t *to;
@@ -52,6 +54,7 @@ relive_status rl_offset_parse(struct offset *offset, const struct agenda_entry *
                               relive_error *error)
 {
     struct reader reader = rl_reader(entry->value);
+    offset->is_claim = entry->key.major != 0;
     offset->state = rl_read_u8(&reader);
     offset->must_clear = rl_read_u8(&reader);
     rl_put_slice(offset->bookmark.store_id,
@@ -89,6 +92,25 @@ relive_status rl_offset_get(relive_journal *journal, const char *name, struct ag
     return rl_offset_parse(offset, &page->entries[0], error);
 }
 
+static const struct agenda_key rewind_key = {.list = LIST_REWINDS};
+
+relive_status rl_offsets_note_rewind(struct draft *draft, relive_error *error)
+{
+    uint8_t *value;
+    return rl_draft_put(draft, &(struct agenda_put){.key = rewind_key}, &value, NULL, error);
+}
+
+relive_status rl_offsets_guard(relive_journal *journal, struct draft *draft, relive_error *error)
+{
+    struct agenda_page page = rl_agenda_page(rl_journal_host(journal)->allocator);
+    relive_status status = rl_agenda_get(journal, &rewind_key, &page, error);
+    const struct agenda_key guard = {
+        .list = LIST_REWINDS, .major = page.count ? page.entries[0].place.position : 0, .minor = 1};
+    rl_agenda_page_free(&page);
+    draft->flags = RECORD_SYSTEM;
+    return status == RELIVE_OK ? rl_draft_remove(draft, &guard, error) : status;
+}
+
 struct loading {
     struct offsets *offsets;
     relive_error damage;
@@ -115,7 +137,26 @@ static relive_status add_entry(void *context, const struct agenda_entry *entry, 
 
 static int by_name(const void *left, const void *right)
 {
-    return strcmp(((const struct offset *)left)->name, ((const struct offset *)right)->name);
+    const struct offset *a = left, *b = right;
+    int order = strcmp(a->name, b->name);
+    return order ? order : a->is_claim - b->is_claim;
+}
+
+/* A claim can land just after the offset that answers it. */
+static void drop_answered_claims(struct offsets *offsets)
+{
+    size_t kept = 0;
+    const struct offset *stored = NULL;
+    for (size_t i = 0; i < offsets->count; i++) {
+        const struct offset each = offsets->all[i];
+        if (each.is_claim && stored && stored->version == each.version &&
+            strcmp(stored->name, each.name) == 0)
+            continue;
+        if (!each.is_claim)
+            stored = &offsets->all[kept];
+        offsets->all[kept++] = each;
+    }
+    offsets->count = kept;
 }
 
 relive_status rl_offsets_load(relive_journal *journal, struct offsets *offsets, relive_error *error)
@@ -126,6 +167,7 @@ relive_status rl_offsets_load(relive_journal *journal, struct offsets *offsets, 
     relive_status status = rl_agenda_walk(journal, scan, add_entry, &loading, error);
     if (offsets->count)
         qsort(offsets->all, offsets->count, sizeof *offsets->all, by_name);
+    drop_answered_claims(offsets);
     if (status == RELIVE_OK && loading.damage.status != RELIVE_OK)
         return rl_fail(error, RELIVE_DAMAGED, "%s", loading.damage.message);
     return status;

@@ -1,6 +1,8 @@
 /* Projections' offsets, as the agenda stores them, and what they keep a trim from deleting.
  *
- * The key is LIST_OFFSETS and the digest of the projection's name.
+ * The key is LIST_OFFSETS and the digest of the projection's name. Only the holder of that shard
+ * can store it, so any node that starts a projection leaves a claim: a placed entry of the same
+ * owner and form, which keeps events from trims until an offset of its version is stored.
  *
  *     offset := u8 state, u8 must_clear, store id, u64 position, u64 generation, u32 version,
  *               u64 fingerprint, u64 error_at, text name, text error, sized kinds
@@ -19,6 +21,7 @@ struct offset {
     uint32_t version;
     uint64_t fingerprint; /* of its filter and its receiver; 0 accepts any */
     struct slice kinds;   /* whose events it needs; empty for all */
+    bool is_claim;
     bool must_clear;
     uint8_t state;     /* a relive_projection_state */
     const char *error; /* "" for none */
@@ -34,7 +37,14 @@ relive_status rl_offset_parse(struct offset *offset, const struct agenda_entry *
 relive_status rl_offset_get(relive_journal *journal, const char *name, struct agenda_page *page,
                             struct offset *offset, relive_error *error);
 
-/* All of a store's, by name. */
+/* On a shared store, what rl_trims_hold does within a process. A turn that stores an offset or a
+ * claim that needs more events than before also replaces the one entry of LIST_REWINDS. */
+relive_status rl_offsets_note_rewind(struct draft *draft, relive_error *error);
+/* Makes a guard of the draft: the database fails its commit if a rewind comes between this call and
+ * that commit. Load the offsets after it. */
+relive_status rl_offsets_guard(relive_journal *journal, struct draft *draft, relive_error *error);
+
+/* All of a store's, by name, each before the claims of that name which still count. */
 struct offsets {
     struct arena arena;
     struct offset *all;

@@ -10,6 +10,7 @@
 #include "runtime/durable/durables.h"
 #include "runtime/durable/service.h"
 #include "runtime/effects/service.h"
+#include "runtime/erasure/finisher.h"
 #include "runtime/mail/post.h"
 #include "runtime/projections/projections.h"
 #include "runtime/retention/sweeper.h"
@@ -29,8 +30,8 @@ enum {
 
 /* They open in this order, and halt and close in the reverse. */
 static const struct service *const services[] = {
-    &rl_post_service,  &rl_schedule_service, &rl_effects_service, &rl_projections_service,
-    &rl_sleep_service, &rl_sweeper_service,  &rl_control_service,
+    &rl_post_service,  &rl_schedule_service, &rl_effects_service,  &rl_projections_service,
+    &rl_sleep_service, &rl_sweeper_service,  &rl_finisher_service, &rl_control_service,
 };
 
 static size_t service_count(const relive_system *system)

@@ -4,6 +4,7 @@
 #include "snapshot/snapshotter.h"
 
 #include "base/error.h"
+#include "journal/cluster.h"
 #include "snapshot/batch.h"
 
 #include <inttypes.h>
@@ -24,6 +25,7 @@ struct snapshot_job {
     struct new_snapshot snapshot;
     struct snapshot_job *older;
     uint64_t order; /* of submission */
+    uint64_t mark;  /* the cluster's, when it was taken */
     size_t size;    /* of all of it */
     uint32_t keep;
     uint8_t bytes[]; /* the name, a NUL, the state */
@@ -56,7 +58,10 @@ struct snapshot_job *rl_snapshot_job_create(struct snapshotter *snapshotter,
     struct snapshot_job *job = rl_allocate(snapshotter->host->allocator, size);
     if (!job)
         return NULL;
-    *job = (struct snapshot_job){.size = size, .keep = request->keep};
+    *job = (struct snapshot_job){
+        .mark = rl_cluster_mark(rl_journal_cluster(snapshotter->batch.journal)),
+        .size = size,
+        .keep = request->keep};
     uint8_t *state = rl_put_slice(job->bytes, request->name);
     *state++ = '\0';
     rl_put_slice(state, request->state);
@@ -171,6 +176,15 @@ static void store_sorted(struct snapshotter *snapshotter, const struct new_snaps
     commit(snapshotter);
 }
 
+/* Another node may have erased the actor since; and the database would refuse the whole commit. */
+static bool has_moved(const struct snapshotter *snapshotter, const struct snapshot_job *job)
+{
+    const struct cluster *cluster = rl_journal_cluster(snapshotter->batch.journal);
+    return rl_cluster_is_shared(cluster) &&
+           !rl_cluster_has_held_since(cluster, rl_shard_of_name(job->snapshot.entry.name),
+                                      job->mark);
+}
+
 /* Frees the jobs, whatever becomes of them. */
 static void store(struct snapshotter *snapshotter, struct snapshot_job *newest)
 {
@@ -180,9 +194,10 @@ static void store(struct snapshotter *snapshotter, struct snapshot_job *newest)
         count++;
     const struct new_snapshot **snapshots = rl_allocate_zeroed(allocator, count, sizeof *snapshots);
     if (snapshots) {
-        size_t index = 0;
+        count = 0;
         for (const struct snapshot_job *job = newest; job; job = job->older)
-            snapshots[index++] = &job->snapshot;
+            if (!has_moved(snapshotter, job))
+                snapshots[count++] = &job->snapshot;
         qsort(snapshots, count, sizeof *snapshots, by_name_and_newest_first);
         store_sorted(snapshotter, snapshots, count);
         rl_release(allocator, snapshots);

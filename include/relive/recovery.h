@@ -58,6 +58,10 @@ typedef struct relive_drop_options {
     relive_snapshot_fn *dropped; /* optional; told of each one that goes */
     relive_snapshot_fn *kept;    /* optional; told of each one that matches but is needed */
     void *context;
+    /* A node of a shared store drops only in the shards that it holds, and refuses an `actor` of
+     * any other with RELIVE_OWNED. This gets the count of the snapshots that it did not look at; if
+     * it is NULL, the log does. */
+    uint64_t *elsewhere;
 } relive_drop_options;
 #define RELIVE_DROP_OPTIONS_INIT .size = sizeof(relive_drop_options)
 

@@ -55,6 +55,11 @@ typedef struct relive_trim_options {
     /* Once for each actor, sorted by name, when its deletion is on disk. */
     relive_status (*each)(void *context, const relive_trimmed *trimmed);
     void *context;
+
+    /* A node of a shared store trims only the shards that it holds, and refuses an `actor` of any
+     * other with RELIVE_OWNED. This gets the count of the actors that it left; if it is NULL, the
+     * log does. */
+    uint64_t *elsewhere;
 } relive_trim_options;
 #define RELIVE_TRIM_OPTIONS_INIT .size = sizeof(relive_trim_options)
 

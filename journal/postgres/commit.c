@@ -16,7 +16,7 @@ static const struct pg_statement commit_turns = {
             " $12::bigint[], $13::bigint[], $14::bigint[], $15::bigint[], $16::bigint[],"
             " $17::bigint[], $18::bigint[], $19::bigint[], $20::text[], $21::bytea[],"
             " $22::bigint[], $23::bigint[], $24::bigint[], $25::bytea[], $26::bytea[],"
-            " $27::bytea[], NULL)"};
+            " $27::bytea[], $28::bigint, NULL)"};
 
 /* Its positions count from the store's last, which only the server knows. */
 struct group {
@@ -66,6 +66,10 @@ static void bind_group(struct pg_store *store, struct group *group, int64_t now,
     rl_pg_lease_bind_news(store->lease, group->changes.puts, parameters);
     rl_pg_bind_record_rows(parameters, &group->records);
     rl_pg_bind_change_rows(parameters, &group->changes);
+    if (group->changes.is_guarded)
+        rl_pg_bind_bigint(parameters, (int64_t)group->changes.rewound_by);
+    else
+        rl_pg_bind_null(parameters);
 }
 
 static relive_status try_commit(struct pg_store *store, struct commit *commit, relive_error *error)

@@ -192,8 +192,13 @@ static void add_change(struct pg_change_rows *rows, const struct agenda_change *
     shard_set shard = rl_shard_bit(rl_shard_of_owner(entry->key.owner));
     if (is_put && entry->key.list < AGENDA_LIST_COUNT)
         rows->puts[entry->key.list] |= shard;
-    if (!change->is_placed && entry->key.list != LIST_KINDS)
+    if (!change->is_placed && entry->key.list != LIST_KINDS && entry->key.list != LIST_REWINDS)
         rows->replaced |= shard;
+    if (entry->key.list == LIST_REWINDS && entry->key.minor == 1 &&
+        (!rows->is_guarded || entry->key.major < rows->rewound_by)) {
+        rows->is_guarded = true;
+        rows->rewound_by = entry->key.major;
+    }
 }
 
 bool rl_pg_change_rows_add(struct pg_change_rows *rows, const struct record *record,

@@ -42,6 +42,8 @@ void rl_pg_record_rows_free(struct pg_record_rows *rows);
 
 /* The arrays of the SQL function change_agenda. */
 struct pg_change_rows {
+    bool is_guarded; /* no rewind may have come after `rewound_by`: see LIST_REWINDS */
+    uint64_t rewound_by;
     struct pg_array positions, put_indexes, hashes, keys, dues, contents;
     shard_set puts[AGENDA_LIST_COUNT]; /* for each list, the shards that get entries */
     shard_set replaced;                /* the shards of the keys that may lose an entry */

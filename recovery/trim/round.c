@@ -12,15 +12,18 @@ struct round_deletion {
     struct stream *stream;
     struct slice name;
     uint64_t to_seq;
+    struct draft draft; /* it allocates nothing */
+    struct turn_request request;
 };
 
-relive_status rl_round_begin(struct trim_round *round, relive_journal *journal, bool is_dry,
-                             relive_error *error)
+relive_status rl_round_begin(struct trim_round *round, relive_journal *journal, shard_set shards,
+                             bool is_dry, relive_error *error)
 {
     const struct host *host = rl_journal_host(journal);
     *round = (struct trim_round){.journal = journal,
                                  .is_dry = is_dry,
                                  .now = rl_wall_us(host),
+                                 .tenure = rl_tenure_begin(journal, shards),
                                  .offsets.arena = rl_arena(host->allocator),
                                  .snapshots = rl_snapshot_list(host->allocator),
                                  .arena = rl_arena(host->allocator),
@@ -75,37 +78,91 @@ static void count_down(struct trim_round *round)
         round->landed(round);
 }
 
+static void settle(struct trim_round *round, relive_status status, const char *cause)
+{
+    if (status != RELIVE_OK && round->failure.status == RELIVE_OK)
+        rl_error_set(&round->failure, status, "%s", cause ? cause : "the deletion was refused");
+    count_down(round);
+}
+
 static void complete(struct submission *first, const char *cause)
 {
     for (struct submission *next; first; first = next) {
         next = first->next;
-        struct trim_round *round = CONTAINER_OF(first, struct round_deletion, submission)->round;
-        if (first->status != RELIVE_OK && round->failure.status == RELIVE_OK)
-            rl_error_set(&round->failure, first->status, "%s", cause);
-        count_down(round);
+        settle(CONTAINER_OF(first, struct round_deletion, submission)->round, first->status, cause);
     }
+}
+
+/* Deletions follow each guard, so it comes alone. */
+static void complete_guard(struct submission *guard, const char *cause)
+{
+    settle(CONTAINER_OF(guard, struct trim_round, guard), guard->status, cause);
+}
+
+static void prepare(struct round_deletion *deletion)
+{
+    struct trim_round *round = deletion->round;
+    deletion->draft = rl_draft(round->arena.allocator);
+    if (deletion->to_seq == TRIM_ALL)
+        rl_draft_set_gone(&deletion->draft);
+    else
+        rl_draft_set_deletion(&deletion->draft, deletion->to_seq);
+    deletion->submission.complete = complete;
+    deletion->request =
+        (struct turn_request){.stream = deletion->stream,
+                              .draft = &deletion->draft,
+                              .expected_seq = RELIVE_ANY_SEQ,
+                              .failures = round->failures,
+                              .mark = round->tenure.mark,
+                              .submission = &deletion->submission,
+                              .next = deletion->next ? &deletion->next->request : NULL};
+    atomic_fetch_add(&round->outstanding, 1);
+}
+
+/* Another node may start or reset a projection up to the last moment, which only the database sees.
+ */
+static relive_status submit_guarded(struct trim_round *round, relive_error *error)
+{
+    struct draft draft = rl_draft(round->arena.allocator);
+    relive_status status = rl_offsets_guard(round->journal, &draft, error);
+    if (status == RELIVE_OK)
+        status = confirm(round, error);
+    if (status == RELIVE_OK) {
+        struct turn_request guard = {.draft = &draft,
+                                     .failures = round->failures,
+                                     .mark = round->tenure.mark,
+                                     .submission = &round->guard,
+                                     .next = &round->first->request};
+        for (struct round_deletion *each = round->first; each; each = each->next) {
+            guard.shards |= rl_shard_bit(rl_shard_of_name(each->name));
+            prepare(each);
+        }
+        round->guard.complete = complete_guard;
+        atomic_fetch_add(&round->outstanding, 1);
+        rl_writer_submit_together(rl_journal_writer(round->journal), &guard);
+    }
+    rl_draft_free(&draft);
+    return status;
+}
+
+static relive_status submit_each(struct trim_round *round, relive_error *error)
+{
+    relive_status status = confirm(round, error);
+    for (struct round_deletion *each = round->first; each && status == RELIVE_OK;
+         each = each->next) {
+        prepare(each);
+        rl_writer_submit(rl_journal_writer(round->journal), &each->request, &each->submission);
+    }
+    return status;
 }
 
 static relive_status submit_deletions(struct trim_round *round, relive_error *error)
 {
     if (!rl_trims_enter(round->journal))
         return rl_fail(error, RELIVE_CONFLICT, "a projection is being started or reset; try again");
-    relive_status status = confirm(round, error);
-    for (struct round_deletion *deletion = round->first; deletion && status == RELIVE_OK;
-         deletion = deletion->next) {
-        struct draft draft = rl_draft(round->arena.allocator);
-        if (deletion->to_seq == TRIM_ALL)
-            rl_draft_set_gone(&draft);
-        else
-            rl_draft_set_deletion(&draft, deletion->to_seq);
-        const struct turn_request request = {.stream = deletion->stream,
-                                             .draft = &draft,
-                                             .expected_seq = RELIVE_ANY_SEQ,
-                                             .failures = round->failures};
-        deletion->submission.complete = complete;
-        atomic_fetch_add(&round->outstanding, 1);
-        rl_writer_submit(rl_journal_writer(round->journal), &request, &deletion->submission);
-    }
+    relive_status status = rl_cluster_is_shared(rl_journal_cluster(round->journal))
+                               ? submit_guarded(round, error)
+                               : submit_each(round, error);
     rl_trims_leave(round->journal);
     return status;
 }
@@ -160,6 +217,7 @@ void rl_round_end(struct trim_round *round)
         rl_stream_close(rl_journal_writer(round->journal), deletion->stream);
     round->first = NULL;
     rl_unpin(round->journal, &round->pins);
+    rl_tenure_end(round->journal, &round->tenure);
     rl_offsets_free(&round->offsets);
     rl_snapshot_list_free(&round->snapshots);
     rl_arena_free(&round->arena);

@@ -4,6 +4,7 @@
 #define RELIVE_RECOVERY_TRIM_ROUND_H
 
 #include "journal/pins.h"
+#include "journal/tenure.h"
 #include "journal/writer.h"
 #include "recovery/offsets.h"
 
@@ -18,12 +19,14 @@ struct trim_round {
     relive_journal *journal;
     bool is_dry;
     int64_t now;
-    uint64_t failures; /* the writer's count before anything was read */
+    uint64_t failures;    /* the writer's count before anything was read */
+    struct tenure tenure; /* only actors of its shards may be judged */
     struct offsets offsets;
     struct pin_set *pins;
     struct snapshot_list snapshots; /* scratch */
     struct arena arena;             /* lasts until the round ends */
 
+    struct submission guard; /* on a shared store */
     struct round_deletion *first;
     struct round_deletion **end;
     atomic_size_t outstanding;
@@ -31,9 +34,10 @@ struct trim_round {
     relive_error failure; /* of the first deletion that failed */
 };
 
-/* Whatever it returns, the round is to be ended, and must not move until then. */
-relive_status rl_round_begin(struct trim_round *round, relive_journal *journal, bool is_dry,
-                             relive_error *error);
+/* It keeps those of the shards that are open here. Whatever it returns, the round is to be ended,
+ * and must not move until then. */
+relive_status rl_round_begin(struct trim_round *round, relive_journal *journal, shard_set shards,
+                             bool is_dry, relive_error *error);
 /* Borrows the name, which a NUL follows. */
 relive_status rl_round_delete(struct trim_round *round, struct slice name, uint64_t to_seq,
                               relive_error *error);

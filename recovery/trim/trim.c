@@ -8,6 +8,8 @@
 #include "recovery/trim/rule.h"
 #include "snapshot/batch.h"
 
+#include <inttypes.h>
+
 enum {
     SNAPSHOT_COMMIT_BYTES = 4 << 20
 };
@@ -28,6 +30,7 @@ struct trim {
     struct latch landed;
     bool has_unsynced;
     uint64_t deleted;
+    uint64_t elsewhere;   /* actors that were left to other nodes */
     relive_error trouble; /* the first actor's */
     relive_error cause;   /* of what ended the trim */
     relive_status ended;
@@ -226,10 +229,28 @@ static relive_status tell(struct trim *trim)
     return RELIVE_OK;
 }
 
+static relive_status leave_to_other_nodes(struct trim *trim)
+{
+    shard_set held = trim->round.tenure.shards;
+    if (trim->options.actor)
+        return rl_shards_check_name(held, trim->candidates[0].name, &trim->cause);
+    size_t kept = 0;
+    for (size_t i = 0; i < trim->count; i++)
+        if (rl_shards_have_name(held, trim->candidates[i].name))
+            trim->candidates[kept++] = trim->candidates[i];
+    trim->elsewhere += trim->count - kept;
+    trim->count = kept;
+    return RELIVE_OK;
+}
+
 static relive_status run_round(struct trim *trim)
 {
+    shard_set wanted =
+        trim->options.actor ? rl_shard_bit(rl_shard_of_name(trim->candidates[0].name)) : ALL_SHARDS;
     relive_status status =
-        rl_round_begin(&trim->round, trim->journal, trim->options.dry_run, &trim->cause);
+        rl_round_begin(&trim->round, trim->journal, wanted, trim->options.dry_run, &trim->cause);
+    if (status == RELIVE_OK)
+        status = leave_to_other_nodes(trim);
     if (status == RELIVE_OK)
         status = take_snapshots(trim);
     for (size_t i = 0; status == RELIVE_OK && i < trim->count; i++)
@@ -312,6 +333,12 @@ relive_status relive_trim(relive_journal *journal, const relive_trim_options *gi
         status = rl_fail(error, trim->trouble.status, "%s", trim->trouble.message);
     if (deleted)
         *deleted = trim->deleted;
+    if (options.elsewhere)
+        *options.elsewhere = trim->elsewhere;
+    else if (trim->elsewhere)
+        rl_log(&journal->host, RELIVE_LOG_INFO, RELIVE_OK, NULL,
+               "the trim left %" PRIu64 " actors to the nodes that hold their shards",
+               trim->elsewhere);
     rl_arena_free(&trim->names);
     rl_release(allocator, trim->models);
     rl_release(allocator, trim);

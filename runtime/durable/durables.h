@@ -47,8 +47,9 @@ struct durables {
     struct schedule *schedule;
     struct effects *effects;
     struct projections *projections;
-    struct control *control; /* also NULL without a socket */
-    struct sweeper *sweeper; /* also NULL if no kind has history that goes */
+    struct finisher *finisher; /* also NULL unless the store is shared */
+    struct control *control;   /* also NULL without a socket */
+    struct sweeper *sweeper;   /* also NULL if no kind has history that goes */
 
     pthread_mutex_t lock;
 

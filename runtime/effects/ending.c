@@ -42,7 +42,8 @@ static relive_status write_ending(struct attempt *attempt, struct draft *draft, 
                                           .due = {LANE_PUT_OFF, attempt->ending.retry_at}};
         /* Or the next open would take each earlier step of the wall clock for downtime. */
         int64_t skew = rl_wall_us(attempt->effects->host) - rl_effects_now(attempt->effects);
-        relive_status status = rl_effect_put_skew(draft, skew, error);
+        relive_status status =
+            attempt->effects->cluster ? RELIVE_OK : rl_effect_put_skew(draft, skew, error);
         return status == RELIVE_OK ? rl_effect_put_progress(draft, key, &progress, error) : status;
     }
     const struct agenda_key progress = rl_effect_entry(key, PART_PROGRESS);
@@ -65,6 +66,11 @@ static void submit_ending(struct attempt *attempt, uint64_t failures)
 
 relive_status rl_ending_repeat(struct attempt *attempt, relive_error *error)
 {
+    if (rl_attempt_is_stale(attempt)) {
+        rl_intake_rewind(attempt->effects);
+        rl_attempt_remove(attempt);
+        return RELIVE_OK;
+    }
     const struct durables *durables = attempt->effects->durables;
     struct agenda_page page = rl_agenda_page(attempt->effects->host->allocator);
     const struct agenda_key key = rl_effect_entry(attempt->request.key.owner, PART_PROGRESS);
@@ -131,7 +137,7 @@ static struct attempt *claim(struct effects *effects, struct digest key)
 {
     pthread_mutex_lock(&effects->lock);
     struct attempt *attempt = rl_attempt_find(effects, key);
-    if (attempt && attempt->stage == ATTEMPT_HELD)
+    if (attempt && attempt->stage == ATTEMPT_HELD && !rl_attempt_has_moved(attempt))
         attempt->stage = ATTEMPT_ENDING;
     else
         attempt = NULL;
@@ -160,8 +166,8 @@ static relive_status end(relive_system *system, const char *key_text, enum endin
         rl_release(effects->host->allocator, ending.memory);
         return rl_fail(
             error, RELIVE_NOT_FOUND,
-            "the host holds no attempt at the effect %s: it has ended, or was not offered",
-            key_text);
+            "the host holds no attempt at the effect %s: it has ended, or was not offered%s",
+            key_text, effects->cluster ? ", or its shard has moved and it is attempted again" : "");
     }
     attempt->ending = ending;
     /* No count can be too new here: only this attempt removes the effect, and it has not tried. */

@@ -12,6 +12,7 @@ enum {
 struct intake {
     struct effects *effects;
     uint64_t failures;
+    uint64_t mark;
     struct agenda_page progresses;
     struct agenda_page request;
     struct draft draft;
@@ -56,7 +57,8 @@ int64_t rl_intake_deadline(const struct effects *effects)
 }
 
 /* NULL if memory runs out. */
-static struct attempt *add_attempt(struct effects *effects, const struct agenda_entry *request,
+static struct attempt *add_attempt(struct effects *effects, uint64_t mark,
+                                   const struct agenda_entry *request,
                                    const struct progress *progress)
 {
     size_t cause_size = strlen(progress->cause) + 1;
@@ -64,7 +66,8 @@ static struct attempt *add_attempt(struct effects *effects, const struct agenda_
         rl_allocate(effects->host->allocator, sizeof *attempt + request->value.size + cause_size);
     if (!attempt)
         return NULL;
-    *attempt = (struct attempt){.effects = effects, .request = *request, .progress = *progress};
+    *attempt = (struct attempt){
+        .effects = effects, .mark = mark, .request = *request, .progress = *progress};
     attempt->request.value.data = attempt->bytes;
     attempt->progress.cause =
         memcpy(rl_put_slice(attempt->bytes, request->value), progress->cause, cause_size);
@@ -129,7 +132,8 @@ static relive_status begin_attempt(struct intake *intake, const struct agenda_en
     status = rl_effect_put_progress(&intake->draft, entry->key.owner, &progress, error);
     if (status != RELIVE_OK)
         return status;
-    struct attempt *attempt = add_attempt(effects, intake->request.entries, &progress);
+    struct attempt *attempt =
+        add_attempt(effects, intake->mark, intake->request.entries, &progress);
     if (!attempt)
         return rl_no_memory(error);
     rl_attempt_submit(attempt, &intake->draft, intake->failures);
@@ -158,6 +162,7 @@ static relive_status read_page(struct intake *intake, enum effect_lane lane, int
                                .key.list = LIST_EFFECTS,
                                .due = {lane, cursor->time},
                                .place = cursor->place,
+                               .skipped_shards = ~effects->scanned,
                                .limit = room < PAGE_ENTRIES ? room : PAGE_ENTRIES};
     relive_status status = pass_damage(
         effects, rl_agenda_read(effects->durables->journal, &scan, &intake->progresses, error),
@@ -206,6 +211,7 @@ relive_status rl_intake_run(struct effects *effects, relive_error *error)
         return RELIVE_OK;
     const struct allocator *allocator = effects->host->allocator;
     struct intake intake = {.effects = effects,
+                            .mark = rl_cluster_mark(effects->cluster),
                             .progresses = rl_agenda_page(allocator),
                             .request = rl_agenda_page(allocator),
                             .draft = rl_draft(allocator)};

@@ -1,1 +1,1 @@
-sources += files('ending.c', 'intake.c', 'list.c', 'request.c', 'service.c', 'stored.c')
+sources += files('ending.c', 'intake.c', 'list.c', 'moves.c', 'request.c', 'service.c', 'stored.c')

@@ -47,6 +47,17 @@ struct attempt *rl_attempt_find(const struct effects *effects, struct digest key
     return NULL;
 }
 
+/* Under the lock. One that has moved is for the next step to drop. */
+static bool can_offer(struct effects *effects)
+{
+    if (!is_serving(effects) || !effects->ready.first)
+        return false;
+    bool has_moved = rl_attempt_has_moved(effects->ready.first);
+    if (has_moved && effects->task)
+        rl_task_wake(effects->task);
+    return !has_moved;
+}
+
 static void settle(struct submission *first, const char *cause)
 {
     (void)cause;
@@ -66,7 +77,11 @@ static void settle(struct submission *first, const char *cause)
 void rl_attempt_submit(struct attempt *attempt, struct draft *draft, uint64_t failures)
 {
     draft->flags |= RECORD_SYSTEM;
-    const struct turn_request request = {.draft = draft, .failures = failures};
+    const struct turn_request request = {
+        .draft = draft,
+        .failures = failures,
+        .shards = attempt->effects->cluster ? rl_shard_bit(rl_attempt_shard(attempt)) : 0,
+        .mark = attempt->mark};
     attempt->submission.complete = settle;
     rl_writer_submit(attempt->effects->durables->writer, &request, &attempt->submission);
 }
@@ -151,7 +166,7 @@ static bool fill_inbox(struct effects *effects)
 {
     bool has_memory = true;
     pthread_mutex_lock(&effects->lock);
-    while (has_memory && is_serving(effects) && effects->inbox && effects->ready.first) {
+    while (has_memory && effects->inbox && can_offer(effects)) {
         struct envelope *answer = answer_for(effects->ready.first);
         has_memory = answer != NULL;
         if (has_memory) {
@@ -168,7 +183,7 @@ static bool fill_inbox(struct effects *effects)
 static bool perform_next(struct effects *effects)
 {
     pthread_mutex_lock(&effects->lock);
-    struct attempt *attempt = is_serving(effects) ? rl_attempt_pop(&effects->ready) : NULL;
+    struct attempt *attempt = can_offer(effects) ? rl_attempt_pop(&effects->ready) : NULL;
     if (attempt)
         attempt->stage = ATTEMPT_HELD;
     pthread_mutex_unlock(&effects->lock);
@@ -227,6 +242,8 @@ static int64_t step(void *context)
         rl_intake_note(effects, LANE_NEW, 0);
     for (struct attempt *attempt; (attempt = rl_attempt_pop(&settled));)
         advance(effects, attempt);
+    if (effects->cluster)
+        rl_effects_follow_moves(effects);
     if (effects->resume_at <= rl_monotonic_ns(effects->host)) {
         effects->resume_at = 0;
         use_store(effects, has_taker);
@@ -235,9 +252,10 @@ static int64_t step(void *context)
         return DEADLINE_NOW;
     if (!has_callback && !fill_inbox(effects))
         back_off(effects);
+    int64_t next = has_taker ? rl_intake_deadline(effects) : DEADLINE_NEVER;
     if (effects->resume_at)
-        return effects->resume_at;
-    return has_taker ? rl_intake_deadline(effects) : DEADLINE_NEVER;
+        next = effects->resume_at;
+    return next < effects->drop_at ? next : effects->drop_at;
 }
 
 static relive_status start_task(struct effects *effects, relive_error *error)
@@ -311,6 +329,8 @@ static relive_status open_effects(struct durables *durables, relive_error *error
 {
     const struct host *host = &durables->system->host;
     const relive_options *options = &durables->system->options;
+    const struct cluster *cluster = rl_journal_cluster(durables->journal);
+    bool is_shared = rl_cluster_is_shared(cluster);
     int64_t skew;
     relive_status status = rl_effect_read_skew(durables->journal, &skew, error);
     if (status != RELIVE_OK)
@@ -321,11 +341,16 @@ static relive_status open_effects(struct durables *durables, relive_error *error
     *effects = (struct effects){
         .durables = durables,
         .host = host,
+        .cluster = is_shared ? cluster : NULL,
         .max_attempts = options->max_effects ? options->max_effects : DEFAULT_MAX_EFFECTS,
+        .skew = skew,
         .wall_at_zero = rl_wall_us(host) - skew - rl_monotonic_ns(host) / 1000,
         .feeder = {.forget = forget_inbox, .take_back = take_back},
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .attempts = rl_table(host->allocator)};
+        .shards = is_shared ? 0 : ALL_SHARDS,
+        .attempts = rl_table(host->allocator),
+        .scanned = ALL_SHARDS,
+        .drop_at = DEADLINE_NEVER};
     rl_intake_rewind(effects);
     durables->effects = effects;
     return options->perform ? start_task(effects, error) : RELIVE_OK;
@@ -368,4 +393,8 @@ const struct service rl_effects_service = {.check = check_effects,
                                            .open = open_effects,
                                            .begin = begin_effects,
                                            .halt = halt_effects,
-                                           .close = close_effects};
+                                           .close = close_effects,
+                                           .gain = rl_effects_gain,
+                                           .lose = rl_effects_lose,
+                                           .is_quiet = rl_effects_are_quiet,
+                                           .hear = rl_effects_hear};

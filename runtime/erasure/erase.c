@@ -14,6 +14,7 @@ struct erasing {
     struct erasee *erasees;
     size_t count;
     struct table by_name;
+    struct tenure tenure;
     bool is_stored;
 
     /* The completions', until the latch opens. */
@@ -76,6 +77,20 @@ static relive_status gather(struct erasing *erasing, relive_error *error)
     return status;
 }
 
+/* All the actors' erasures are one commit, so one node has to hold them all. */
+static relive_status begin_tenure(struct erasing *erasing, relive_error *error)
+{
+    bool is_shared = rl_cluster_is_shared(rl_journal_cluster(erasing->journal));
+    shard_set wanted = is_shared ? 0 : ALL_SHARDS;
+    for (size_t i = 0; i < erasing->count; i++)
+        wanted |= rl_shard_bit(rl_shard_of_name(erasing->erasees[i].name));
+    erasing->tenure = rl_tenure_begin(erasing->journal, wanted);
+    relive_status status = RELIVE_OK;
+    for (size_t i = 0; status == RELIVE_OK && i < erasing->count; i++)
+        status = rl_shards_check_name(erasing->tenure.shards, erasing->erasees[i].name, error);
+    return status;
+}
+
 static relive_status survey(struct erasing *erasing, relive_error *error)
 {
     relive_status status = rl_erasees_survey(erasing->journal, &erasing->by_name, error);
@@ -126,6 +141,8 @@ static relive_status commit(struct erasing *erasing, uint64_t failures, relive_e
                                       .draft = j ? &erasee->notice : &erasee->deletion,
                                       .expected_seq = RELIVE_ANY_SEQ,
                                       .failures = failures,
+                                      .shards = erasing->tenure.shards,
+                                      .mark = erasing->tenure.mark,
                                       .submission = &erasee->submissions[j].submission};
             end = &erasee->requests[j].next;
             erasing->outstanding++;
@@ -183,11 +200,14 @@ static relive_status erase(struct erasing *erasing, relive_error *error)
     relive_journal *journal = erasing->journal;
     relive_status status = gather(erasing, error);
     if (status == RELIVE_OK)
+        status = begin_tenure(erasing, error);
+    if (status == RELIVE_OK)
         status = rl_journal_check_may_rewrite(journal, erasing->options.exceed_budget, error);
     if (status == RELIVE_OK)
         status = erasing->options.dry_run ? survey(erasing, error) : store(erasing, error);
     if (status == RELIVE_OK && erasing->is_stored)
-        status = rl_erasures_finish(journal, error);
+        status = rl_erasures_finish_in(journal, &erasing->tenure, error);
+    rl_tenure_end(journal, &erasing->tenure);
     if (status == RELIVE_OK)
         return RELIVE_OK;
     return rl_context(error, status, "%s",

@@ -1,4 +1,5 @@
 sources += files(
   'erase.c',
+  'finisher.c',
   'pending.c',
 )

@@ -3,13 +3,15 @@
 
 #include "base/error.h"
 #include "runtime/mail/post.h"
+#include "runtime/projections/elsewhere.h"
 #include "runtime/projections/stored.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 enum {
-    SWEEP_MS = 50
+    SWEEP_MS = 50,
+    SHOW_MS = 1000,
 };
 
 static const struct host *host_of(const struct follower *follower)
@@ -104,7 +106,7 @@ static void completed(struct submission *first, const char *cause)
         rl_mail_release(follower->durables, &follower->copies, first->status, first->position);
         if (first->status != RELIVE_OK)
             rl_error_set(&follower->commit_failure, first->status, "its offset was not saved: %s",
-                         cause);
+                         cause ? cause : "its shard has moved");
         pthread_mutex_lock(follower->lock);
         follower->has_completed = true;
         if (follower->task)
@@ -121,7 +123,9 @@ static relive_status commit(struct follower *follower, relive_error *error)
     if (status != RELIVE_OK)
         return status;
     const struct turn_request request = {.draft = &follower->draft,
-                                         .failures = follower->failure_count};
+                                         .failures = follower->failure_count,
+                                         .shards = follower->tenure.shards,
+                                         .mark = follower->tenure.mark};
     follower->is_committing = true;
     follower->save_at = DEADLINE_NEVER;
     follower->submission = (struct submission){.complete = completed};
@@ -181,8 +185,13 @@ static relive_status load(struct follower *follower, relive_error *error)
 {
     const struct plan *plan = &follower->plan;
     struct offset stored;
-    relive_status status = rl_offset_get(follower->durables->journal, plan->settings.name,
-                                         &follower->window.page, &stored, error);
+    relive_journal *journal = follower->durables->journal;
+    relive_status status = follower->tenure.shards
+                               ? rl_projection_enrol(journal, &follower->tenure, plan, error)
+                               : RELIVE_OK;
+    if (status != RELIVE_OK)
+        return status;
+    status = rl_offset_get(journal, plan->settings.name, &follower->window.page, &stored, error);
     if (status != RELIVE_OK)
         return rl_context(error, status, "its offset cannot be read");
     if (follower->trouble == RELIVE_OK) {
@@ -417,6 +426,57 @@ static bool publish(struct follower *follower)
     return wants_save;
 }
 
+/* ---- On a shared store ---- */
+
+static void start_afresh(struct follower *follower)
+{
+    follower->offset = (struct offset){.state = RELIVE_PROJECTION_OK};
+    follower->trouble = RELIVE_OK;
+    follower->retry_at = follower->backoff_ms = 0;
+    follower->is_parting = false;
+    unload(follower);
+}
+
+/* Whether it is this node's to run. When its shard is closed, it saves its offset and lets go. */
+static bool has_shard(struct follower *follower)
+{
+    relive_journal *journal = follower->durables->journal;
+    const struct cluster *cluster = rl_journal_cluster(journal);
+    if (!rl_cluster_is_shared(cluster))
+        return true;
+    struct tenure *tenure = &follower->tenure;
+    bool is_held = tenure->shards && rl_tenure_is_intact(journal, tenure);
+    if (is_held && !follower->is_parting) {
+        if (rl_cluster_open_shards(cluster) & tenure->shards)
+            return true;
+        follower->is_parting = true;
+        if (follower->save_at != DEADLINE_NEVER)
+            save(follower);
+        if (follower->is_committing)
+            return false;
+    }
+    rl_tenure_end(journal, tenure);
+    start_afresh(follower);
+    *tenure = rl_tenure_begin(
+        journal, rl_shard_bit(rl_shard_of_name(rl_slice_of(follower->plan.settings.name))));
+    pthread_mutex_lock(follower->lock);
+    follower->shown.awaitable_below = 0; /* another node may reset it */
+    rl_follower_dismiss(follower, RELIVE_OWNED, "runs on another node");
+    pthread_mutex_unlock(follower->lock);
+    return tenure->shards != 0;
+}
+
+static int64_t stand_by(struct follower *follower)
+{
+    if (follower->is_committing)
+        return DEADLINE_NEVER;
+    if (rl_monotonic_ns(host_of(follower)) >= follower->show_at) {
+        rl_elsewhere_show(follower);
+        follower->show_at = rl_deadline_in(host_of(follower), SHOW_MS);
+    }
+    return follower->show_at;
+}
+
 /* ---- The step ---- */
 
 /* Letters are mostly consumed in order. Searching behind one that is not costs a look-up each, so
@@ -477,6 +537,8 @@ static int64_t step(void *context)
     struct follower *follower = context;
     if (follower->is_committing && !finish_commit(follower))
         return DEADLINE_NEVER;
+    if (!has_shard(follower))
+        return stand_by(follower);
     int64_t next = DEADLINE_NEVER;
     relive_error error;
     if (rl_monotonic_ns(host_of(follower)) >= follower->retry_at) {
@@ -538,10 +600,7 @@ relive_status rl_follower_prepare(struct follower *follower, relive_error *error
 void rl_follower_resume(struct follower *follower)
 {
     follower->window.journal = follower->durables->journal;
-    follower->offset = (struct offset){.state = RELIVE_PROJECTION_OK};
-    follower->trouble = RELIVE_OK;
-    follower->retry_at = follower->backoff_ms = 0;
-    unload(follower);
+    start_afresh(follower);
     pthread_mutex_lock(follower->lock);
     follower->task = follower->watch.task;
     follower->shown.info.state = RELIVE_PROJECTION_OK;
@@ -569,10 +628,12 @@ relive_status rl_follower_pause(struct follower *follower, relive_error *error)
     }
     relive_status status = RELIVE_OK;
     if (follower->save_at != DEADLINE_NEVER)
-        status = rl_projection_save(follower->durables->journal, &follower->offset, error);
+        status = rl_projection_save(follower->durables->journal, &follower->tenure,
+                                    &follower->offset, error);
     if (status == RELIVE_OK)
         follower->save_at = DEADLINE_NEVER;
     (void)publish(follower);
     unload(follower);
+    rl_tenure_end(follower->durables->journal, &follower->tenure);
     return status;
 }

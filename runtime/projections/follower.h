@@ -6,16 +6,20 @@
  * 3. Its actors' messages and the offset past them are one turn. If that fails, all that it knows
  *    is read from the store again, so it does not matter whether the turn is there.
  * 4. Only actors' turns move its offset, so the commits of offsets do not cause more of them.
- * 5. An offset that says `must_clear` does not move. */
+ * 5. An offset that says `must_clear` does not move.
+ * 6. On a shared store it works only within a tenure of its name's shard, and stands by otherwise.
+ */
 #ifndef RELIVE_RUNTIME_PROJECTIONS_FOLLOWER_H
 #define RELIVE_RUNTIME_PROJECTIONS_FOLLOWER_H
 
+#include "journal/tenure.h"
 #include "journal/writer.h"
 #include "recovery/offsets.h"
 #include "runtime/projections/batch.h"
 #include "runtime/projections/window.h"
 
-/* A thread in relive_await_projection. Whoever answers it takes it off the list. */
+/* A thread in relive_await_projection. Whoever answers it takes it off the list.
+ * RELIVE_OWNED says that the projection is another node's. */
 struct progress_waiter {
     struct progress_waiter *next;
     struct follower *follower; /* NULL once it is answered */
@@ -51,6 +55,9 @@ struct follower {
 
     /* The rest is the task's own. */
     struct log_watch watch;
+    struct tenure tenure; /* without shards unless the store is shared */
+    bool is_parting;      /* it has tried to save its offset for the next holder */
+    int64_t show_at;      /* while it stands by */
     bool is_loaded;
     struct offset offset; /* as it is to be saved next */
     char error_text[RELIVE_ERROR_BYTES];

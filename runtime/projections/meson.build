@@ -1,5 +1,6 @@
 sources += files(
   'batch.c',
+  'elsewhere.c',
   'follower.c',
   'plan.c',
   'projections.c',

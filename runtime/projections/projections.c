@@ -2,6 +2,7 @@
 #include "runtime/projections/projections.h"
 
 #include "journal/handle.h"
+#include "runtime/projections/elsewhere.h"
 #include "runtime/projections/follower.h"
 #include "runtime/projections/stored.h"
 
@@ -113,7 +114,10 @@ static relive_status make_ready(struct follower *follower, relive_error *error)
     relive_status status = rl_follower_prepare(follower, error);
     if (status != RELIVE_OK)
         return status;
-    return rl_projection_enrol(follower->durables->journal, &follower->plan, error);
+    relive_journal *journal = follower->durables->journal;
+    if (rl_cluster_is_shared(rl_journal_cluster(journal)))
+        return rl_projection_claim(journal, &follower->plan, error);
+    return rl_projection_enrol(journal, &follower->tenure, &follower->plan, error);
 }
 
 /* ---- The service ---- */
@@ -148,6 +152,28 @@ static void begin_projections(struct durables *durables)
 {
     for (struct follower *each = durables->projections->first; each; each = each->next)
         rl_follower_resume(each);
+}
+
+/* Each follower sees for itself whether its shard is open. */
+static void wake_followers(struct durables *durables, shard_set shards)
+{
+    struct projections *all = durables->projections;
+    pthread_mutex_lock(&all->lock);
+    for (struct follower *each = all->first; each; each = each->next)
+        if (each->task && rl_shards_have_name(shards, rl_slice_of(each->plan.settings.name)))
+            rl_task_wake(each->task);
+    pthread_mutex_unlock(&all->lock);
+}
+
+static void gain(struct durables *durables, shard_set shards, shard_set unclean)
+{
+    (void)unclean;
+    wake_followers(durables, shards);
+}
+
+static bool is_quiet(struct durables *durables, shard_set shards)
+{
+    return rl_tenures_have_ended(durables->journal, shards);
 }
 
 /* The followers stay, for the metrics. */
@@ -192,6 +218,9 @@ const struct service rl_projections_service = {
     .begin = begin_projections,
     .halt = halt_projections,
     .close = close_projections,
+    .gain = gain,
+    .lose = wake_followers,
+    .is_quiet = is_quiet,
 };
 
 /* ---- Calls on a system ---- */
@@ -260,14 +289,23 @@ relive_status relive_stop_projection(relive_system *system, const char *name, re
 }
 
 /* With the lock held. The waiter has a follower afterwards only if it has to wait. */
-static void join_waiters(relive_system *system, const char *name, struct progress_waiter *waiter)
+static void join_waiters(relive_system *system, struct awaited_projection *awaited,
+                         struct progress_waiter *waiter)
 {
     struct projections *all = rl_durables(system)->projections;
+    const char *name = awaited->name;
     struct follower *follower = find(all, name);
+    shard_set open = rl_cluster_open_shards(rl_journal_cluster(rl_durables(system)->journal));
+    if (follower) {
+        awaited->version = follower->plan.settings.version;
+        awaited->feeds_actors = rl_plan_feeds_actors(&follower->plan);
+    }
     if (all->is_halted) {
         (void)rl_system_check_open(system, &waiter->answer);
     } else if (!follower) {
         (void)not_running(name, &waiter->answer);
+    } else if (!rl_shards_have_name(open, rl_slice_of(name))) {
+        waiter->answer.status = RELIVE_OWNED;
     } else if (waiter->position >= follower->shown.awaitable_below) {
         waiter->follower = follower;
         waiter->next = follower->waiters;
@@ -294,6 +332,26 @@ static void give_up(struct progress_waiter *waiter)
                  is_failing ? ": " : "", is_failing ? shown->last_error : "");
 }
 
+/* RELIVE_OWNED if the projection is another node's, or becomes that. */
+static relive_status await_here(relive_system *system, struct awaited_projection *awaited,
+                                int64_t deadline, relive_error *error)
+{
+    struct projections *all = rl_durables(system)->projections;
+    struct progress_waiter waiter = {.position = awaited->position};
+    pthread_mutex_lock(&all->lock);
+    join_waiters(system, awaited, &waiter);
+    if (waiter.follower) {
+        pthread_mutex_unlock(&all->lock);
+        rl_wait(&system->host, &waiter.done, deadline);
+        pthread_mutex_lock(&all->lock);
+    }
+    if (waiter.follower)
+        give_up(&waiter);
+    pthread_mutex_unlock(&all->lock);
+    *error = waiter.answer;
+    return waiter.answer.status;
+}
+
 relive_status relive_await_projection(relive_system *system, const char *name, uint64_t position,
                                       uint32_t timeout_ms, relive_error *error)
 {
@@ -304,21 +362,17 @@ relive_status relive_await_projection(relive_system *system, const char *name, u
         status = rl_store_position(rl_durables(system)->journal, &position, error);
     if (status != RELIVE_OK)
         return status;
-    struct projections *all = rl_durables(system)->projections;
-    struct progress_waiter waiter = {.position = position};
-    pthread_mutex_lock(&all->lock);
-    join_waiters(system, name, &waiter);
-    if (waiter.follower) {
-        pthread_mutex_unlock(&all->lock);
-        rl_wait(&system->host, &waiter.done, rl_deadline_in(&system->host, timeout_ms));
-        pthread_mutex_lock(&all->lock);
-    }
-    if (waiter.follower)
-        give_up(&waiter);
-    pthread_mutex_unlock(&all->lock);
-    if (waiter.answer.status != RELIVE_OK)
-        rl_error_copy(error, &waiter.answer);
-    return waiter.answer.status;
+    struct awaited_projection awaited = {.name = name, .position = position};
+    int64_t deadline = rl_deadline_in(&system->host, timeout_ms);
+    relive_error cause;
+    do {
+        status = await_here(system, &awaited, deadline, &cause);
+        if (status == RELIVE_OWNED)
+            status = rl_elsewhere_await(rl_durables(system), &awaited, deadline, &cause);
+    } while (status == RELIVE_OWNED);
+    if (status != RELIVE_OK)
+        rl_error_copy(error, &cause);
+    return status;
 }
 
 /* ---- Calls on a journal, which may be a system's ---- */

@@ -55,6 +55,7 @@ static relive_status add_job(struct sweep *sweep, const struct durable_kind *kin
         const relive_kind *const alone[] = {kind->given, NULL};
         job->kind = relive_kind_of(alone, (const char *)name->data) ? kind : NULL;
     }
+    sweep->shards |= rl_shard_bit(rl_shard_of_owner(entry->key.owner));
     sweep->count++;
     return RELIVE_OK;
 }
@@ -66,6 +67,7 @@ static relive_status gather_queue(struct sweep *sweep, const struct durable_kind
     struct agenda_scan scan = {.order = AGENDA_BY_DUE,
                                .key.list = LIST_EXPIRIES,
                                .due = {rl_expiry_lane(kind->name, queue), INT64_MIN},
+                               .skipped_shards = ~sweep->round.tenure.shards,
                                .more = true};
     while (scan.more && sweep->count < ROUND_ACTORS) {
         size_t room = ROUND_ACTORS - sweep->count;
@@ -92,10 +94,12 @@ relive_status rl_sweep_gather(struct sweep *sweep, relive_error *error)
     const struct durables *durables = sweep->durables;
     const struct allocator *allocator = durables->system->host.allocator;
     sweep->count = 0;
+    sweep->shards = 0;
     sweep->next_due = INT64_MAX;
     sweep->changes = rl_draft(allocator);
     sweep->changes.flags = RECORD_SYSTEM;
-    relive_status status = rl_round_begin(&sweep->round, durables->journal, false, error);
+    relive_status status =
+        rl_round_begin(&sweep->round, durables->journal, ALL_SHARDS, false, error);
     struct agenda_page page = rl_agenda_page(allocator);
     size_t queues = durables->kind_count * QUEUE_COUNT;
     for (size_t i = 0; status == RELIVE_OK && i < queues && sweep->count < ROUND_ACTORS; i++) {

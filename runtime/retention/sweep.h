@@ -19,6 +19,7 @@ struct sweep {
     struct draft changes; /* to the agenda, once the deletions are on disk */
     size_t next_queue;    /* of all kinds' queues; it moves on, so that none is starved */
     int64_t next_due;     /* of those that were not due, on the wall clock; or INT64_MAX */
+    shard_set shards;     /* of the jobs */
     size_t count;
     struct sweep_job jobs[ROUND_ACTORS];
 };

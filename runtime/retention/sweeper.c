@@ -92,14 +92,17 @@ static void complete(struct submission *submission, const char *cause)
 {
     struct sweeper *sweeper = CONTAINER_OF(submission, struct sweeper, submission);
     if (submission->status != RELIVE_OK)
-        rl_error_set(&sweeper->failure, submission->status, "%s", cause);
+        rl_error_set(&sweeper->failure, submission->status, "%s", cause ? cause : "it was refused");
     land(sweeper);
 }
 
 /* A barrier if `draft` is NULL. */
 static void submit(struct sweeper *sweeper, const struct draft *draft, enum stage stage)
 {
-    const struct turn_request request = {.draft = draft, .failures = sweeper->sweep.round.failures};
+    const struct turn_request request = {.draft = draft,
+                                         .failures = sweeper->sweep.round.failures,
+                                         .shards = sweeper->sweep.shards,
+                                         .mark = sweeper->sweep.round.tenure.mark};
     sweeper->stage = stage;
     sweeper->submission.complete = complete;
     rl_writer_submit(sweeper->sweep.durables->writer, &request, &sweeper->submission);
@@ -252,6 +255,19 @@ static void begin(struct durables *durables)
     wake(durables->sweeper);
 }
 
+static void gain(struct durables *durables, shard_set shards, shard_set unclean)
+{
+    (void)shards;
+    (void)unclean;
+    rl_sweeper_note(durables->sweeper);
+}
+
+/* Also for the trims that users' threads make, with or without a sweeper. */
+static bool is_quiet(struct durables *durables, shard_set shards)
+{
+    return rl_tenures_have_ended(durables->journal, shards);
+}
+
 static void halt(struct durables *durables)
 {
     struct sweeper *sweeper = durables->sweeper;
@@ -284,5 +300,10 @@ static void close_sweeper(struct durables *durables)
     rl_release(sweeper->host->allocator, sweeper);
 }
 
-const struct service rl_sweeper_service = {
-    .check = check, .open = open_sweeper, .begin = begin, .halt = halt, .close = close_sweeper};
+const struct service rl_sweeper_service = {.check = check,
+                                           .open = open_sweeper,
+                                           .begin = begin,
+                                           .halt = halt,
+                                           .close = close_sweeper,
+                                           .gain = gain,
+                                           .is_quiet = is_quiet};

@@ -91,7 +91,7 @@ static void an_overtaken_backup_gets_the_new_snapshot_and_revives_no_work(void *
 {
     (void)state;
     struct offset offset = {.name = "view", .error = ""};
-    assert_ok(rl_projection_save(rig.journal, &offset, &error));
+    assert_ok(rl_projection_save(rig.journal, &(struct tenure){0}, &offset, &error));
     append_turns(4);
     rig.after_read = forget_trim_and_compact;
     assert_ok(relive_backup(rig.journal, rig.path, NULL, &error));

@@ -58,7 +58,7 @@ CREATE PROCEDURE commit_turns(
     command_keys bigint[], deleted_tos bigint[], event_counts bigint[], subject_sets bigint[],
     names text[], contents bytea[],
     change_positions bigint[], put_indexes bigint[], change_hashes bigint[], keys bytea[],
-    dues bytea[], change_contents bytea[],
+    dues bytea[], change_contents bytea[], rewound_by bigint,
     INOUT base bigint DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 DECLARE
@@ -71,6 +71,14 @@ BEGIN
         deletions = deletions + more_deletions,
         turn_position = CASE WHEN last_turn > 0 THEN position + last_turn ELSE turn_position END
     RETURNING position - position_count, recorded INTO STRICT base, stamp;
+    -- With the counter locked, every commit that comes before this one can be seen. The key is that
+    -- of the one entry of list 12.
+    IF rewound_by IS NOT NULL THEN
+        IF EXISTS (SELECT FROM agenda
+                   WHERE key = decode(rpad('010c', 68, '0'), 'hex') AND position > rewound_by) THEN
+            RAISE 'a projection was started or reset on another node while history was trimmed';
+        END IF;
+    END IF;
     PERFORM add_records(base, stamp, positions, stamps, seqs, hashes, name_keys, command_keys,
                         deleted_tos, event_counts, subject_sets, names, contents);
     IF cardinality(keys) > 0 THEN

@@ -159,7 +159,7 @@ static void an_offset_from_a_store_with_another_id_stalls_it(void **state)
     struct offset offset;
     assert_ok(rl_offset_get(view_journal(), "view", &page, &offset, &error));
     offset.bookmark.store_id[3] ^= 1;
-    assert_ok(rl_projection_save(view_journal(), &offset, &error));
+    assert_ok(rl_projection_save(view_journal(), &(struct tenure){0}, &offset, &error));
     rl_agenda_page_free(&page);
 
     for (int i = 0; i < 2; i++) {
@@ -177,7 +177,7 @@ static void a_malformed_offset_stalls_it_and_stops_trims(void **state)
     view_open_bare();
     put("sensor/1", "n", 1, NULL);
     const struct offset offset = {.name = "view", .error = "", .kinds = rl_slice("x", 1)};
-    assert_ok(rl_projection_save(view_journal(), &offset, &error));
+    assert_ok(rl_projection_save(view_journal(), &(struct tenure){0}, &offset, &error));
     view_open();
     expect_stall(RELIVE_DAMAGED, "its offset cannot be read");
     const relive_trim_options options = {RELIVE_TRIM_OPTIONS_INIT, .kinds = view.kinds};
