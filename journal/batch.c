@@ -28,6 +28,7 @@ void rl_batch_reset(struct batch *batch)
         rl_table_free(commands);
     rl_table_clear(commands);
     batch->turn_count = batch->bytes = 0;
+    batch->awaits_lease_check = batch->has_strays = false;
     batch->first = batch->last = batch->last_before_turns = NULL;
 }
 
@@ -102,7 +103,7 @@ void rl_batch_link(struct batch *batch, struct submission *submission)
     else
         batch->first = submission;
     batch->last = submission;
-    if (!batch->turn_count)
+    if (!batch->turn_count && !batch->awaits_lease_check)
         batch->last_before_turns = submission;
 }
 

@@ -17,7 +17,9 @@ struct batch {
     struct submission *first;
     struct submission *last;
     struct submission *last_before_turns; /* those up to here need not wait for the commit */
-    size_t bytes;                         /* that count as uncommitted */
+    bool awaits_lease_check; /* something in it is good only if the leases are still held */
+    bool has_strays;         /* something in it was refused for its shards */
+    size_t bytes;            /* that count as uncommitted */
 };
 
 struct batch rl_batch(const struct allocator *allocator);

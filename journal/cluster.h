@@ -49,9 +49,21 @@ struct cluster_news {
     bool has_requests;                 /* for this node or its shards; see journal/exchange.h */
     bool has_replies;
     bool have_shards_changed; /* the fields of struct cluster have */
+    bool is_back;             /* the lease is renewed, after a time in which it could not be */
 };
 
-/* Runs on a thread of the back end's, with no lock held. It must not wait. */
+void rl_cluster_news_add(struct cluster_news *sum, const struct cluster_news *news);
+/* For a poll: others may have done anything. */
+void rl_cluster_news_suspect_all(struct cluster_news *news);
+bool rl_cluster_news_has_any(const struct cluster_news *news);
+
+enum cluster_listener {
+    LISTENER_WRITER,
+    LISTENER_RUNTIME, /* which passes it on to its services */
+    LISTENER_COUNT
+};
+
+/* Runs on a thread of the back end's, and must neither wait nor call `listen`. */
 typedef void cluster_news_fn(void *context, const struct cluster_news *news);
 
 /* The back end's, which keeps the fields current. */
@@ -60,6 +72,7 @@ struct cluster {
     const struct exchange_table *exchange;
     bool is_sole; /* it holds every shard for as long as it is open, and keeps other nodes out */
 
+    atomic_bool is_lost;       /* its shards were taken: it holds none until the writer reopens */
     _Atomic shard_set held;    /* it may write to these */
     _Atomic shard_set surplus; /* of those, what it is asked to give up */
     _Atomic shard_set open;    /* of those held, where new work may begin: set by the runtime */
@@ -73,12 +86,14 @@ struct cluster_table {
     /* For the writer alone, in place of a commit without turns: fails as a commit does, unless the
      * epochs of all that is held were still current after the call began. */
     relive_status (*confirm)(struct cluster *cluster, relive_error *error);
-    /* Takes them out of `held` at once, and tells the database in the background. */
+    /* For the writer alone, so that no commit runs meanwhile: takes them out of `held` at once, and
+     * tells the database in the background. */
     void (*release)(struct cluster *cluster, shard_set shards);
     /* Takes no more shards, and has the other nodes share them out without it. */
     void (*leave)(struct cluster *cluster);
     /* NULL ends it, and waits for a call that is running. */
-    void (*listen)(struct cluster *cluster, cluster_news_fn *hear, void *context);
+    void (*listen)(struct cluster *cluster, enum cluster_listener who, cluster_news_fn *hear,
+                   void *context);
     /* Fills an empty page with the list's entries in these shards that were put after a place, in
      * the order of their places. `after` moves on, also past the puts of other shards. */
     relive_status (*read_new)(struct cluster *cluster, uint8_t list, shard_set shards,

@@ -10,9 +10,9 @@ enum {
 
 /* Hands each run of neighbours with the same function to that function. Positions are filled in on
  * the way, so that a good commit walks its submissions only once. */
-static void complete(struct writer *writer, struct submission *next,
-                     const struct commit_turn *turns)
+static void complete(struct writer *writer, struct submission *next, const struct batch *batch)
 {
+    const struct commit_turn *turns = batch->turns;
     while (next) {
         struct submission *first = next, *last;
         const char *cause = "the actor is not at the expected sequence number";
@@ -24,7 +24,9 @@ static void complete(struct writer *writer, struct submission *next,
             if (last->status == RELIVE_OK && last->turn != NO_TURN)
                 last->position = turns[last->turn].position;
             else if (last->status != RELIVE_OK && last->status != RELIVE_CONFLICT)
-                cause = writer->cause.message;
+                cause = batch->has_strays && last->status == RELIVE_NOT_STORED
+                            ? "its shard has left this node; try again"
+                            : writer->cause.message;
         } while (next && next->complete == first->complete);
         last->next = NULL;
         first->complete(first, cause);
@@ -32,8 +34,7 @@ static void complete(struct writer *writer, struct submission *next,
     }
 }
 
-/* With the lock held. */
-static void open_watches(struct writer *writer)
+void rl_writer_open_watches(struct writer *writer)
 {
     for (struct log_watch *watch = writer->watches; watch; watch = watch->next) {
         rl_latch_open(&watch->latch);
@@ -59,7 +60,7 @@ static void try_reopening(struct writer *writer)
     pthread_mutex_lock(&writer->lock);
     if (status == RELIVE_OK) {
         writer->mode = WRITER_OPEN;
-        open_watches(writer); /* the commit that failed may turn out to be there */
+        rl_writer_open_watches(writer); /* the commit that failed may turn out to be there */
     } else {
         writer->cause = error;
     }
@@ -131,6 +132,18 @@ static void note_positions(struct writer *writer, const struct commit *commit)
     writer->last_position = last;
 }
 
+/* For a batch without turns. False, with the cause, unless the leases are still held. */
+static bool confirm(struct writer *writer, struct batch *batch, relive_error *cause)
+{
+    if (writer->cluster->table->confirm(writer->cluster, cause) == RELIVE_OK)
+        return true;
+    cause->status = RELIVE_NOT_STORED;
+    pass_on_statuses(batch, true);
+    rl_health_note_failure(writer->health, true);
+    plan_reopening(writer);
+    return false;
+}
+
 /* False, with the cause, unless every turn is durable. */
 static bool store(struct writer *writer, struct batch *batch, relive_error *cause)
 {
@@ -199,12 +212,13 @@ bool rl_writer_commit_batch(struct writer *writer)
     if (!batch)
         return false;
     /* A lost turn may be among the early ones, and must not complete before the count rises. */
-    if (batch->turn_count && !turn_lost)
-        complete(writer, rl_batch_take_early(batch), batch->turns);
+    if ((batch->turn_count || batch->awaits_lease_check) && !turn_lost)
+        complete(writer, rl_batch_take_early(batch), batch);
 
     relive_error cause;
     struct submission *early = turn_lost ? rl_batch_take_early(batch) : NULL;
-    bool failed = batch->turn_count && !store(writer, batch, &cause);
+    bool failed = batch->turn_count ? !store(writer, batch, &cause)
+                                    : batch->awaits_lease_check && !confirm(writer, batch, &cause);
     if (turn_lost && !failed) {
         rl_error_set(&cause, RELIVE_NO_MEMORY, "a turn could not be written down: out of memory");
         failed = true;
@@ -217,7 +231,7 @@ bool rl_writer_commit_batch(struct writer *writer)
     writer->committing = NULL;
     rl_writer_update_room(writer);
     if (batch->turn_count)
-        open_watches(writer);
+        rl_writer_open_watches(writer);
     pthread_mutex_unlock(&writer->lock);
 
     if (failed)
@@ -225,18 +239,42 @@ bool rl_writer_commit_batch(struct writer *writer)
                writer->reopen_at == DEADLINE_NEVER ? "the turns in flight are refused"
                                                    : "the store refuses writes until it reopens",
                cause.message);
-    complete(writer, early, batch->turns);
-    complete(writer, batch->first, batch->turns);
-    complete(writer, later, batch->turns);
+    complete(writer, early, batch);
+    complete(writer, batch->first, batch);
+    complete(writer, later, batch);
     rl_batch_reset(batch);
     return true;
+}
+
+static void ignore(struct submission *first, const char *cause)
+{
+    (void)first;
+    (void)cause;
+}
+
+/* The barrier fails in this step, which raises the count even if nothing else is in flight. */
+static void notice_loss(struct writer *writer)
+{
+    if (writer->reopen_at != DEADLINE_NEVER || !atomic_load(&writer->cluster->is_lost))
+        return;
+    const struct turn_request barrier = {.failures = rl_writer_failures(writer)};
+    writer->backoff_ms = 0;
+    writer->probe.complete = ignore;
+    rl_writer_submit(writer, &barrier, &writer->probe);
 }
 
 int64_t rl_writer_step(void *context)
 {
     struct writer *writer = context;
+    if (writer->cluster && atomic_exchange(&writer->is_store_back, false)) {
+        writer->backoff_ms = 0;
+        if (writer->reopen_at != DEADLINE_NEVER)
+            writer->reopen_at = DEADLINE_NOW;
+    }
     if (writer->reopen_at != DEADLINE_NEVER && writer->reopen_at <= rl_monotonic_ns(writer->host))
         try_reopening(writer);
+    if (writer->cluster)
+        notice_loss(writer);
     /* Whoever submits first to the next batch wakes the task for it. */
     rl_writer_commit_batch(writer);
     return writer->reopen_at;

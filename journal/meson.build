@@ -4,6 +4,7 @@ sources += files(
   'backend.c',
   'batch.c',
   'census.c',
+  'cluster.c',
   'commit.c',
   'cursor.c',
   'draft.c',
@@ -31,6 +32,7 @@ sources += files(
   'verify.c',
   'walk.c',
   'writer.c',
+  'writer_shards.c',
 )
 subdir('agenda')
 subdir('lmdb')

@@ -31,7 +31,8 @@ static struct stream_shard *shard_of(struct writer *writer, uint64_t hash)
     return &writer->shards[hash >> (64 - STREAM_SHARD_BITS)];
 }
 
-static struct stream *find_or_add(struct table *streams, uint64_t hash, struct slice name)
+static struct stream *find_or_add(const struct writer *writer, struct table *streams, uint64_t hash,
+                                  struct slice name)
 {
     struct table_search search = rl_table_search(streams, hash);
     struct stream *stream;
@@ -42,6 +43,8 @@ static struct stream *find_or_add(struct table *streams, uint64_t hash, struct s
     if (!stream)
         return NULL;
     *stream = (struct stream){.failures = NEVER_LOADED, .name_size = (uint16_t)name.size};
+    if (rl_cluster_is_shared(writer->cluster))
+        stream->shard = (uint8_t)rl_shard_of_name(name);
     *rl_put_slice((uint8_t *)stream->name, name) = 0;
     if (rl_table_insert(streams, hash, stream))
         return stream;
@@ -55,7 +58,7 @@ relive_status rl_stream_open(struct writer *writer, struct slice name, struct st
     uint64_t hash = rl_hash(name, 0);
     struct stream_shard *shard = shard_of(writer, hash);
     pthread_mutex_lock(&shard->lock);
-    struct stream *opened = find_or_add(&shard->streams, hash, name);
+    struct stream *opened = find_or_add(writer, &shard->streams, hash, name);
     if (opened)
         opened->holders++;
     pthread_mutex_unlock(&shard->lock);
@@ -104,18 +107,39 @@ void rl_stream_assume(struct writer *writer, struct stream *stream, uint64_t seq
     pthread_mutex_unlock(&writer->lock);
 }
 
+static bool is_loaded(const struct writer *writer, const struct stream *stream)
+{
+    return stream->failures == rl_writer_failures(writer) &&
+           rl_cluster_has_held_since(writer->cluster, stream->shard, stream->mark);
+}
+
+/* With the lock held. */
+static relive_status check_may_load(const struct writer *writer, const struct stream *stream,
+                                    relive_error *error)
+{
+    relive_status status = rl_writer_check_open(writer, error);
+    if (status != RELIVE_OK ||
+        rl_cluster_has_held_since(writer->cluster, stream->shard, UINT64_MAX))
+        return status;
+    return rl_fail(error, RELIVE_OWNED,
+                   QUOTED " is in shard %u, which this node does not hold; use the node that does",
+                   stream->name, stream->shard);
+}
+
 /* The back end is read outside the lock. What it says counts only if the failure count stood still
- * meanwhile, and nobody else loaded the stream first: they may have submitted turns since. */
+ * and the shard stayed meanwhile, and nobody else loaded the stream first: they may have submitted
+ * turns since. */
 relive_status rl_stream_load(struct writer *writer, struct stream *stream, relive_head *head,
                              uint64_t *failures, relive_error *error)
 {
     relive_head stored = {0};
     relive_status read = RELIVE_OK;
-    for (uint64_t read_under = NEVER_LOADED;;) {
+    for (uint64_t read_under = NEVER_LOADED, mark = 0;;) {
         pthread_mutex_lock(&writer->lock);
         uint64_t current = rl_writer_failures(writer);
-        relive_status status = rl_writer_check_open(writer, error);
-        if (stream->failures != current && read_under == current) {
+        relive_status status = check_may_load(writer, stream, error);
+        if (!is_loaded(writer, stream) && read_under == current &&
+            rl_cluster_has_held_since(writer->cluster, stream->shard, mark)) {
             status = read;
             if (read == RELIVE_OK) {
                 stream->seq = stored.seq;
@@ -124,9 +148,10 @@ relive_status rl_stream_load(struct writer *writer, struct stream *stream, reliv
                 stream->is_gone = stored.gone;
                 stream->is_erased = stored.erased;
                 stream->failures = current;
+                stream->mark = (uint32_t)mark;
             }
         }
-        bool loaded = stream->failures == current;
+        bool loaded = is_loaded(writer, stream);
         if (loaded) {
             *head = head_of(stream);
             *failures = current;
@@ -135,6 +160,7 @@ relive_status rl_stream_load(struct writer *writer, struct stream *stream, reliv
         if (loaded || status != RELIVE_OK)
             return status;
         read_under = current;
+        mark = rl_cluster_mark(writer->cluster);
         read = rl_lookup_head(writer->backend, writer->host->allocator, rl_stream_name(stream),
                               &stored, error);
     }
@@ -143,7 +169,9 @@ relive_status rl_stream_load(struct writer *writer, struct stream *stream, reliv
 bool rl_writer_only_reads(struct writer *writer, uint64_t *failures)
 {
     pthread_mutex_lock(&writer->lock);
-    bool only_reads = writer->mode == WRITER_REOPENING && writer->is_outcome_known;
+    /* Under leases, a read needs the store as much as a write does. */
+    bool only_reads =
+        writer->mode == WRITER_REOPENING && writer->is_outcome_known && !writer->cluster;
     *failures = rl_writer_failures(writer);
     pthread_mutex_unlock(&writer->lock);
     return only_reads;

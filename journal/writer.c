@@ -13,6 +13,7 @@ relive_status rl_writer_start(const struct host *host, struct backend *backend,
         return rl_no_memory(error);
     started->host = host;
     started->backend = backend;
+    started->cluster = backend->cluster;
     started->health = health;
     started->max_uncommitted_bytes = max_uncommitted_bytes;
     started->batches[0] = started->batches[1] = rl_batch(host->allocator);
@@ -28,6 +29,8 @@ relive_status rl_writer_start(const struct host *host, struct backend *backend,
         rl_writer_stop(started);
         return status;
     }
+    if (started->cluster)
+        started->cluster->table->listen(started->cluster, LISTENER_WRITER, rl_writer_hear, started);
     *writer = started;
     return RELIVE_OK;
 }
@@ -36,6 +39,8 @@ void rl_writer_stop(struct writer *writer)
 {
     if (!writer)
         return;
+    if (writer->cluster)
+        writer->cluster->table->listen(writer->cluster, LISTENER_WRITER, NULL, NULL);
     rl_task_stop(writer->task);
     writer->task = NULL;
     while (rl_writer_commit_batch(writer))
@@ -89,9 +94,10 @@ static relive_status admit(const struct writer *writer, const struct turn_reques
     const struct stream *stream = request->stream;
     if (request->failures != rl_writer_failures(writer) || writer->mode == WRITER_TURN_LOST)
         return RELIVE_NOT_STORED;
-    if (!stream)
-        return writer->mode == WRITER_REOPENING && is_system_turn(request) ? RELIVE_NOT_STORED
-                                                                           : RELIVE_OK;
+    if (!stream) {
+        bool needs_store = is_system_turn(request) || (writer->cluster && !request->only_waits);
+        return writer->mode == WRITER_REOPENING && needs_store ? RELIVE_NOT_STORED : RELIVE_OK;
+    }
     /* This also refuses turns while the store is reopening, when no stream can be loaded. */
     if (stream->failures != request->failures)
         return RELIVE_NOT_STORED;
@@ -175,6 +181,10 @@ struct receipt rl_writer_submit_together(struct writer *writer, const struct tur
     bool is_first = !batch->first;
     size_t turns_before = batch->turn_count;
     relive_status status = RELIVE_OK;
+    if (writer->cluster && !rl_writer_holds_shards(writer, first)) {
+        status = RELIVE_NOT_STORED;
+        batch->has_strays = true;
+    }
     for (const struct turn_request *each = first; each && status == RELIVE_OK; each = each->next)
         status = add_request(writer, each);
     /* Only a lost turn can fail after others were added, and then every stream is loaded anew. */
@@ -190,6 +200,9 @@ struct receipt rl_writer_submit_together(struct writer *writer, const struct tur
         /* Its effect may lie in another turn of the chain, so its outcome is theirs. */
         else if (submission->turn == NO_TURN && batch->turn_count > turns_before)
             submission->turn = (uint32_t)(batch->turn_count - 1);
+        /* A conflict is an answer too. */
+        if (writer->cluster && !each->only_waits && status != RELIVE_NOT_STORED)
+            batch->awaits_lease_check = true;
         rl_batch_link(batch, submission);
         batch->bytes += each->held_bytes;
         receipt.ticket = ++writer->last_ticket;

@@ -10,7 +10,9 @@
  * 5. A turn that finds no memory is lost as in a failed commit: it and all after it fail, and the
  *    count rises. Those before it are committed, and the store is not reopened.
  * 6. The count rises only while no commit is running, and nothing is loaded between a failed commit
- *    and the reopening. So what is read from the back end under the current count is complete. */
+ *    and the reopening. So what is read from the back end under the current count is complete.
+ * 7. Under leases, a submission succeeds only if they were held after it was submitted, unless it
+ *    only waits. A check that fails counts as a failed commit. */
 #ifndef RELIVE_JOURNAL_WRITER_H
 #define RELIVE_JOURNAL_WRITER_H
 
@@ -42,7 +44,8 @@ relive_status rl_stream_open(struct writer *writer, struct slice name, struct st
 /* Only once the holder's turns have settled, or from their completion. Takes NULL. */
 void rl_stream_close(struct writer *writer, struct stream *stream);
 /* The name's numbers, and the failure count under which they hold. Reads the back end if they are
- * not known under that count. RELIVE_NOT_STORED, with the cause, while the store is reopening. */
+ * not known under that count. RELIVE_NOT_STORED, with the cause, while the store is reopening.
+ * RELIVE_OWNED if the name's shard is not this node's. */
 relive_status rl_stream_load(struct writer *writer, struct stream *stream, relive_head *head,
                              uint64_t *failures, relive_error *error);
 
@@ -134,6 +137,11 @@ relive_status rl_writer_commit(struct writer *writer, const struct turn_request 
  * at all. A barrier among turns gets the last one's status and position. The receipt is the last
  * request's. It may span streams if none of its turns can conflict. */
 struct receipt rl_writer_submit_together(struct writer *writer, const struct turn_request *first);
+
+/* The two steps of giving shards up. After the first, all that rests on them is refused, and what
+ * was submitted before has completed. Both wait for the writer. */
+void rl_writer_seal_shards(struct writer *writer, shard_set shards);
+void rl_writer_release_shards(struct writer *writer, shard_set shards);
 
 /* Whether the store is reopening after a commit that certainly stored nothing, as on a full disk.
  * What the back end gives under this failure count is then complete, though no stream loads. */

@@ -27,7 +27,9 @@ struct stream {
     bool is_gone : 1;
     bool is_erased : 1;
 
+    uint8_t shard; /* 0 unless the store is shared */
     uint16_t name_size;
+    uint32_t mark;        /* the cluster's when the head was read; under the writer's lock */
     uint32_t holders;     /* under its shard's lock */
     _Atomic uint32_t era; /* written under the writer's lock */
     char name[];
@@ -48,6 +50,7 @@ struct writer {
     /* Read on every turn and seldom written, so kept off the lines that the lock moves about. */
     const struct host *host;
     struct backend *backend;
+    struct cluster *cluster; /* the back end's */
     struct health *health;
     struct task *task; /* NULL once it has stopped */
     size_t max_uncommitted_bytes;
@@ -60,6 +63,7 @@ struct writer {
     pthread_mutex_t lock;
     enum writer_mode mode;
     bool is_outcome_known; /* the last failure left nothing in the files */
+    shard_set sealed;      /* these are about to be released */
     uint64_t last_ticket;
     struct batch *open;
     struct batch *committing; /* or NULL; the step's, but for its commands and bytes */
@@ -70,7 +74,10 @@ struct writer {
     /* The step's own. */
     int64_t reopen_at; /* DEADLINE_NEVER unless it is reopening */
     uint32_t backoff_ms;
-    uint64_t last_position; /* of its last commit to a shared store */
+    struct submission probe; /* with which an idle writer finds its lease lost */
+
+    atomic_bool is_store_back; /* so reopening need not sit out its delay */
+    uint64_t last_position;    /* of its last commit to a shared store */
 
     struct store_meter meter;
 
@@ -89,6 +96,16 @@ static inline struct slice rl_stream_name(const struct stream *stream)
 void rl_writer_update_room(struct writer *writer);
 /* With the lock held. RELIVE_NOT_STORED, with the cause, while the store is reopening. */
 relive_status rl_writer_check_open(const struct writer *writer, relive_error *error);
+
+/* With the lock held. */
+void rl_writer_open_watches(struct writer *writer);
+
+/* writer_shards.c, for a writer that has a cluster. */
+
+/* With the lock held. Whether the chain may be submitted, as far as its shards go. */
+bool rl_writer_holds_shards(const struct writer *writer, const struct turn_request *first);
+/* The writer's cluster_news_fn. */
+void rl_writer_hear(void *context, const struct cluster_news *news);
 
 /* Commits and completes the open batch. False if it was empty. */
 bool rl_writer_commit_batch(struct writer *writer);

@@ -6,6 +6,8 @@ sources += files(
   'address.c',
   'connection.c',
   'dial.c',
+  'lease.c',
+  'news.c',
   'parameters.c',
   'pool.c',
   'reading.c',

@@ -130,6 +130,14 @@ BEGIN
                   ORDER BY s.shard DESC LIMIT greatest(-lacking, 0)) extra);
 END $$;
 
+-- Eight bytes for each shard, which are zero unless the node holds it.
+CREATE FUNCTION epochs_of(holder bigint) RETURNS bytea
+LANGUAGE sql STABLE AS $$
+    SELECT string_agg(int8send(CASE WHEN s.node = holder THEN s.epoch ELSE 0 END), ''::bytea
+                      ORDER BY s.shard)
+    FROM shards s
+$$;
+
 -- Why a node cannot join, or NULL.
 CREATE FUNCTION obstacle_to(joiner bigint, its_sole_reason text) RETURNS text
 LANGUAGE sql AS $$
@@ -146,8 +154,7 @@ $$;
 -- share. With `joins`, it first becomes a member unless it is one, and raises its epochs by 1.
 -- A shard that has been away comes back with an epoch that is higher by more than that.
 --
--- `holder` is NULL for a new node. Coming out, `epochs` is NULL unless it is a member, and holds
--- eight bytes for each shard.
+-- `holder` is NULL for a new node. Coming out, `epochs` is NULL unless it is a member.
 CREATE PROCEDURE tend_lease(
     its_round bigint, joins boolean, its_host text, its_pid bigint, its_sole_reason text,
     lease_ms bigint, leaves boolean, released bigint,
@@ -189,10 +196,9 @@ BEGIN
             UPDATE shards s SET epoch = s.epoch + 1 WHERE s.node = holder;
         END IF;
         surplus := take_share(holder);
-        SELECT string_agg(int8send(CASE WHEN s.node = holder THEN s.epoch ELSE 0 END), ''::bytea
-                          ORDER BY s.shard),
-            coalesce(bit_or(1::bigint << s.shard) FILTER (WHERE s.is_unclean), 0)
-        INTO epochs, unclean FROM shards s;
+        epochs := epochs_of(holder);
+        SELECT coalesce(bit_or(1::bigint << s.shard), 0) INTO unclean
+        FROM shards s WHERE s.is_unclean;
     END IF;
     COMMIT;
     now_us := (extract(epoch FROM clock_timestamp()) * 1000000)::bigint;
