@@ -2,15 +2,16 @@
 #include "journal/handle.h"
 
 #include "base/options.h"
+#include "base/url.h"
 #include "journal/erasure.h"
 #include "journal/exchange.h"
 #include "journal/lmdb/open.h"
 #include "journal/lookup.h"
+#include "journal/postgres/open.h"
 #include "journal/retention.h"
 #include "journal/writer.h"
 
 #include <relive/limits.h>
-#include <strings.h>
 #include <unistd.h>
 
 enum {
@@ -117,22 +118,32 @@ relive_status rl_journal_adopt(const struct host *host, struct backend *backend,
 
 static relive_status check_path(const char *store, relive_error *error)
 {
-    static const char *const schemes[] = {"postgresql://", "postgres://"};
-    if (!*store)
-        return rl_fail(error, RELIVE_INVALID, "the store's path is empty; name a folder");
-    /* The address is not repeated, because it may hold a password. */
-    for (size_t i = 0; i < COUNT_OF(schemes); i++)
-        if (strncasecmp(store, schemes[i], strlen(schemes[i])) == 0)
-            return rl_fail(error, RELIVE_INVALID,
-                           "the store is a %s address, but this build has no PostgreSQL back end; "
-                           "name a folder",
-                           schemes[i]);
-    return RELIVE_OK;
+    return *store ? RELIVE_OK
+                  : rl_fail(error, RELIVE_INVALID, "the store's path is empty; name a folder");
 }
 
-relive_status rl_journal_open_on(const struct host *host, const char *store, relive_access access,
-                                 const relive_journal_options *options, relive_journal **journal,
-                                 relive_error *error)
+static relive_status open_backend(const struct host *host, const char *store, relive_access access,
+                                  const relive_journal_options *options, const char *sole_reason,
+                                  struct backend **backend, relive_error *error)
+{
+    if (!rl_is_database_url(store)) {
+        struct lmdb_settings settings = {.ring_bytes = options->ring_bytes,
+                                         .index_run_entries = options->index_run_entries,
+                                         .max_bytes = options->max_bytes,
+                                         .check_pages = options->check_pages};
+        return rl_lmdb_open(host, store, access, &settings, backend, error);
+    }
+    if (access != RELIVE_READ && options->max_bytes && options->max_bytes != RELIVE_NO_BUDGET)
+        return rl_fail(error, RELIVE_INVALID,
+                       "max_bytes bounds a store's files, and one in PostgreSQL has none of its "
+                       "own; leave it 0");
+    struct pg_settings settings = {.sole_reason = sole_reason};
+    return rl_pg_open(host, store, access, &settings, backend, error);
+}
+
+relive_status rl_journal_open_as(const struct host *host, const char *store, relive_access access,
+                                 const relive_journal_options *options, const char *sole_reason,
+                                 relive_journal **journal, relive_error *error)
 {
     if (journal)
         *journal = NULL;
@@ -142,17 +153,12 @@ relive_status rl_journal_open_on(const struct host *host, const char *store, rel
                        "NULL");
     struct host logging = *host;
     relive_journal_options chosen;
+    struct backend *backend;
     relive_status status = check_path(store, error);
     if (status == RELIVE_OK)
         status = read_options(options, access, &chosen, &logging, error);
-    if (status != RELIVE_OK)
-        return status;
-    struct lmdb_settings settings = {.ring_bytes = chosen.ring_bytes,
-                                     .index_run_entries = chosen.index_run_entries,
-                                     .max_bytes = chosen.max_bytes,
-                                     .check_pages = chosen.check_pages};
-    struct backend *backend;
-    status = rl_lmdb_open(&logging, store, access, &settings, &backend, error);
+    if (status == RELIVE_OK)
+        status = open_backend(&logging, store, access, &chosen, sole_reason, &backend, error);
     if (status != RELIVE_OK)
         return status;
     status = rl_journal_adopt(host, backend, access, &chosen, journal, error);
@@ -161,10 +167,20 @@ relive_status rl_journal_open_on(const struct host *host, const char *store, rel
     return status;
 }
 
+relive_status rl_journal_open_on(const struct host *host, const char *store, relive_access access,
+                                 const relive_journal_options *options, relive_journal **journal,
+                                 relive_error *error)
+{
+    return rl_journal_open_as(host, store, access, options, "it writes to the journal directly",
+                              journal, error);
+}
+
 relive_status rl_journal_start_loader(const struct host *host, const char *store,
                                       const struct load_plan *plan, struct loader **loader,
                                       relive_error *error)
 {
+    if (rl_is_database_url(store))
+        return rl_pg_start_loader(host, store, plan, loader, error);
     relive_status status = check_path(store, error);
     return status == RELIVE_OK ? rl_lmdb_start_loader(host, store, plan, loader, error) : status;
 }

@@ -9,6 +9,11 @@
 relive_status rl_journal_open_on(const struct host *host, const char *store, relive_access access,
                                  const relive_journal_options *options, relive_journal **journal,
                                  relive_error *error);
+/* The same for a writer that may be one node among several, where the store can be shared: if
+ * `sole_reason` is NULL. Else that says why not, as in "it has spawned kinds". */
+relive_status rl_journal_open_as(const struct host *host, const char *store, relive_access access,
+                                 const relive_journal_options *options, const char *sole_reason,
+                                 relive_journal **journal, relive_error *error);
 /* The same over a back end that is open already. The journal owns it on success. */
 relive_status rl_journal_adopt(const struct host *host, struct backend *backend,
                                relive_access access, const relive_journal_options *options,

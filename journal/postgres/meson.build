@@ -1,18 +1,32 @@
 if not libpq.found()
+  sources += files('absent.c')
   subdir_done()
 endif
 
 sources += files(
   'address.c',
+  'agenda.c',
+  'audit.c',
+  'commit.c',
+  'compact.c',
   'connection.c',
   'dial.c',
   'lease.c',
+  'load.c',
   'news.c',
+  'open.c',
   'parameters.c',
+  'pass.c',
   'pool.c',
   'reading.c',
+  'rebuild.c',
+  'reclaim.c',
   'rows.c',
   'schema.c',
+  'snapshots.c',
+  'upkeep.c',
+  'verify.c',
+  'weigh.c',
 )
 
 # Run in this order, in one transaction, to create a store.

@@ -309,8 +309,12 @@ static relive_status check_last(struct table *later, const struct snapshot_chang
     for (const struct snapshot_change *each; *is_last && (each = rl_table_match(later, &search));)
         *is_last = each->entry.seq != change->entry.seq ||
                    !rl_slice_equal(each->entry.name, change->entry.name);
-    return !*is_last || rl_table_insert(later, search.hash, (void *)change) ? RELIVE_OK
-                                                                            : rl_no_memory(error);
+    union {
+        const struct snapshot_change *change;
+        void *item; /* the table only holds it */
+    } held = {change};
+    return !*is_last || rl_table_insert(later, search.hash, held.item) ? RELIVE_OK
+                                                                       : rl_no_memory(error);
 }
 
 /* The fence is bound first. So if a shard changes hands while parts are stored, and its other

@@ -282,11 +282,11 @@ static void a_bad_address_or_setting_makes_no_store(void **state)
     (void)state;
     relive_error error;
     relive_journal *journal;
-    const char *const addresses[] = {"postgresql://ada:secret@/books", "postgres://:secret@/books"};
+    const char *const addresses[] = {"postgresql://ada:secret/books", "postgres://:x@secret@/"};
     for (size_t i = 0; i < COUNT_OF(addresses); i++) {
         assert_status(relive_journal_open(addresses[i], RELIVE_READ, NULL, &journal, &error),
                       RELIVE_INVALID, &error);
-        assert_contains(error.message, "no PostgreSQL back end");
+        assert_contains(error.message, "PostgreSQL");
         assert_null(strstr(error.message, "secret"));
     }
     struct scratch scratch;

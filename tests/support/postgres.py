@@ -31,7 +31,7 @@ PATIENCE_SECONDS = 180
 PORT = 6543  # only names the socket
 OWNER = "relive"  # a superuser, who needs no password
 GUARDED, PASSWORD = "guarded", "open-sesame-7391"  # one who does
-SETTINGS = {"listen_addresses": "", "port": str(PORT), "fsync": "on", "max_connections": "200",
+SETTINGS = {"listen_addresses": "", "port": str(PORT), "max_connections": "200",
             "shared_buffers": "32MB", "dynamic_shared_memory_type": "mmap"}
 # What `pg_ctl stop -m MODE` sends.
 STOP_SIGNALS = {"fast": signal.SIGINT, "immediate": signal.SIGQUIT}
