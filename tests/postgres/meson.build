@@ -10,6 +10,8 @@ bank_nodes = declare_dependency(
 # cmocka tests, in test_NAME.c. An entry has 'name', and optionally more 'sources', 'dependencies'
 # and 'threaded' (it also runs under ThreadSanitizer).
 postgres_unit_tests = [
+  {'name': 'connection'},
+  {'name': 'store', 'dependencies': [journal_fixture]},
 ]
 
 # Python tests, in test_NAME.py. An entry has 'name', and optionally 'env' and 'depends'.
