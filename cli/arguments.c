@@ -152,7 +152,8 @@ static bool take_operands(char *const *words, struct invocation *call)
 {
     const struct verb *verb = call->verb;
     if (!words[0] || !words[0][0] || (strcmp(words[0], "-") == 0 && !verb->source)) {
-        report_usage("%s needs a STORE, the folder that holds the journal", verb->name);
+        report_usage("%s needs a STORE, the folder that holds the journal or a postgresql:// URL",
+                     verb->name);
         return false;
     }
     call->store = words[0];

@@ -3,6 +3,7 @@
 #define RELIVE_CLI_COPYING_H
 
 #include "cli/report.h"
+#include "cli/store.h"
 
 #include <stdlib.h>
 
@@ -15,7 +16,13 @@ static inline const char *scratch_folder(void)
 /* Call it last, for a store that was to be copied. */
 static inline void advise_salvage(const char *store)
 {
-    if (report_exit_code() == EXIT_DAMAGE)
+    if (report_exit_code() != EXIT_DAMAGE)
+        return;
+    if (store_is_url(store))
+        report_note("a damaged store gives no copy that can be restored; 'relive verify %s' shows "
+                    "the damage",
+                    store);
+    else
         report_note("a damaged store gives no copy that can be restored; 'relive verify %s' shows "
                     "the damage, and "
                     "'relive recover %s --salvage NEW' copies all that is intact",

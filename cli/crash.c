@@ -2,6 +2,7 @@
 #include "cli/crash.h"
 
 #include "base/text.h"
+#include "base/url.h"
 #include "cli/output.h"
 #include "cli/passwords.h"
 #include "cli/report.h"
@@ -31,6 +32,7 @@ static const struct {
 static struct {
     char store[SHOWN_PATH_BYTES];
     char plugin[SHOWN_PATH_BYTES];
+    bool is_in_database; /* no damage there can crash this process */
     bool plugin_is_loading;
     uintptr_t plugin_start;
     uintptr_t plugin_end;
@@ -66,12 +68,17 @@ static void find_blame(void)
             crash.is_plugins = true;
 }
 
+static bool is_damage(void)
+{
+    return !crash.is_plugins && !crash.is_in_database;
+}
+
 static void print_held_output(void)
 {
     output_seize();
     output_flush();
     if (crash.last_words)
-        crash.last_words(crash.context, !crash.is_plugins);
+        crash.last_words(crash.context, is_damage());
     output_flush();
 }
 
@@ -80,10 +87,14 @@ static void explain(void)
     char text[2 * SHOWN_PATH_BYTES];
     char *end = stpcpy(text, crash.is_plugins ? "relive: the plug-in '" : "relive: the store '");
     end = stpcpy(end, crash.is_plugins ? crash.plugin : crash.store);
-    end = stpcpy(end, crash.is_plugins ? "' crashed (" : "' is damaged: reading it crashed (");
+    end = stpcpy(end, crash.is_plugins ? "' crashed ("
+                      : is_damage()    ? "' is damaged: reading it crashed ("
+                                       : "' is not to blame, but this command crashed (");
     end = stpcpy(end, crash.signal_name);
     end = stpcpy(end, crash.is_plugins
                           ? "). All that was acknowledged is stored. Mend or rebuild the plug-in\n"
+                      : !is_damage()
+                          ? "). All that was acknowledged is stored\n"
                           : "), as a broken LMDB page or a shortened file does. Keep a copy of "
                             "its folder, and restore a backup\n");
     ssize_t written = write(STDERR_FILENO, text, (size_t)(end - text));
@@ -112,13 +123,14 @@ static void on_fault(int number, siginfo_t *info, void *machine)
     }
     while (next_step < COUNT_OF(steps))
         steps[next_step++]();
-    _exit(crash.is_plugins ? EXIT_REFUSED : EXIT_DAMAGE);
+    _exit(is_damage() ? EXIT_DAMAGE : EXIT_REFUSED);
 }
 
 void crash_guard(const char *store)
 {
     static char handler_stack[HANDLER_STACK_BYTES];
     keep_printable(crash.store, store);
+    crash.is_in_database = rl_is_database_url(store);
     sigaltstack(&(stack_t){.ss_sp = handler_stack, .ss_size = sizeof handler_stack}, NULL);
     struct sigaction action = {
         .sa_sigaction = on_fault,

@@ -2,7 +2,8 @@
  *
  * LMDB follows its page headers without checking them, so a damaged file can make it fault or
  * abort. The handler prints the output that is complete, says what happened and exits: with 1 if
- * the plug-in's code was running, else with 3. For the store that is the same as a kill. */
+ * the plug-in's code was running or the store is in a database, else with 3. For the store that is
+ * the same as a kill. */
 #ifndef RELIVE_CLI_CRASH_H
 #define RELIVE_CLI_CRASH_H
 

@@ -20,7 +20,8 @@ static void write_overview(struct buffer *page)
     for (const struct verb *const *verb = all_verbs; *verb; verb++)
         rl_buffer_printf(page, "  %-12s %s\n", (*verb)->name, (*verb)->summary);
     rl_buffer_append_text(
-        page, "\nSTORE is a folder. Flags may come anywhere; --json prints one object a line.\n"
+        page, "\nSTORE is a folder, or a URL such as postgresql://me@host/bank.\n"
+              "Flags may come anywhere; --json prints one object a line.\n"
               "'relive VERB --help' explains a verb, and 'relive --version' prints the version.\n\n"
               "Exit codes: 0 done, 1 refused or failed, 2 wrong usage, 3 damage was met,\n"
               "4 another process owns the store.\n\n"

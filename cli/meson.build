@@ -14,6 +14,8 @@ cli_sources = files(
   'main.c',
   'manual.c',
   'near_actor.c',
+  'node_metrics.c',
+  'nodes.c',
   'output.c',
   'owner.c',
   'passwords.c',

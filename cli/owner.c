@@ -6,9 +6,15 @@
 #include "cli/remote.h"
 #include "cli/report.h"
 #include "cli/store.h"
+#include "runtime/control/asking.h"
 
 #include <inttypes.h>
+#include <relive/cluster.h>
 #include <sys/socket.h>
+
+enum {
+    MAX_TRIES = 3 /* of a second each, beside a sole owner */
+};
 
 struct taker {
     struct control_call call;
@@ -112,13 +118,6 @@ static relive_status reach(struct taker *taker, struct remote *remote, bool *is_
 {
     const struct owner_request *request = taker->request;
     const char *store = taker->invocation->store;
-    *is_connected = false;
-    if (store_is_url(store))
-        return request->needs_system
-                   ? explain_absence(taker, error)
-                   : store_try_open(taker->invocation,
-                                    request->only_reads ? RELIVE_READ : RELIVE_WRITE,
-                                    &taker->journal, error);
     if (!request->only_reads && !request->needs_system)
         return remote_connect_or_own(remote, store, open_to_write, taker, is_connected, error);
     relive_status status = remote_connect(remote, store, error);
@@ -130,23 +129,88 @@ static relive_status reach(struct taker *taker, struct remote *remote, bool *is_
     return store_try_open(taker->invocation, RELIVE_READ, &taker->journal, error);
 }
 
+static relive_status run_on_folder(struct taker *taker, relive_error *error)
+{
+    struct remote remote;
+    bool is_connected;
+    relive_status status = reach(taker, &remote, &is_connected, error);
+    if (status != RELIVE_OK)
+        return status;
+    if (!is_connected)
+        return run_here(taker, taker->invocation, taker->journal, error);
+    status = run_there(taker, &remote, error);
+    rl_link_close(&remote.link);
+    return status;
+}
+
+static relive_status take_from_node(void *context, uint64_t node, struct slice row,
+                                    relive_error *error)
+{
+    struct taker *taker = context;
+    if (taker->request->node)
+        *taker->request->node = node;
+    relive_status status = take_row(taker, row);
+    return status == RELIVE_OK ? status : rl_fail(error, status, "%s", taker->refusal.message);
+}
+
+static void note_life(void *context, const relive_node *node)
+{
+    *(bool *)context |= node->is_alive;
+}
+
+/* RELIVE_END if nobody ran it. */
+static relive_status ask_nodes(struct taker *taker, bool *has_nodes, relive_error *error)
+{
+    const struct node_request request = {.operation = taker->request->operation,
+                                         .arguments = rl_buffer_slice(taker->request->arguments),
+                                         .take = take_from_node,
+                                         .context = taker};
+    relive_journal *journal;
+    relive_status status = store_try_open(taker->invocation, RELIVE_READ, &journal, error);
+    if (status == RELIVE_OK)
+        status = rl_control_ask_nodes(journal, &request, error);
+    *has_nodes = false;
+    if (status == RELIVE_END)
+        (void)relive_journal_nodes(journal, note_life, has_nodes, NULL);
+    store_close(journal);
+    return status;
+}
+
+/* Nodes come and go, so it tries both ways for a while. */
+static relive_status run_on_database(struct taker *taker, relive_error *error)
+{
+    const struct owner_request *request = taker->request;
+    const struct invocation *call = taker->invocation;
+    relive_error owned = {.message = "another process has the store to itself"};
+    for (int tries = 0; tries < MAX_TRIES; tries++) {
+        if (!request->needs_system) {
+            relive_status status = store_try_open(
+                call, request->only_reads ? RELIVE_READ : RELIVE_WRITE, &taker->journal, &owned);
+            if (status == RELIVE_OK)
+                return run_here(taker, call, taker->journal, error);
+            if (status != RELIVE_OWNED)
+                return rl_fail(error, status, "%s", owned.message);
+        }
+        bool has_nodes;
+        relive_status status = ask_nodes(taker, &has_nodes, error);
+        if (status != RELIVE_END)
+            return status;
+        if (request->needs_system && !has_nodes)
+            return rl_fail(error, RELIVE_NOT_FOUND,
+                           "the store has no live node, and only a running one has these figures; "
+                           "`relive status` shows what is stored");
+    }
+    return rl_fail(error, RELIVE_OWNED, "%s (it takes no operations)", owned.message);
+}
+
 relive_status owner_try(const struct invocation *call, const struct owner_request *request,
                         relive_error *error)
 {
     if (request->arguments->failed)
         return rl_no_memory(error);
     struct taker taker = {.invocation = call, .request = request};
-    struct remote remote;
-    bool is_connected;
-    relive_status status = reach(&taker, &remote, &is_connected, error);
-    if (status != RELIVE_OK)
-        return status;
-    if (is_connected) {
-        status = run_there(&taker, &remote, error);
-        rl_link_close(&remote.link);
-    } else {
-        status = run_here(&taker, call, taker.journal, error);
-    }
+    relive_status status =
+        store_is_url(call->store) ? run_on_database(&taker, error) : run_on_folder(&taker, error);
     if (taker.refusal.status == RELIVE_OK)
         return status;
     *error = taker.refusal;

@@ -1,5 +1,5 @@
 /* How a verb changes a store: it runs an operation of runtime/control/, as the owner itself or
- * through the live owner's socket, and gets the same rows either way. */
+ * through the live owner's socket, or through a database's live nodes, and gets the same rows. */
 #ifndef RELIVE_CLI_OWNER_H
 #define RELIVE_CLI_OWNER_H
 
@@ -20,6 +20,7 @@ struct owner_request {
     const char *actor;              /* if only this one's flow matters; or NULL */
     owner_row_fn *on_row;           /* or NULL */
     void *context;
+    uint64_t *node; /* or NULL; before each row of `metrics` from a node, it gets that one's id */
 };
 
 /* The store must not be open in this process. RELIVE_OWNED if another process owns it and serves no

@@ -5,6 +5,7 @@
 #include "base/options.h"
 #include "base/quota.h"
 #include "recovery/owned_kinds.h"
+#include "runtime/control/desk.h"
 #include "runtime/control/server.h"
 #include "runtime/core/failure.h"
 #include "runtime/durable/durables.h"
@@ -30,8 +31,9 @@ enum {
 
 /* They open in this order, and halt and close in the reverse. */
 static const struct service *const services[] = {
-    &rl_post_service,  &rl_schedule_service, &rl_effects_service,  &rl_projections_service,
-    &rl_sleep_service, &rl_sweeper_service,  &rl_finisher_service, &rl_control_service,
+    &rl_post_service,        &rl_schedule_service, &rl_effects_service,
+    &rl_projections_service, &rl_sleep_service,    &rl_sweeper_service,
+    &rl_finisher_service,    &rl_control_service,  &rl_desk_service,
 };
 
 static size_t service_count(const relive_system *system)

@@ -101,7 +101,7 @@ const struct verb budget_verb = {
     .summary = "Show, set or lift the bound on the store's size",
     .details = "SIZE is in bytes, or in KB, MB, GB, TB, KiB, MiB, GiB or TiB; 'none' lifts the\n"
                "bound. Setting it needs the store to itself. The store remembers it, until a\n"
-               "program opens it with a max_bytes of its own.",
+               "program opens it with a max_bytes of its own. A store on PostgreSQL has none.",
     .example = "relive budget bank.db 2GB",
     .flags = (const struct verb_flag[]){{0}},
     .run = run,

@@ -73,6 +73,9 @@ static void run(const struct invocation *call)
     if (must_ask && !(erase(call, true, &erasing) &&
                       confirm("Erase for good, with all their history,", erasing.actors, "actor")))
         return;
+    /* Each node erases its own actors, so a refusal must come before any of them begins. */
+    if (!must_ask && !is_dry && store_is_url(call->store) && !erase(call, true, &erasing))
+        return;
     if (!erase(call, is_dry, &erasing))
         return;
     struct listing listing;
@@ -86,7 +89,10 @@ static void run(const struct invocation *call)
     listing_close(&listing);
     report_note("%s; erase cannot reach backups, exports, archives, read models, or the copies "
                 "that other actors have stored",
-                is_dry ? "nothing was changed" : "their data is gone from the store's files");
+                is_dry                      ? "nothing was changed"
+                : store_is_url(call->store) ? "their data is gone from the store's tables, though "
+                                              "not from the server's write-ahead log"
+                                            : "their data is gone from the store's files");
 }
 
 static const struct verb_flag flags[] = {

@@ -13,9 +13,11 @@
 #include "cli/store.h"
 
 #include <inttypes.h>
+#include <poll.h>
 
 enum {
     FOLLOW_WAIT_MS = 100,
+    RECONNECT_MS = 250,
     SPAN_GROWTH = 8,
     LEAST_FEED_SPAN = 4096,
 };
@@ -47,6 +49,9 @@ struct query {
     const struct flag_value *flags;
     const char *actor; /* or NULL */
     relive_journal *journal;
+    bool is_in_database;
+    bool outlasts_outages; /* of its server: only while it follows */
+    bool is_cut_off;
     struct listing listing;
     uint64_t from_seq;
     uint64_t to_seq;
@@ -207,6 +212,17 @@ static void print_if_wanted(struct query *query, const relive_event *event)
     listing_end_row(listing);
 }
 
+/* Whether the failure is one to wait out. It is told once for each outage. */
+static bool is_outage(struct query *query, relive_status status, const relive_error *error)
+{
+    if (!query->outlasts_outages || status != RELIVE_IO)
+        return false;
+    if (!query->is_cut_off)
+        report_note("warning: %s; waiting for the server", error->message);
+    query->is_cut_off = true;
+    return true;
+}
+
 /* The next event, going past damage. NULL at the end, or once no more is wanted. */
 static const relive_event *next_event(struct query *query, relive_cursor *cursor, bool tell_damage)
 {
@@ -214,6 +230,9 @@ static const relive_event *next_event(struct query *query, relive_cursor *cursor
         const relive_event *event = NULL;
         relive_error error;
         relive_status status = relive_cursor_next(cursor, &event, &error);
+        if (is_outage(query, status, &error))
+            return NULL;
+        query->is_cut_off = false;
         if (status == RELIVE_OK || status == RELIVE_END)
             return status == RELIVE_OK ? event : NULL;
         query->failed = status != RELIVE_DAMAGED && status != RELIVE_HISTORY_GONE;
@@ -228,10 +247,10 @@ static relive_cursor *open_feed(struct query *query, uint64_t after)
     relive_cursor *cursor = NULL;
     relive_error error;
     relive_bookmark bookmark = {.position = after};
-    if (report_check(relive_journal_feed(query->journal, &bookmark, &cursor, &error), &error))
-        return cursor;
-    query->failed = true;
-    return NULL;
+    relive_status status = relive_journal_feed(query->journal, &bookmark, &cursor, &error);
+    if (!is_outage(query, status, &error) && !report_check(status, &error))
+        query->failed = true;
+    return status == RELIVE_OK ? cursor : NULL;
 }
 
 /* NULL if the span is empty, or after a failure. */
@@ -304,9 +323,11 @@ static struct span find_tail(struct query *query, struct span span, uint64_t wan
 static void follow(struct query *query, uint64_t position, uint64_t seq)
 {
     query->to_skip = 0;
+    query->outlasts_outages = query->is_in_database;
     relive_cursor *cursor = open_feed(query, position);
     while (wants_more(query) && (!query->actor || seq < query->to_seq)) {
         const relive_event *event = next_event(query, cursor, true);
+        position = event ? event->position : position;
         if (event && query->actor) {
             if (event->seq <= seq || strcmp(event->actor, query->actor) != 0)
                 continue;
@@ -317,11 +338,19 @@ static void follow(struct query *query, uint64_t position, uint64_t seq)
             continue;
         }
         listing_flush(&query->listing);
+        if (!output_has_reader() || !wants_more(query))
+            continue;
+        if (query->is_cut_off) {
+            close_cursor(cursor);
+            poll(&(struct pollfd){.fd = stop_descriptor(), .events = POLLIN}, 1, RECONNECT_MS);
+            cursor = open_feed(query, position);
+            continue;
+        }
         relive_error error;
-        relive_status status =
-            output_has_reader() ? relive_cursor_wait(cursor, FOLLOW_WAIT_MS, &error) : RELIVE_OK;
+        relive_status status = relive_cursor_wait(cursor, FOLLOW_WAIT_MS, &error);
         /* The cursor tells of damage once, when it passes it. */
-        if (status != RELIVE_TIMEOUT && status != RELIVE_DAMAGED && !report_check(status, &error))
+        if (status != RELIVE_TIMEOUT && status != RELIVE_DAMAGED &&
+            !is_outage(query, status, &error) && !report_check(status, &error))
             query->failed = true;
     }
     close_cursor(cursor);
@@ -367,6 +396,7 @@ static void run(const struct invocation *call)
     struct query query = {
         .flags = call->flags,
         .actor = call->operands[0],
+        .is_in_database = store_is_url(call->store),
         .from_seq = call->flags[FLAG_FROM_SEQ].count,
         .to_seq = count_or_all(&call->flags[FLAG_TO_SEQ]),
         .to_print = count_or_all(&call->flags[FLAG_LIMIT]),

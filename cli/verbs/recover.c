@@ -145,7 +145,11 @@ static relive_status recover(const struct invocation *call, struct findings *fin
 static void advise(const char *store, const struct findings *findings)
 {
     output_flush();
-    if (!findings->has_opened)
+    if (store_is_url(store) && (!findings->has_opened || findings->lost.count))
+        report_note("restore a backup, or the server's own, to get what is lost back; "
+                    "'relive actors %s --refusing' lists the actors that cannot start",
+                    store);
+    else if (!findings->has_opened)
         report_note("the store cannot be taken over; restore a backup, or copy what is intact with "
                     "'relive recover %s --salvage NEW'",
                     store);
@@ -200,7 +204,8 @@ const struct verb recover_verb = {
     .details = "Takes over the commits that the last owner left in the ring, checks the whole\n"
                "store, and rebuilds the index and the totals if they are wrong. It deletes no\n"
                "history. Exits 3 if anything is lost or still damaged.\n"
-               "After --salvage, actors that lost events refuse until --accept-loss.",
+               "After --salvage, actors that lost events refuse until --accept-loss.\n"
+               "On PostgreSQL no node may be running, and there is no --salvage.",
     .example = "relive recover bank.db",
     .flags =
         (const struct verb_flag[]){

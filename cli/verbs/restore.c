@@ -99,7 +99,8 @@ const struct verb restore_verb = {
     .summary = "Make a new store from a backup or an export",
     .details = "BACKUP is a backup's folder, an export's file, or - for an export on standard\n"
                "input. STORE must not exist, or be an empty folder. It gets a new id. Timers,\n"
-               "messages and effects that were pending will run again.",
+               "messages and effects that were pending will run again. Either may be a\n"
+               "postgresql:// URL, so this moves a store to PostgreSQL and back.",
     .example = "relive restore monday.db bank.db --to-position 5000",
     .flags = flags,
     .advises_on_damage = true,

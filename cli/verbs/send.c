@@ -182,6 +182,7 @@ const struct verb send_verb = {
                "It delivers durable messages, those left over too, before it exits.\n"
                "If another process owns the store, the commands go through its socket, and its\n"
                "kinds run. It takes the store over only from another send that has finished.\n"
+               "On PostgreSQL it is a node, and any number of them share the store.\n"
                "Exits 0 if every command was ok or rejected.",
     .example =
         "echo '{\"actor\":\"account/25\",\"type\":\"bank.Deposit\",\"data\":{\"cents\":900}}' |\n"

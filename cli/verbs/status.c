@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/listing.h"
+#include "cli/nodes.h"
 #include "cli/report.h"
 #include "cli/store.h"
 #include "journal/survey.h"
@@ -37,6 +38,8 @@ static const struct column columns[] = {
     {.key = "trim_gain_bytes", .title = "Trim frees"},
     {.key = "work", .title = "Work"},
     {.key = "estimated", .title = "Estimates"},
+    {.key = "nodes"},
+    {.key = "shards"},
     {0},
 };
 
@@ -256,6 +259,8 @@ static void print_status(const struct invocation *call, relive_journal *journal,
     relive_error error;
     check(rl_survey(journal, is_exact, &survey, &error), &error);
     struct work work = count_work(journal, is_exact);
+    struct nodes nodes;
+    check(nodes_read(journal, store_is_url(call->store), &nodes, &error), &error);
 
     struct listing listing;
     listing_open(&listing, call, LAYOUT_FACTS, columns);
@@ -271,8 +276,12 @@ static void print_status(const struct invocation *call, relive_journal *journal,
         listing_text(&listing, "actors and gains come from a sample; --exact reads everything");
     else
         listing_text(&listing, is_cut_short ? "--exact counts all the work" : NULL);
+    nodes_put(&listing, &nodes);
     listing_end_row(&listing);
     listing_close(&listing);
+    if (listing.layout != LAYOUT_JSON && store_is_url(call->store))
+        nodes_print(call, &nodes);
+    nodes_free(&nodes);
 }
 
 static void run(const struct invocation *call)
@@ -298,7 +307,8 @@ const struct verb status_verb = {
     .summary = "Show the store at a glance",
     .details = "Prints the totals, the owner and the health; what takes the space; the actors\n"
                "with the most events, and the most to replay; what compact and trim would free;\n"
-               "and the work that is pending. A large store is sampled, and it says so.",
+               "and the work that is pending. A large store is sampled, and it says so.\n"
+               "On PostgreSQL it also lists the nodes, and the shards that each holds.",
     .example = "relive status bank.db",
     .flags = flags,
     .run = run,

@@ -33,7 +33,7 @@ static relive_status on_row(void *context, uint8_t tag, struct reader *row, reli
     if (tag == TRIM_ROW_KEPT)
         rl_buffer_append(&trimming->kept, row->at, row->left);
     if (tag == TRIM_ROW_DELETED) {
-        trimming->deleted = rl_read_varint(row);
+        trimming->deleted += rl_read_varint(row);
         trimming->has_ended = true;
     }
     return trimming->kept.failed ? rl_no_memory(error) : RELIVE_OK;

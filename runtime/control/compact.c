@@ -10,4 +10,5 @@ static relive_status run(struct control_call *call, relive_error *error)
     return status == RELIVE_OK ? relive_journal_compact(call->journal, &options, error) : status;
 }
 
-const struct operation rl_compact_operation = {"compact", run};
+const struct operation rl_compact_operation = {
+    .name = "compact", .run = run, .shards = rl_control_first_shard};

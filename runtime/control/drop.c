@@ -12,6 +12,9 @@ struct dropping {
 /* It goes on when nobody takes the rows: what is dropped must not depend on that. */
 static relive_status emit(struct dropping *dropping, bool goes, const relive_snapshot *snapshot)
 {
+    /* What stays was listed by the node that had it first; what goes is news in any case. */
+    if (!goes && rl_control_is_foreign(dropping->call, snapshot->actor))
+        return RELIVE_OK;
     struct buffer *row = rl_control_row(dropping->call, goes);
     rl_control_append_text(row, snapshot->actor);
     rl_buffer_append_varint(row, snapshot->seq);
@@ -52,4 +55,7 @@ static relive_status run(struct control_call *call, relive_error *error)
                    dropping.unheard.message);
 }
 
-const struct operation rl_drop_operation = {"drop-snapshots", run};
+const struct operation rl_drop_operation = {.name = "drop-snapshots",
+                                            .run = run,
+                                            .shards = rl_control_shards_of_actor,
+                                            .sorted_tags = 1 << false | 1 << true};

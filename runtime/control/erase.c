@@ -3,6 +3,7 @@
 #include "runtime/control/operation.h"
 
 #include "base/error.h"
+#include "journal/cluster.h"
 #include "journal/journal.h"
 
 #include <relive/erase.h>
@@ -39,9 +40,11 @@ static relive_status run(struct control_call *call, relive_error *error)
     const char **actors = rl_allocate_zeroed(allocator, (size_t)count + 1, sizeof *actors);
     if (!actors)
         return rl_no_memory(error);
-    for (size_t i = 0; i < count; i++) {
-        actors[i] = rl_read_text(arguments);
-        arguments->failed |= !actors[i];
+    for (size_t i = 0, kept = 0; i < count; i++) {
+        const char *actor = rl_read_text(arguments);
+        arguments->failed |= !actor;
+        if (actor && !rl_control_is_foreign(call, actor))
+            actors[kept++] = actor;
     }
     options.actors = actors;
     relive_status status = rl_control_check_arguments(call, error);
@@ -54,4 +57,15 @@ static relive_status run(struct control_call *call, relive_error *error)
                    options.dry_run ? "nothing was changed" : "it is done", erasing.unheard.message);
 }
 
-const struct operation rl_erase_operation = {"erase", run};
+static uint64_t shards(struct reader arguments)
+{
+    rl_read_varint(&arguments);
+    rl_read_varint(&arguments);
+    rl_read_varint(&arguments);
+    shard_set found = 0;
+    for (const char *actor; arguments.left && (actor = rl_read_text(&arguments));)
+        found |= rl_shard_bit(rl_shard_of_name(rl_slice_of(actor)));
+    return found;
+}
+
+const struct operation rl_erase_operation = {.name = "erase", .run = run, .shards = shards};

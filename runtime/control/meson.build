@@ -1,6 +1,8 @@
 sources += files(
+  'asking.c',
   'client.c',
   'compact.c',
+  'desk.c',
   'drop.c',
   'link.c',
   'erase.c',

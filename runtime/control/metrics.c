@@ -121,4 +121,4 @@ static relive_status run(struct control_call *call, relive_error *error)
     return status == RELIVE_OK ? rl_control_emit(call, error) : status;
 }
 
-const struct operation rl_metrics_operation = {"metrics", run};
+const struct operation rl_metrics_operation = {.name = "metrics", .run = run};

@@ -17,6 +17,7 @@ struct control_call {
     const relive_kind *const *kinds; /* the live owner's, else those of --plugin; may be NULL */
     struct reader arguments;
     struct buffer row;
+    uint64_t foreign_shards; /* a bit for each whose actors are left to other nodes */
 
     /* For whoever runs it. `deliver` takes the row, which begins with its tag. */
     relive_status (*deliver)(struct control_call *call, bool confirms, relive_error *error);
@@ -28,6 +29,10 @@ struct operation {
     /* On a thread that may wait, as a host's may. Several may run at once, even of one operation.
      * A shutdown waits for it, before any actor or service stops. */
     relive_status (*run)(struct control_call *call, relive_error *error);
+    /* A bit for each shard whose holder must run it. NULL if every node runs it for itself. */
+    uint64_t (*shards)(struct reader arguments);
+    /* A bit for each tag whose rows begin with an actor's name, and come sorted by it. */
+    uint8_t sorted_tags;
 };
 
 extern const struct operation rl_compact_operation;
@@ -38,6 +43,16 @@ extern const struct operation rl_metrics_operation;
 extern const struct operation rl_parked_operation;
 extern const struct operation rl_reset_operation;
 extern const struct operation rl_trim_operation;
+
+/* NULL if there is none. */
+const struct operation *rl_control_find(const char *name);
+/* What its `shards` says; 0 without one. */
+uint64_t rl_control_shards(const char *name, struct reader arguments);
+/* For `shards`: those of the actor that the arguments begin with, or all if they name none. */
+uint64_t rl_control_shards_of_actor(struct reader arguments);
+/* For `shards`: the one that has what is no actor's. */
+uint64_t rl_control_first_shard(struct reader arguments);
+bool rl_control_is_foreign(const struct control_call *call, const char *actor);
 
 /* Runs the operation of this name, and frees `row`. */
 RELIVE_TOOL relive_status rl_control_run(struct control_call *call, const char *name,

@@ -71,4 +71,5 @@ static relive_status run(struct control_call *call, relive_error *error)
     return status == RELIVE_END ? RELIVE_OK : status;
 }
 
-const struct operation rl_parked_operation = {"parked", run};
+const struct operation rl_parked_operation = {
+    .name = "parked", .run = run, .shards = rl_control_first_shard};

@@ -1,4 +1,6 @@
 /* The operations `reset-projection` and `forget-projection`. */
+#include "journal/cluster.h"
+#include "recovery/offsets.h"
 #include "runtime/control/operation.h"
 
 #include <relive/projection.h>
@@ -19,5 +21,13 @@ static relive_status forget(struct control_call *call, relive_error *error)
     return status == RELIVE_OK ? relive_forget_projection(call->journal, name, error) : status;
 }
 
-const struct operation rl_reset_operation = {"reset-projection", reset};
-const struct operation rl_forget_operation = {"forget-projection", forget};
+static uint64_t shards(struct reader arguments)
+{
+    const char *name = rl_read_text(&arguments);
+    return rl_shard_bit(rl_shard_of_owner(rl_offset_key(name ? name : "").owner));
+}
+
+const struct operation rl_reset_operation = {
+    .name = "reset-projection", .run = reset, .shards = shards};
+const struct operation rl_forget_operation = {
+    .name = "forget-projection", .run = forget, .shards = shards};

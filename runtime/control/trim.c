@@ -99,7 +99,7 @@ static relive_status tell(void *context, const relive_trimmed *trimmed)
     if (rl_control_is_abandoned(trimming->call))
         return rl_fail(&trimming->failure, RELIVE_STOPPED,
                        "the trim was interrupted; run it again");
-    if (!trimmed->reason)
+    if (!trimmed->reason || rl_control_is_foreign(trimming->call, trimmed->actor))
         return RELIVE_OK;
     struct buffer *row = rl_control_row(trimming->call, TRIM_ROW_KEPT);
     rl_control_append_text(row, trimmed->actor);
@@ -143,4 +143,7 @@ static relive_status run(struct control_call *call, relive_error *error)
     return status;
 }
 
-const struct operation rl_trim_operation = {"trim", run};
+const struct operation rl_trim_operation = {.name = "trim",
+                                            .run = run,
+                                            .shards = rl_control_shards_of_actor,
+                                            .sorted_tags = 1 << TRIM_ROW_KEPT};

@@ -9,7 +9,7 @@ enum trim_row {
     TRIM_ROW_EVENT,   /* a line of the archive, with its line break */
     TRIM_ROW_SYNC,    /* empty; nothing is deleted until the client has taken it */
     TRIM_ROW_KEPT,    /* texts of the actor and the reason, and a varint of the events it keeps */
-    TRIM_ROW_DELETED, /* a varint; it comes last, also if only some were trimmed */
+    TRIM_ROW_DELETED, /* a varint; each node ends with one, also if only some were trimmed */
 };
 
 #endif

@@ -49,6 +49,7 @@ struct durables {
     struct projections *projections;
     struct finisher *finisher; /* also NULL unless the store is shared */
     struct control *control;   /* also NULL without a socket */
+    struct desk *desk;         /* only for a store in a database */
     struct sweeper *sweeper;   /* also NULL if no kind has history that goes */
 
     pthread_mutex_t lock;
