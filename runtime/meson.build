@@ -1,4 +1,5 @@
 sources += files(
+  'cluster/node.c',
   'core/bulk.c',
   'core/behaviour.c',
   'core/cell.c',
@@ -39,6 +40,7 @@ sources += files(
   'durable/durables.c',
   'durable/gate.c',
   'durable/load.c',
+  'durable/residents.c',
   'durable/snapshots.c',
   'metrics/prometheus.c',
   'metrics/reading.c',

@@ -5,6 +5,7 @@
 #include "base/options.h"
 #include "base/quota.h"
 #include "recovery/owned_kinds.h"
+#include "runtime/cluster/node.h"
 #include "runtime/control/desk.h"
 #include "runtime/control/server.h"
 #include "runtime/core/failure.h"
@@ -31,14 +32,22 @@ enum {
 
 /* They open in this order, and halt and close in the reverse. */
 static const struct service *const services[] = {
-    &rl_post_service,        &rl_schedule_service, &rl_effects_service,
-    &rl_projections_service, &rl_sleep_service,    &rl_sweeper_service,
-    &rl_finisher_service,    &rl_control_service,  &rl_desk_service,
+    &rl_post_service,
+    &rl_schedule_service,
+    &rl_effects_service,
+    &rl_projections_service,
+    &rl_sleep_service,
+    &rl_sweeper_service,
+    &rl_finisher_service,
+    &rl_control_service,
+    &rl_desk_service,
+    &rl_node_service,
+    NULL,
 };
 
 static size_t service_count(const relive_system *system)
 {
-    return system->directory ? COUNT_OF(services) : 0;
+    return system->directory ? COUNT_OF(services) - 1 : 0;
 }
 
 static relive_status check_services(relive_system *system, relive_error *error)
@@ -129,13 +138,15 @@ static relive_status assemble(relive_system *system, const struct host *host,
 
     relive_journal *journal = NULL;
     status = rl_durables_create(system, error);
-    if (status == RELIVE_OK)
-        status = check_services(system, error);
+    if (status != RELIVE_OK)
+        return status;
+    rl_durables(system)->services = services;
+    status = check_services(system, error);
     if (status == RELIVE_OK && *backend)
         status = rl_journal_adopt(host, *backend, RELIVE_WRITE, options->journal, &journal, error);
     else if (status == RELIVE_OK)
-        status = rl_journal_open_on(host, options->store, RELIVE_CREATE, options->journal, &journal,
-                                    error);
+        status = rl_journal_open_as(host, options->store, RELIVE_CREATE, options->journal,
+                                    rl_node_obstacle(rl_durables(system)), &journal, error);
     if (status != RELIVE_OK)
         return status;
     *backend = NULL;
@@ -248,6 +259,7 @@ relive_status relive_shutdown(relive_system *system, uint32_t timeout_ms, relive
     if (system->directory) {
         rl_durables_flush(rl_durables(system));
         rl_snapshotter_flush(rl_durables(system)->snapshotter);
+        rl_node_depart(rl_durables(system));
     }
 
     const struct failure *fatal = atomic_load(&system->fatal);

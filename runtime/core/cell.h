@@ -36,6 +36,7 @@ enum order {
     ORDER_RESTART = 4,
     ORDER_STOP = 8,
     ORDER_FORGET = 16, /* a name that refuses may live again */
+    ORDER_MOVE = 32,   /* one that is moving is to stop without handling the rest of its mail */
 };
 
 /* What a parent has noted about a child. */
@@ -77,11 +78,13 @@ struct cell {
     uint32_t generation;
     uint32_t mail_count; /* of those that count against the capacity */
     uint8_t orders;
-    bool scheduled;    /* queued, running, or parked with someone who will queue it */
-    bool closed;       /* the mailbox takes nothing more */
-    bool held;         /* an ancestor has failed */
-    bool adopting;     /* it may get new children */
-    bool is_watchable; /* it has not yet told its watchers */
+    bool scheduled;        /* queued, running, or parked with someone who will queue it */
+    bool closed;           /* the mailbox takes nothing more */
+    bool held;             /* an ancestor has failed */
+    bool adopting : 1;     /* it may get new children */
+    bool is_watchable : 1; /* it has not yet told its watchers */
+    bool is_moving : 1;    /* its name goes to another node, so it stops when it has no more mail */
+    bool has_moved : 1;    /* it is stopping for that reason, and takes no more commands */
     bool has_held_senders;
     uint8_t until_sample; /* messages before the next that is timed */
     size_t mail_bytes;

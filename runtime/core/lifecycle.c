@@ -90,6 +90,30 @@ static void begin_stop(relive_turn *turn)
         set_adopting(cell, false);
 }
 
+/* False if it is to wait for its mail, and has some. */
+static bool shut_door(struct cell *cell, bool leaves_mail)
+{
+    pthread_mutex_lock(&cell->lock);
+    bool is_shut = cell->phase < PHASE_STOPPING && (leaves_mail || !cell->mail.first);
+    cell->has_moved |= is_shut;
+    pthread_mutex_unlock(&cell->lock);
+    return is_shut;
+}
+
+enum pace rl_lifecycle_move_out(relive_turn *turn)
+{
+    struct cell *cell = turn->cell;
+    /* What is behind the gate may yet be mail to itself, or a promise. */
+    if (!is_settled(cell))
+        return PACE_PARK;
+    if (cell->extras && rl_promises_look_when_kept(turn->system, cell))
+        return PACE_DONE;
+    if (!shut_door(cell, false))
+        return PACE_DONE;
+    begin_stop(turn);
+    return PACE_YIELD;
+}
+
 static void resume(relive_turn *turn)
 {
     struct cell *cell = turn->cell;
@@ -110,7 +134,7 @@ void rl_lifecycle_obey(relive_turn *turn, unsigned orders, struct failure *cause
     struct cell *cell = turn->cell;
     if (orders & ORDER_FORGET)
         cell->is_forgotten = true;
-    if (orders & ORDER_STOP)
+    if ((orders & ORDER_STOP) || ((orders & ORDER_MOVE) && shut_door(cell, true)))
         begin_stop(turn);
     if (cause) {
         log_overtaken(turn, "restart");

@@ -24,6 +24,8 @@ void rl_lifecycle_reload(relive_turn *turn);
 void rl_lifecycle_fall_asleep(relive_turn *turn);
 void rl_lifecycle_wake(relive_turn *turn);
 void rl_lifecycle_fade(relive_turn *turn);
+/* For one that is moving, and has no mail: it stops, unless it still owes answers. */
+enum pace rl_lifecycle_move_out(relive_turn *turn);
 /* Ends its timers, watches and promises. It is settled. */
 void rl_lifecycle_free_extras(relive_turn *turn);
 

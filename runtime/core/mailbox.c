@@ -16,6 +16,9 @@ static relive_status explain_stop(relive_system *system, const struct cell *cell
     if (!cell || !cell->actor_class || (!in_own_turn && !cell->actor_class->lingers))
         return rl_fail(error, RELIVE_STOPPED, "the actor has stopped, or the reference is stale");
     struct label label = rl_cell_label(cell);
+    if (cell->has_moved)
+        return rl_fail(error, RELIVE_STOPPED, "%s has left this node; send to it by name",
+                       label.text);
     const relive_failure *failure = cell->failure ? &cell->failure->seen : NULL;
     if (!failure)
         return rl_fail(error, RELIVE_STOPPED, "%s has stopped", label.text);
@@ -125,6 +128,11 @@ relive_status rl_mailbox_offer(struct courier *courier, struct envelope *envelop
          status == RELIVE_END && (cell = lock_open(courier, envelope->to, &status, error));) {
         if (cell->actor_class->routing)
             return cell->actor_class->routing->offer(courier, cell, envelope, error);
+        if (cell->has_moved && envelope->kind == ENVELOPE_MAIL) {
+            status = explain_stop(courier->system, cell, false, error);
+            pthread_mutex_unlock(&cell->lock);
+            return status;
+        }
         if (!rl_envelope_is_bounded(envelope) || rl_mailbox_fits(cell, envelope)) {
             rl_mailbox_push_and_unlock(courier, cell, envelope);
             return RELIVE_OK;
@@ -244,7 +252,13 @@ void rl_mailbox_close(struct courier *courier, struct cell *cell)
     if (!all.first)
         return;
     relive_error why;
-    relive_status status = explain_stop(courier->system, cell, true, &why);
+    pthread_mutex_lock(&cell->lock);
+    relive_status status =
+        cell->has_moved ? rl_fail(&why, RELIVE_NOT_STORED,
+                                  "%s left this node before it got to the message; try again",
+                                  rl_cell_label(cell).text)
+                        : explain_stop(courier->system, cell, true, &why);
+    pthread_mutex_unlock(&cell->lock);
     for (struct envelope *envelope; (envelope = rl_queue_pop(&all));) {
         switch (envelope->kind) {
         case ENVELOPE_ANSWER:

@@ -61,6 +61,11 @@ static enum pace step(struct worker *worker, struct cell *cell, struct share *sh
         return PACE_DONE;
     }
     if (!has_work(cell, share->is_waiting)) {
+        if (cell->is_moving && cell->phase < PHASE_STOPPING && !share->has_rested) {
+            pthread_mutex_unlock(&cell->lock);
+            share->has_rested = true;
+            return rl_lifecycle_move_out(turn);
+        }
         if (cell->actor_class->sleep_hooks && cell->phase == PHASE_RUNNING && !share->has_rested) {
             pthread_mutex_unlock(&cell->lock);
             share->has_rested = true;

@@ -1,6 +1,8 @@
 /* What makes an actor durable: the table that the core calls. */
 #include "runtime/durable/actor.h"
 
+#include "runtime/durable/residents.h"
+
 static enum pace admit(struct cell *cell, const struct envelope *envelope)
 {
     const struct durable *durable = cell->durable;
@@ -75,11 +77,12 @@ static void end(struct cell *cell)
 {
     struct durable *durable = cell->durable;
     struct durables *durables = rl_kind_of_cell(cell)->durables;
-    if (!durable)
-        return;
-    rl_durable_close_stream(cell);
+    if (durable)
+        rl_durable_close_stream(cell);
     rl_release(durables->system->host.allocator, durable);
     cell->durable = NULL;
+    if (rl_cluster_is_shared(durables->cluster))
+        rl_resident_leave(durables, rl_slice(cell->name, cell->name_size));
 }
 
 const struct actor_extension *rl_durable_extension(void)

@@ -12,7 +12,9 @@ struct durable {
     uint64_t failures; /* the writer's count when the state was loaded */
     uint64_t ticket;   /* of its last submission */
     uint64_t snapshot_seq;
-    uint32_t era; /* the stream's when the state was loaded */
+    uint32_t era;  /* the stream's when the state was loaded */
+    uint32_t mark; /* the cluster's, the same */
+    uint8_t shard; /* 0 unless the store is shared */
     bool has_snapshot_timer;
     bool is_snapshot_wanted;
     bool is_finished;
@@ -44,8 +46,8 @@ void rl_durable_handle(relive_turn *first);
 
 /* gate.c */
 bool rl_durable_is_settled(struct cell *cell);
-/* Whether a commit has failed, an erasure has begun, or writes have resumed, since the state was
- * loaded. */
+/* Whether a commit has failed, an erasure has begun, writes have resumed, or its shard has been
+ * away, since the state was loaded. */
 bool rl_durable_is_stale(const struct cell *cell);
 void rl_durable_emit(relive_turn *first);
 /* Parks the actor until all that was submitted so far has completed. */

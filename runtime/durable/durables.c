@@ -6,6 +6,7 @@
 #include "runtime/core/family.h"
 #include "runtime/core/mailbox.h"
 #include "runtime/durable/actor.h"
+#include "runtime/durable/residents.h"
 #include "runtime/sleep/sleep.h"
 
 size_t rl_kind_count(const relive_kind *const *kinds)
@@ -58,8 +59,16 @@ static relive_status wake(struct directory *directory, const char *name, relive_
                        QUOTED " is not alive, and its kind is spawned, not woken by name", name);
     birth.parent = kind->supervisor;
     birth.actor_class = &kind->actor_class;
+    bool is_shared = rl_cluster_is_shared(durables->cluster);
+    status = is_shared ? rl_resident_enter(durables, birth.name, error) : RELIVE_OK;
+    if (status != RELIVE_OK)
+        return status;
     status = kind->actor_class.sleep_hooks ? rl_sleep_add(durables, &birth, woken, actor, error)
                                            : rl_family_add(system, &birth, woken, actor, error);
+    if (is_shared && status == RELIVE_OK)
+        rl_resident_settle(durables, birth.name);
+    else if (is_shared)
+        rl_resident_leave(durables, birth.name);
     return status == RELIVE_EXISTS ? RELIVE_OK : status;
 }
 
@@ -188,6 +197,7 @@ relive_status rl_durables_attach(struct durables *durables, relive_journal *jour
     journal->running.model_of = model_of;
     journal->running.context = durables;
     durables->writer = rl_journal_writer(journal);
+    durables->cluster = rl_journal_cluster(journal);
     return rl_snapshotter_open(journal, &durables->snapshotter, error);
 }
 

@@ -38,7 +38,9 @@ struct durables {
     relive_system *system;
     relive_journal *journal;
     struct writer *writer;
+    struct cluster *cluster; /* the journal's, or NULL */
     struct snapshotter *snapshotter;
+    const struct service *const *services; /* ends in NULL */
 
     /* Each is its service's, and NULL until that has opened. */
     struct post *post;
@@ -48,6 +50,7 @@ struct durables {
     struct effects *effects;
     struct projections *projections;
     struct finisher *finisher; /* also NULL unless the store is shared */
+    struct node *node;         /* also NULL unless the store is shared */
     struct control *control;   /* also NULL without a socket */
     struct desk *desk;         /* only for a store in a database */
     struct sweeper *sweeper;   /* also NULL if no kind has history that goes */
@@ -60,6 +63,7 @@ struct durables {
     _Atomic uint64_t sleeps;
     _Atomic uint64_t departures; /* of those counted in `wakes`, by sleep or otherwise */
     struct roster *roster;       /* NULL if no kind sleeps */
+    _Atomic uint32_t residents[SHARD_COUNT]; /* see residents.h */
 
     size_t kind_count;
     struct durable_kind kinds[];

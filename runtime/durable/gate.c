@@ -3,7 +3,7 @@
  * A turn's outputs are a chain of envelopes, and the first carries the submission. The writer
  * completes submissions in order, so each actor's outputs leave in order, behind its last write. A
  * turn that stores nothing goes through as a barrier, unless nothing of the actor's is in flight.
- */
+ * Under leases it always does, since only the writer can tell that no other node has the actor. */
 #include "runtime/durable/actor.h"
 
 static struct writer *writer_of(const struct cell *cell)
@@ -22,6 +22,9 @@ bool rl_durable_is_stale(const struct cell *cell)
     const struct durable *durable = cell->durable;
     uint64_t failures;
     if (durable->only_reads && !rl_writer_only_reads(writer_of(cell), &failures))
+        return true;
+    if (!rl_cluster_has_held_since(rl_kind_of_cell(cell)->durables->cluster, durable->shard,
+                                   durable->mark))
         return true;
     return durable->failures != rl_writer_failures(writer_of(cell)) ||
            (durable->stream && durable->era != rl_stream_era(durable->stream));
@@ -60,6 +63,8 @@ static struct turn_request *request_for(relive_turn *turn)
                               .failures = durable->failures,
                               .has_era = true,
                               .era = durable->era,
+                              .shards = rl_shard_bit(durable->shard),
+                              .mark = durable->mark,
                               .held_bytes = turn->has_reply ? turn->reply.size : 0,
                               .submission = &first->submission};
     for (const struct envelope *each = first; each; each = each->next)
@@ -89,7 +94,8 @@ void rl_durable_emit(relive_turn *first)
     if (durable && !stores)
         durable->needs_writes = false;
     /* In this order: a turn that fails raises the count before it settles. */
-    if (!durable || (!stores && rl_durable_is_settled(cell) && !rl_durable_is_stale(cell)))
+    if (!durable || (!stores && !rl_kind_of_cell(cell)->durables->cluster &&
+                     rl_durable_is_settled(cell) && !rl_durable_is_stale(cell)))
         return;
 
     const struct turn_request *requests = NULL, **end = &requests;
@@ -123,7 +129,8 @@ void rl_durable_wait_for_writer(struct cell *cell)
 {
     struct durable *durable = cell->durable;
     struct writer *writer = writer_of(cell);
-    const struct turn_request request = {.failures = rl_writer_failures(writer)};
+    const struct turn_request request = {.failures = rl_writer_failures(writer),
+                                         .only_waits = true};
     durable->barrier.complete = wake_parked;
     rl_writer_submit(writer, &request, &durable->barrier);
 }
@@ -132,6 +139,7 @@ void rl_durables_flush(const struct durables *durables)
 {
     if (!durables)
         return;
-    const struct turn_request barrier = {.failures = rl_writer_failures(durables->writer)};
+    const struct turn_request barrier = {.failures = rl_writer_failures(durables->writer),
+                                         .only_waits = true};
     (void)rl_writer_commit(durables->writer, &barrier, NULL);
 }

@@ -84,6 +84,8 @@ static relive_status prepare(relive_turn *turn)
     if (durable->stream)
         return RELIVE_OK;
     struct durables *durables = rl_kind_of_cell(cell)->durables;
+    if (rl_cluster_is_shared(durables->cluster))
+        durable->shard = (uint8_t)rl_shard_of_name(rl_slice(cell->name, cell->name_size));
     relive_status status = rl_stream_open(durables->writer, rl_slice(cell->name, cell->name_size),
                                           &durable->stream, &turn->error);
     if (status == RELIVE_OK)
@@ -120,6 +122,7 @@ static relive_status load_head(relive_turn *turn, relive_head *head)
     struct cell *cell = turn->cell;
     struct durable *durable = cell->durable;
     const struct durables *durables = rl_kind_of_cell(cell)->durables;
+    durable->mark = (uint32_t)rl_cluster_mark(durables->cluster);
     relive_status status =
         rl_stream_load(durables->writer, durable->stream, head, &durable->failures, &turn->error);
     uint64_t failures;
@@ -177,7 +180,7 @@ static relive_status load_some(relive_turn *turn)
 static bool is_passing(relive_status status)
 {
     return status == RELIVE_NOT_STORED || status == RELIVE_UNKNOWN || status == RELIVE_IO ||
-           status == RELIVE_NO_MEMORY;
+           status == RELIVE_NO_MEMORY || status == RELIVE_OWNED;
 }
 
 enum pace rl_durable_load(relive_turn *turn)

@@ -184,7 +184,13 @@ relive_status rl_sleep_add(struct durables *durables, struct birth *birth, struc
 
 bool relive_is_falling_asleep(const relive_turn *turn)
 {
-    return rl_turn_is_live(turn) && turn->cell->phase == PHASE_ASLEEP;
+    if (!rl_turn_is_live(turn))
+        return false;
+    struct cell *cell = turn->cell;
+    pthread_mutex_lock(&cell->lock);
+    bool will_be_back = cell->phase == PHASE_ASLEEP || cell->has_moved;
+    pthread_mutex_unlock(&cell->lock);
+    return will_be_back;
 }
 
 static relive_status check_options(struct durables *durables, relive_error *error)
