@@ -36,7 +36,8 @@ typedef struct relive_erase_options {
  * It erases none of them if one is unknown (RELIVE_NOT_FOUND), if one has an undelivered message
  * from or to it or an unfinished effect (RELIVE_CONFLICT), or if there is no room for a second copy
  * of the store (RELIVE_NOT_STORED). If it fails later or is killed, the next owner to open the
- * store finishes it.
+ * store finishes it. A node of a shared store has to hold the shards of all the actors (else
+ * RELIVE_OWNED), and what it leaves unfinished is for their next holders.
  *
  * It is safe on the journal of a running system, but waits, so it is not for the library's threads.
  * A dry run works with RELIVE_READ. */

@@ -92,7 +92,8 @@ RELIVE_API const relive_projected *relive_turn_projected(relive_turn *turn);
 /* ---- Stored projections ----
  *
  * These take a system's journal, or one that was opened alone. The first two return once the change
- * is on disk, and give RELIVE_NOT_FOUND if no such projection is stored. */
+ * is on disk, and give RELIVE_NOT_FOUND if no such projection is stored. On a node of a shared
+ * store they give RELIVE_OWNED unless it holds the shard of the projection's name. */
 
 /* Makes it go on after the position (0 for the start, or RELIVE_NOW), once `clear` has run: at once
  * if it is running, else when it next does. It waits for a callback that is running. This also
