@@ -10,9 +10,8 @@
 #ifndef RELIVE_JOURNAL_EXCHANGE_H
 #define RELIVE_JOURNAL_EXCHANGE_H
 
+#include "journal/backend.h"
 #include "journal/cluster.h"
-
-#include <relive/journal.h>
 
 enum {
     /* An exchange that makes no call for this long may be taken for dead. */

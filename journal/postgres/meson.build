@@ -11,6 +11,7 @@ sources += files(
   'compact.c',
   'connection.c',
   'dial.c',
+  'exchange.c',
   'lease.c',
   'load.c',
   'news.c',
@@ -33,6 +34,7 @@ sources += files(
 postgres_sql = files(
   'sql/tables.sql',
   'sql/nodes.sql',
+  'sql/exchange.sql',
   'sql/commit.sql',
   'sql/upkeep.sql',
   'sql/snapshots.sql',

@@ -2,6 +2,7 @@
 #include "journal/postgres/open.h"
 
 #include "base/error.h"
+#include "journal/postgres/exchange.h"
 #include "journal/postgres/lease.h"
 #include "journal/postgres/upkeep.h"
 
@@ -58,7 +59,7 @@ relive_status rl_pg_store_create(const struct host *host, struct pg_address *add
         rl_pg_address_free(address);
         return rl_no_memory(error);
     }
-    *made = (struct pg_store){.backend = {.table = &table},
+    *made = (struct pg_store){.backend = {.table = &table, .exchange = rl_pg_exchange_table()},
                               .host = *host,
                               .address = address,
                               .rewriting = PTHREAD_MUTEX_INITIALIZER,
