@@ -7,10 +7,19 @@ bank_nodes = declare_dependency(
   include_directories: include_directories('../../examples/bank'),
 )
 
+# See notes.h.
+note_nodes = declare_dependency(
+  link_with: static_library('note_nodes', 'notes.c', dependencies: test_support),
+  dependencies: bank_nodes,
+)
+
 # cmocka tests, in test_NAME.c. An entry has 'name', and optionally more 'sources', 'dependencies'
 # and 'threaded' (it also runs under ThreadSanitizer).
 postgres_unit_tests = [
   {'name': 'connection'},
+  {'name': 'effects', 'dependencies': [note_nodes], 'threaded': true},
+  {'name': 'projections', 'dependencies': [note_nodes], 'threaded': true},
+  {'name': 'retention', 'dependencies': [note_nodes], 'threaded': true},
   {'name': 'store', 'dependencies': [journal_fixture]},
 ]
 
