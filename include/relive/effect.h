@@ -66,7 +66,8 @@ RELIVE_API const relive_effect *relive_answer_effect(const relive_answer *answer
  * RELIVE_OK the library stores the outcome, again if a commit fails; if the process ends first, the
  * effect comes back. RELIVE_NOT_FOUND if the host holds no attempt with this key, as on a second
  * call. RELIVE_CLOSED once a shutdown has stopped the actors: it comes back at the next open. After
- * any other status the host still holds it. */
+ * any other status the host still holds it. On a shared store, make them on the node that offered
+ * the attempt; RELIVE_NOT_FOUND there may also mean that another node has taken the effect over. */
 
 /* `result` may be NULL. A protobuf descriptor must outlive the system. Under a budget, a result,
  * like a request, may have a sixteenth of `max_bytes`; a larger one is RELIVE_INVALID. */

@@ -6,7 +6,6 @@
 #include "runtime/projections/elsewhere.h"
 #include "runtime/projections/stored.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 enum {
@@ -45,13 +44,6 @@ static void unload(struct follower *follower)
 
 /* ---- Failures ---- */
 
-/* Whether trying again is unlikely to help. It is tried all the same: damage can be mended. */
-static bool is_stall(relive_status status)
-{
-    return status == RELIVE_DAMAGED || status == RELIVE_CONFLICT || status == RELIVE_INCOMPATIBLE ||
-           status == RELIVE_INVALID;
-}
-
 static void note_failure(struct follower *follower, relive_status status, const char *text)
 {
     const relive_projection *settings = &follower->plan.settings;
@@ -68,14 +60,14 @@ static void note_failure(struct follower *follower, relive_status status, const 
     if (!is_news)
         return;
     follower->offset.state =
-        is_stall(status) ? RELIVE_PROJECTION_STALLED : RELIVE_PROJECTION_RETRYING;
+        rl_is_stall(status) ? RELIVE_PROJECTION_STALLED : RELIVE_PROJECTION_RETRYING;
     follower->offset.error_at = rl_wall_us(host_of(follower));
     (void)snprintf(follower->error_text, sizeof follower->error_text, "%s", text);
     if (follower->is_loaded)
         save_within(follower, 0);
-    rl_log(host_of(follower), is_stall(status) ? RELIVE_LOG_ERROR : RELIVE_LOG_WARNING, status,
+    rl_log(host_of(follower), rl_is_stall(status) ? RELIVE_LOG_ERROR : RELIVE_LOG_WARNING, status,
            NULL, "projection " QUOTED " %s: %s", settings->name,
-           is_stall(status) ? "is stalled" : "will try again", text);
+           rl_is_stall(status) ? "is stalled" : "will try again", text);
 }
 
 static void note_success(struct follower *follower)
@@ -353,79 +345,6 @@ static relive_status project(struct follower *follower, size_t limit, int64_t *n
     return status;
 }
 
-/* ---- Those who wait ---- */
-
-static uint64_t passed(const struct follower *follower)
-{
-    uint64_t position = follower->offset.bookmark.position;
-    return follower->log_end > position ? follower->log_end : position;
-}
-
-static void answer(struct progress_waiter **link, relive_status status, const char *why)
-{
-    struct progress_waiter *waiter = *link;
-    *link = waiter->next;
-    rl_error_set(&waiter->answer, status, "projection " QUOTED " %s",
-                 waiter->follower->plan.settings.name, why);
-    waiter->follower = NULL;
-    rl_latch_open(&waiter->done);
-}
-
-void rl_follower_dismiss(struct follower *follower, relive_status status, const char *why)
-{
-    while (follower->waiters)
-        answer(&follower->waiters, status, why);
-}
-
-/* With the lock held. Returns whether one of those left waits only for the offset to be saved. */
-static bool answer_waiters(struct follower *follower, bool is_saved)
-{
-    bool is_stalled = is_stall(follower->trouble) && is_saved, wants_save = false;
-    for (struct progress_waiter **link = &follower->waiters; *link;) {
-        uint64_t position = (*link)->position;
-        bool is_passed = follower->is_loaded && position <= passed(follower);
-        if (position < follower->shown.awaitable_below) {
-            answer(link, RELIVE_OK, "is there");
-        } else if (is_stalled && !is_passed) {
-            char why[RELIVE_ERROR_BYTES + 16];
-            (void)snprintf(why, sizeof why, "is stalled: %s", follower->error_text);
-            answer(link, follower->trouble, why);
-        } else {
-            wants_save |= is_passed;
-            link = &(*link)->next;
-        }
-    }
-    return wants_save;
-}
-
-/* Shows other threads how far it is. Returns what answer_waiters does. */
-static bool publish(struct follower *follower)
-{
-    const struct offset *offset = &follower->offset;
-    struct progress *shown = &follower->shown;
-    bool is_known = follower->is_loaded && !follower->window.scan.more;
-    bool is_saved = !follower->is_committing && follower->save_at == DEADLINE_NEVER;
-    uint64_t handled = rl_window_handled(&follower->window, passed(follower));
-
-    pthread_mutex_lock(follower->lock);
-    if (is_known) {
-        shown->handled = handled;
-        shown->info.position =
-            handled < offset->bookmark.position ? handled : offset->bookmark.position;
-        shown->info.generation = offset->generation;
-    }
-    if (is_known && is_saved && !offset->must_clear && handled >= shown->awaitable_below)
-        shown->awaitable_below = handled + 1;
-    shown->info.state = (relive_projection_state)offset->state;
-    shown->info.last_error_at = offset->error_at;
-    shown->info.events = follower->events;
-    shown->info.failures = follower->failures;
-    memcpy(shown->last_error, follower->error_text, strlen(follower->error_text) + 1);
-    bool wants_save = answer_waiters(follower, is_saved);
-    pthread_mutex_unlock(follower->lock);
-    return wants_save;
-}
-
 /* ---- On a shared store ---- */
 
 static void start_afresh(struct follower *follower)
@@ -522,7 +441,7 @@ static relive_status work(struct follower *follower, int64_t *next, relive_error
     if (follower->offset.must_clear)
         return clear(follower, error);
     /* Under a steady load, this is the only moment at which all is saved. */
-    (void)publish(follower);
+    (void)rl_follower_publish(follower);
     if (window->count >= settings->max_pending) {
         note_success(follower);
         return RELIVE_OK;
@@ -547,7 +466,7 @@ static int64_t step(void *context)
         if (status != RELIVE_OK)
             note_failure(follower, status, error.message);
     }
-    bool is_awaited = publish(follower) && follower->trouble == RELIVE_OK;
+    bool is_awaited = rl_follower_publish(follower) && follower->trouble == RELIVE_OK;
     if (!follower->is_committing && follower->save_at != DEADLINE_NEVER &&
         (is_awaited || rl_monotonic_ns(host_of(follower)) >= follower->save_at))
         save(follower);
@@ -632,7 +551,7 @@ relive_status rl_follower_pause(struct follower *follower, relive_error *error)
                                     &follower->offset, error);
     if (status == RELIVE_OK)
         follower->save_at = DEADLINE_NEVER;
-    (void)publish(follower);
+    (void)rl_follower_publish(follower);
     unload(follower);
     rl_tenure_end(follower->durables->journal, &follower->tenure);
     return status;

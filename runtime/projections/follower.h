@@ -94,6 +94,16 @@ void rl_follower_resume(struct follower *follower);
 /* Waits for its step and its commit, and saves its offset. It is paused whatever this returns. */
 relive_status rl_follower_pause(struct follower *follower, relive_error *error);
 
+/* Whether trying again is unlikely to help. It is tried all the same: damage can be mended. */
+static inline bool rl_is_stall(relive_status status)
+{
+    return status == RELIVE_DAMAGED || status == RELIVE_CONFLICT || status == RELIVE_INCOMPATIBLE ||
+           status == RELIVE_INVALID;
+}
+
+/* For its step. Shows other threads how far it is, and answers waiters. Returns whether one of
+ * those left waits only for the offset to be saved. */
+bool rl_follower_publish(struct follower *follower);
 /* With the lock held: answers all its waiters with a failure. */
 void rl_follower_dismiss(struct follower *follower, relive_status status, const char *why);
 

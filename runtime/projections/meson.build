@@ -3,6 +3,7 @@ sources += files(
   'elsewhere.c',
   'follower.c',
   'plan.c',
+  'progress.c',
   'projections.c',
   'provenance.c',
   'stored.c',

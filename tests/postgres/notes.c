@@ -108,6 +108,13 @@ size_t notes_holder(const struct nodes *nodes, const char *name)
     return node;
 }
 
+void notes_raise_epochs(const struct nodes *nodes)
+{
+    test_database_sql(
+        &nodes->database,
+        "SELECT FROM shards ORDER BY shard FOR UPDATE; UPDATE shards SET epoch = epoch + 1");
+}
+
 void notes_ask(relive_system *system, const char *actor, const char *type, const char *text)
 {
     relive_error error;

@@ -26,6 +26,8 @@ struct account_name notes_name_on(const struct nodes *nodes, size_t node, const 
                                   size_t index);
 /* The node on which the name's shard is open. */
 size_t notes_holder(const struct nodes *nodes, const char *name);
+/* To its holder, each shard then looks as if another node had had it. */
+void notes_raise_epochs(const struct nodes *nodes);
 void notes_ask(relive_system *system, const char *actor, const char *type, const char *text);
 relive_head notes_head(relive_system *system, const char *actor);
 

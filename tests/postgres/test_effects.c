@@ -114,6 +114,20 @@ static void a_result_that_comes_after_the_move_is_refused(void **state)
     assert_int_equal(host.count, EFFECTS + moved);
 }
 
+static void a_result_under_a_lost_lease_is_not_stored(void **state)
+{
+    struct nodes *nodes = *state;
+    start(nodes, 2, KEEP);
+    struct account_name name = request_effects(nodes);
+    AWAIT(host.count == EFFECTS);
+    host.manner = COMPLETE;
+    notes_raise_epochs(nodes);
+    for (size_t i = 0; i < EFFECTS; i++)
+        (void)relive_effect_complete(host.offers[i].system, host.offers[i].key, NULL, NULL);
+    expect_one_result_each(nodes, name.text);
+    assert_true(host.count > EFFECTS);
+}
+
 static void a_callback_that_hangs_holds_no_hand_over_up(void **state)
 {
     struct nodes *nodes = *state;
@@ -133,6 +147,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         NOTES_TEST(the_holder_of_its_key_attempts_an_effect_and_retries_it),
         NOTES_TEST(a_result_that_comes_after_the_move_is_refused),
+        NOTES_TEST(a_result_under_a_lost_lease_is_not_stored),
         NOTES_TEST(a_callback_that_hangs_holds_no_hand_over_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -160,6 +160,27 @@ static void a_projection_into_an_actor_delivers_once_across_moves(void **state)
     }
 }
 
+static void a_projection_into_an_actor_delivers_once_across_lost_leases(void **state)
+{
+    struct nodes *nodes = *state;
+    relive_error error;
+    nodes_start(nodes, 2);
+    unsigned total = 0;
+    while (total < 100)
+        total += add_notes(nodes);
+    const relive_projection copying = {RELIVE_PROJECTION_INIT, .name = "copying", .into = "copy/1",
+                                       .max_batch = 1, .max_pending = 4};
+    for (size_t node = 0; node < 2; node++)
+        assert_ok(relive_start_projection(nodes->systems[node], &copying, &error));
+    for (unsigned copied = 10; copied < total; copied += 30) {
+        AWAIT(notes_head(nodes->systems[0], copying.into).seq >= copied);
+        notes_raise_epochs(nodes);
+    }
+    for (size_t node = 0; node < 2; node++)
+        await(nodes, node, copying.name);
+    assert_int_equal(notes_head(nodes->systems[0], copying.into).seq, total);
+}
+
 static void a_projection_that_starts_now_starts_where_its_first_node_did(void **state)
 {
     struct nodes *nodes = *state;
@@ -224,6 +245,7 @@ int main(void)
         NOTES_TEST(a_callback_sees_each_event_once_as_nodes_join_and_leave),
         NOTES_TEST(any_node_awaits_and_lists_and_the_holder_resets),
         NOTES_TEST(a_projection_into_an_actor_delivers_once_across_moves),
+        NOTES_TEST(a_projection_into_an_actor_delivers_once_across_lost_leases),
         NOTES_TEST(a_projection_that_starts_now_starts_where_its_first_node_did),
         NOTES_TEST(a_feed_is_woken_by_another_nodes_commit),
     };
