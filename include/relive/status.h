@@ -33,7 +33,7 @@ typedef enum relive_status {
     RELIVE_INCOMPATIBLE = 42, /* this code cannot apply a stored event or load a needed snapshot */
     RELIVE_NEWER_FORMAT = 43, /* a later version of Relive wrote the store */
     RELIVE_NOT_A_STORE = 44,  /* the path holds something else */
-    RELIVE_OWNED = 45,        /* the store is open for writing elsewhere */
+    RELIVE_OWNED = 45,        /* the store, or the name's shard, is another writer's */
 
     /* The machine's side. */
     RELIVE_NO_MEMORY = 60,

@@ -81,7 +81,8 @@ RELIVE_API const char *relive_cause(const relive_turn *turn);
 
 /* A durable actor's state, for hooks and deciders. NULL once a failure has spoilt it. */
 RELIVE_API const void *relive_state(const relive_turn *turn);
-/* In post_stop: whether a durable actor only sleeps, and will start again for its next message. */
+/* In post_stop: whether a durable actor only sleeps or moves to another node, and will start again
+ * for its next message. */
 RELIVE_API bool relive_is_falling_asleep(const relive_turn *turn);
 /* Why the last call on this turn that failed did so; else "". */
 RELIVE_API const char *relive_turn_error(const relive_turn *turn);

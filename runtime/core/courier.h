@@ -39,6 +39,7 @@ struct courier {
 
     /* For a release_fn: RELIVE_OK, or why the turn's outputs must not leave. */
     relive_status status;
+    bool needs_lease; /* so after a failure, not even a stored answer may leave */
     const char *cause;
     uint64_t position; /* of the turn, if it stored anything */
 

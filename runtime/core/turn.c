@@ -278,9 +278,12 @@ void rl_release_answer(struct courier *courier, struct envelope *envelope)
 {
     struct asking *asking = asking_of(envelope);
     /* A duplicate's answer is on disk already, whatever became of the turns around it. */
-    if (courier->status != RELIVE_OK && !(asking && asking->answer.duplicate)) {
-        if (asking)
+    if (courier->status != RELIVE_OK &&
+        !(asking && asking->answer.duplicate && !courier->needs_lease)) {
+        if (asking) {
             asking->answer.seq = 0;
+            asking->answer.duplicate = false;
+        }
         rl_dead_letter(courier, envelope, courier->status, courier->cause);
         return;
     }

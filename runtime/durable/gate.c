@@ -34,6 +34,7 @@ static void release_outputs(struct submission *first, const char *cause)
 {
     struct courier courier = rl_courier(CONTAINER_OF(first, struct envelope, submission)->system);
     courier.is_writer = true;
+    courier.needs_lease = rl_durables(courier.system)->cluster != NULL;
     for (struct submission *next; first; first = next) {
         next = first->next;
         if (next)

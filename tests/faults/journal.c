@@ -102,6 +102,13 @@ COUNTER(count_effect, relive_effect)
 COUNTER(count_projection, relive_projection_info)
 COUNTER(count_event, relive_event)
 
+static void count_node(void *context, const relive_node *node)
+{
+    (void)context;
+    (void)node;
+    listed++;
+}
+
 #define LISTS(count, call)  \
     DO((listed = 0, call)); \
     CHECK(listed == (count))
@@ -202,6 +209,8 @@ static bool list_all(void)
     LISTS(1, relive_list_parked(journal, count_letter, NULL, &last_error));
     LISTS(1, relive_list_effects(journal, count_effect, NULL, &last_error));
     LISTS(1, relive_list_projections(journal, count_projection, NULL, &last_error));
+    LISTS(0, relive_journal_nodes(journal, count_node, NULL, &last_error));
+    CHECK(relive_shard_of("tally/1") < RELIVE_SHARD_COUNT);
     relive_journal_info info = {RELIVE_JOURNAL_INFO_INIT};
     DO(relive_journal_describe(journal, &info, &last_error));
     CHECK(info.events == PREPARED_EVENTS && info.actors == ACTORS && info.snapshots == 2);
