@@ -126,6 +126,36 @@ relive_status rl_pg_find_last(struct backend *backend, const struct subject *sub
     return status;
 }
 
+/* Fails, and moves the scan past them, if positions up to `end` have no row and no rewrite can have
+ * dropped it. */
+static relive_status check_gap(struct scan *scan, uint64_t rewritten_to, uint64_t end,
+                               relive_error *error)
+{
+    uint64_t after = scan->after > rewritten_to ? scan->after : rewritten_to;
+    if (end <= after)
+        return RELIVE_OK;
+    scan->first_damaged = after + 1;
+    scan->after = scan->last_damaged = end;
+    return rl_fail(error, RELIVE_DAMAGED,
+                   "positions %" PRIu64 " to %" PRIu64 " are missing from the table `records`",
+                   after + 1, end);
+}
+
+/* Only a sound record is believed that there is a gap before it. */
+static uint64_t position_before(const PGresult *rows, int row, const struct scan *scan)
+{
+    uint64_t position = (uint64_t)rl_pg_integer(rows, row, 0);
+    struct reader reader = rl_reader(rl_pg_bytes(rows, row, 3));
+    struct record record;
+    int64_t recorded;
+    if (position == scan->after + 1 || !rl_record_read(&reader, &record) ||
+        rl_record_positions(&record) >= position - scan->after ||
+        !rl_pg_row_record(rows, row, &record, &position, &recorded))
+        return scan->after;
+    return position - rl_record_positions(&record);
+}
+
+/* Without a subject, a row follows the page with the log's end and how far it is rewritten. */
 static relive_status read_page(struct backend *backend, const struct pg_statement *statement,
                                const struct subject *subject, uint64_t from_seq, struct scan *scan,
                                struct record_list *list, relive_error *error)
@@ -138,13 +168,20 @@ static relive_status read_page(struct backend *backend, const struct pg_statemen
         return rl_context(error, RELIVE_IO, "the server reports damage");
     if (status != RELIVE_OK)
         return status;
-    int count = PQntuples(rows), row = 0;
+    int count = PQntuples(rows) - !subject, row = 0;
+    uint64_t rewritten_to = subject ? UINT64_MAX : (uint64_t)rl_pg_integer(rows, count, 1);
     size_t bytes = 0;
     for (; status == RELIVE_OK && row < count; row++) {
         bytes += rl_pg_bytes(rows, row, 3).size;
+        if ((uint64_t)rl_pg_integer(rows, row, 0) > rewritten_to)
+            status = check_gap(scan, rewritten_to, position_before(rows, row, scan), error);
+        if (status != RELIVE_OK)
+            break;
         status = take_row(rows, row, subject, scan, list, error);
     }
     scan->more = row < count || count == PAGE_ROWS || bytes >= PAGE_BYTES;
+    if (status == RELIVE_OK && !subject && !scan->more)
+        status = check_gap(scan, rewritten_to, (uint64_t)rl_pg_integer(rows, count, 0), error);
     PQclear(rows);
     return status;
 }
@@ -160,7 +197,10 @@ relive_status rl_pg_read_log(struct backend *backend, struct scan *scan, struct 
                              relive_error *error)
 {
     static const struct pg_statement statement = {
-        .purpose = "reading the log", .text = PAGE("position > $1::bigint", "position")};
+        .purpose = "reading the log",
+        .text = PAGE("position > $1::bigint",
+                     "position") " UNION ALL SELECT max(position),"
+                                 " max(rewritten_to), NULL, NULL, NULL FROM store"};
     return read_page(backend, &statement, NULL, 0, scan, list, error);
 }
 

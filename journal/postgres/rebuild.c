@@ -117,8 +117,7 @@ static relive_status mend(struct pg_store *store, bool *is_overtaken, relive_err
     rl_pg_change_rows_free(&mending.entries);
     *is_overtaken = mending.is_overtaken;
     if (status == RELIVE_OK && mending.damage.status != RELIVE_OK)
-        return rl_fail(error, RELIVE_DAMAGED, "%s; restore a backup, or run `relive salvage`",
-                       mending.damage.message);
+        return rl_fail(error, RELIVE_DAMAGED, "%s; restore a backup", mending.damage.message);
     return status;
 }
 

@@ -13,9 +13,20 @@ note_nodes = declare_dependency(
   dependencies: bank_nodes,
 )
 
+# See modelled.h.
+modelled = declare_dependency(
+  link_with: static_library('modelled', 'modelled.c', dependencies: [test_support, agenda_model]),
+  dependencies: agenda_model,
+)
+
 # cmocka tests, in test_NAME.c. An entry has 'name', and optionally more 'sources', 'dependencies'
 # and 'threaded' (it also runs under ThreadSanitizer).
 postgres_unit_tests = [
+  {'name': 'agenda', 'dependencies': [modelled]},
+  {'name': 'altered', 'dependencies': [modelled], 'threaded': true},
+  {'name': 'moving', 'dependencies': [modelled, bank_nodes]},
+  {'name': 'rewrites', 'dependencies': [modelled]},
+  {'name': 'snapshots', 'dependencies': [modelled]},
   {'name': 'connection'},
   {'name': 'effects', 'dependencies': [note_nodes], 'threaded': true},
   {'name': 'projections', 'dependencies': [note_nodes], 'threaded': true},
