@@ -79,7 +79,9 @@ struct cluster {
     _Atomic shard_set unclean; /* of those held, what came from a node that did not release it */
     _Atomic uint64_t mark;     /* rises before a shard is added to `held` */
     _Atomic uint64_t held_since[SHARD_COUNT]; /* the mark at that time */
-    _Atomic int64_t clock_offset_us;          /* the database's clock, less the monotonic one */
+    /* The database's clock, less the monotonic one, lies between these two. */
+    _Atomic int64_t clock_offset_us;
+    _Atomic int64_t highest_clock_offset_us;
 };
 
 struct cluster_table {

@@ -19,6 +19,7 @@ enum {
     /* The server takes a moment to end the session of a process that was killed. */
     JOIN_TRIES = 6,
     JOIN_PAUSE_MS = 50,
+    DRIFT_PARTS = 1000, /* two clocks drift apart by less than one in so many */
 };
 
 /* The results of tend_lease. */
@@ -59,8 +60,9 @@ struct pg_lease {
     int64_t round;
     int64_t renew_at;
     int64_t poll_at;
-    uint32_t backoff_ms; /* 0 while its calls succeed */
-    bool must_join;      /* the writer has asked for it, and it has not succeeded yet */
+    int64_t clock_read_us; /* on the monotonic clock; 0 before the first time */
+    uint32_t backoff_ms;   /* 0 while its calls succeed */
+    bool must_join;        /* the writer has asked for it, and it has not succeeded yet */
 
     pthread_mutex_t lock; /* for these, and for changing the cluster's fields */
     int64_t epochs[SHARD_COUNT];
@@ -181,6 +183,25 @@ static bool adopt(struct pg_lease *lease, const struct errand *errand, const PGr
     return atomic_exchange(&cluster->surplus, surplus) != surplus || gained || taken;
 }
 
+/* The database read its clock at some moment of the call. What earlier calls have shown narrows
+ * that down, unless the clock has stepped, so one slow call makes no timer early or late. */
+static void note_clock(struct pg_lease *lease, int64_t began_us, int64_t database_us)
+{
+    struct cluster *cluster = &lease->cluster;
+    int64_t now_us = rl_monotonic_ns(&lease->host) / 1000;
+    int64_t lowest = database_us - now_us, highest = database_us - began_us;
+    int64_t drift = (now_us - lease->clock_read_us) / DRIFT_PARTS + 1;
+    int64_t known_lowest = atomic_load(&cluster->clock_offset_us) - drift;
+    int64_t known_highest = atomic_load(&cluster->highest_clock_offset_us) + drift;
+    if (lease->clock_read_us && known_lowest <= highest && lowest <= known_highest) {
+        lowest = lowest > known_lowest ? lowest : known_lowest;
+        highest = highest < known_highest ? highest : known_highest;
+    }
+    lease->clock_read_us = now_us;
+    atomic_store(&cluster->clock_offset_us, lowest);
+    atomic_store(&cluster->highest_clock_offset_us, highest);
+}
+
 static relive_status tend(struct pg_lease *lease, bool joins, struct cluster_news *news,
                           relive_error *error)
 {
@@ -189,12 +210,12 @@ static relive_status tend(struct pg_lease *lease, bool joins, struct cluster_new
         .joins = joins, .leaves = lease->is_leaving, .released = lease->releasing};
     pthread_mutex_unlock(&lease->lock);
     PGresult *rows = NULL;
+    int64_t began_us = rl_monotonic_ns(&lease->host) / 1000;
     relive_status status = call(lease, &errand, &rows, error);
     if (status != RELIVE_OK)
         return status;
 
-    atomic_store(&lease->cluster.clock_offset_us,
-                 rl_pg_integer(rows, 0, COLUMN_NOW_US) - rl_monotonic_ns(&lease->host) / 1000);
+    note_clock(lease, began_us, rl_pg_integer(rows, 0, COLUMN_NOW_US));
     if (!lease->node)
         lease->node = rl_pg_integer(rows, 0, COLUMN_NODE);
     pthread_mutex_lock(&lease->lock);

@@ -91,7 +91,9 @@ void rl_attempts_note(struct post *post, const struct attempts *attempts, bool i
     if (note) {
         *note = (struct note){{.complete = complete_notes}, post, is_mark, shard};
         const struct turn_request request = {.draft = &draft,
-                                             .failures = rl_writer_failures(durables->writer)};
+                                             .failures = rl_writer_failures(durables->writer),
+                                             .shards = rl_shard_bit(shard),
+                                             .mark = attempts->mark};
         rl_writer_submit(durables->writer, &request, &note->submission);
     } else {
         end_note(post, shard, is_mark, RELIVE_NO_MEMORY);

@@ -68,7 +68,9 @@ static relive_status carry_out(relive_journal *journal, struct durables *durable
                             .draft = rl_draft(host->allocator),
                             .error = error};
     change.draft.flags = RECORD_SYSTEM;
-    struct turn_request request = {.draft = &change.draft};
+    struct turn_request request = {.draft = &change.draft,
+                                   .shards = rl_shard_bit(PARKED_SHARD),
+                                   .mark = rl_cluster_mark(rl_journal_cluster(journal))};
     struct agenda_key key = rl_parked_key(place);
     struct agenda_page page = rl_agenda_page(host->allocator);
     relive_status status = rl_writer_check_ready(journal->writer, &request.failures, error);

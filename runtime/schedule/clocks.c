@@ -36,6 +36,13 @@ int64_t rl_lane_now(struct schedule *schedule, uint32_t lane)
     return now;
 }
 
+int64_t rl_delay_start(struct schedule *schedule)
+{
+    if (!schedule->cluster)
+        return rl_lane_now(schedule, schedule->current_lane);
+    return monotonic_us(schedule) + atomic_load(&schedule->cluster->highest_clock_offset_us);
+}
+
 /* Pins the held ones among lanes `first` to `last`, by one reading of the clocks, so that their
  * timers keep their order. */
 static void pin_lanes(struct schedule *schedule, uint32_t first, uint32_t last)

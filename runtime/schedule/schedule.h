@@ -111,7 +111,9 @@ relive_status rl_lanes_open(struct schedule *schedule, relive_error *error);
 /* For a node's task: reads the offsets, which a sole owner may have changed while it held nothing.
  */
 relive_status rl_lanes_refresh(struct schedule *schedule, relive_error *error);
-/* The time of WALL_LANE. */
+/* For a delay to count from, in `current_lane`: no earlier than the true time. */
+int64_t rl_delay_start(struct schedule *schedule);
+/* The time of WALL_LANE: no later than the true one. */
 int64_t rl_schedule_wall_us(const struct schedule *schedule);
 /* For a lane that is not held. */
 int64_t rl_lane_now(struct schedule *schedule, uint32_t lane);

@@ -118,7 +118,7 @@ relive_status relive_schedule_in(relive_turn *turn, const char *key,
     if (status == RELIVE_OK) {
         struct schedule *schedule = schedule_of(turn->cell);
         uint32_t lane = schedule->current_lane;
-        int64_t time = rl_lane_now(schedule, lane) + (int64_t)delay_ms * MICROSECONDS_PER_MS;
+        int64_t time = rl_delay_start(schedule) + (int64_t)delay_ms * MICROSECONDS_PER_MS;
         status = set(turn, key, message, (struct due){lane, time}, period_ms, lane == WALL_LANE);
     }
     return conclude(turn, "set", status);
