@@ -134,6 +134,11 @@ struct backend_table {
      * counts only where it is known to hold one of the actor's. */
     relive_status (*find_last)(struct backend *backend, const struct subject *subject,
                                struct record_list *list, relive_error *error);
+    /* As find_last for an actor's history and for its deletions, at once. NULL in a back end where
+     * that saves nothing. */
+    relive_status (*find_head)(struct backend *backend, struct slice name,
+                               struct record_list *history, struct record_list *deletions,
+                               relive_error *error);
     /* Adds a bounded number of the subject's records. For a history, it may leave out records whose
      * events all come before `from_seq`, and damage among those is no error. With RELIVE_DAMAGED
      * the list has what came before the damage, and the scan has moved past it. */

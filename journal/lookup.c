@@ -90,19 +90,47 @@ static relive_status raise_head(struct backend *backend, enum subject_kind kind,
     return status == RELIVE_OK && scratch->count ? take_head(scratch, head, error) : status;
 }
 
+static relive_status find_head_in_steps(struct backend *backend, struct slice name,
+                                        struct record_list *newest, bool *has_record,
+                                        relive_head *head, relive_error *error)
+{
+    uint64_t deletions = 0;
+    relive_status status = raise_head(backend, SUBJECT_HISTORY, name, newest, head, error);
+    *has_record = newest->count;
+    if (status == RELIVE_OK && head->seq && !head->deleted_to)
+        status = count_deletions(backend, &deletions, error);
+    if (status == RELIVE_OK && deletions)
+        status = raise_head(backend, SUBJECT_DELETION, name, newest, head, error);
+    return status;
+}
+
+static relive_status find_head_at_once(struct backend *backend, struct slice name,
+                                       struct record_list *newest, bool *has_record,
+                                       relive_head *head, relive_error *error)
+{
+    struct record_list deletion = rl_record_list(newest->bytes.allocator);
+    relive_status status = backend->table->find_head(backend, name, newest, &deletion, error);
+    *has_record = newest->count;
+    if (status == RELIVE_OK && newest->count)
+        status = take_head(newest, head, error);
+    if (status == RELIVE_OK && head->seq && !head->deleted_to && deletion.count)
+        status = take_head(&deletion, head, error);
+    rl_record_list_free(&deletion);
+    return status;
+}
+
 relive_status rl_lookup_head(struct backend *backend, const struct allocator *allocator,
                              struct slice name, relive_head *head, relive_error *error)
 {
     struct record_list scratch = rl_record_list(allocator);
     relive_head found = {0};
-    uint64_t deletions = 0;
-    relive_status status = raise_head(backend, SUBJECT_HISTORY, name, &scratch, &found, error);
-    if (status == RELIVE_OK && !scratch.count)
+    bool has_record;
+    relive_status status =
+        backend->table->find_head
+            ? find_head_at_once(backend, name, &scratch, &has_record, &found, error)
+            : find_head_in_steps(backend, name, &scratch, &has_record, &found, error);
+    if (status == RELIVE_OK && !has_record)
         status = rl_loss_check_store(backend, allocator, LOSS_HOLDS, error);
-    if (status == RELIVE_OK && found.seq && !found.deleted_to)
-        status = count_deletions(backend, &deletions, error);
-    if (status == RELIVE_OK && deletions)
-        status = raise_head(backend, SUBJECT_DELETION, name, &scratch, &found, error);
     rl_record_list_free(&scratch);
     if (status != RELIVE_OK)
         return rl_context(error, status, "the newest record of " QUOTED_SLICE,

@@ -26,7 +26,9 @@ endforeach
 
 subdir('cli')
 subdir('crash')
-subdir('postgres')
+if libpq.found()
+  subdir('postgres')
+endif
 subdir('flows')
 subdir('spark')
 subdir('power')

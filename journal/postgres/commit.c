@@ -6,6 +6,8 @@
 #include "journal/postgres/lease.h"
 #include "journal/postgres/rows.h"
 
+#include <inttypes.h>
+
 /* Deletions take events off a total that stops at zero, so a change is counted from here. */
 #define EVENTS_BEFORE (UINT64_C(1) << 62)
 
@@ -25,6 +27,7 @@ struct group {
     struct totals totals;
     uint64_t positions;
     shard_set shards; /* that must be held */
+    struct slice last_record;
 };
 
 static bool add_record(struct group *group, const struct record *record)
@@ -32,6 +35,7 @@ static bool add_record(struct group *group, const struct record *record)
     group->positions += rl_record_positions(record);
     rl_pg_record_rows_add(&group->records, record, group->positions, NULL);
     rl_totals_add(&group->totals, record, group->positions);
+    group->last_record = record->bytes;
     group->changes.replaced = 0;
     if (!rl_pg_change_rows_add(&group->changes, record, group->positions))
         return false;
@@ -86,7 +90,6 @@ static relive_status try_commit(struct pg_store *store, struct commit *commit, r
     struct pg_parameters parameters = rl_pg_parameters(allocator);
     bind_group(store, &group, commit->now, &parameters);
     PGresult *rows;
-    rl_pg_disconnect_if_lost(store->writing);
     relive_status status = rl_pg_run(store->writing, &commit_turns, &parameters, &rows, error);
     rl_pg_parameters_free(&parameters);
     if (status != RELIVE_OK)
@@ -95,7 +98,39 @@ static relive_status try_commit(struct pg_store *store, struct commit *commit, r
     PQclear(rows);
     for (size_t i = 0; i < commit->turn_count; i++)
         commit->turns[i].position += base;
+    if (group.positions) {
+        store->last_position = base + group.positions;
+        store->last_hash = rl_pg_record_checksum(group.last_record, 0, 0);
+    }
     return RELIVE_OK;
+}
+
+/* A new session may be on a standby that was promoted without the newest commits. The epochs can be
+ * the same there, and turns that build on what it lacks would leave holes in histories. */
+static relive_status check_nothing_lost(struct pg_store *store, relive_error *error)
+{
+    static const struct pg_statement statement = {
+        .purpose = "looking for the last commit",
+        .text =
+            "SELECT FROM store WHERE rewritten_to >= $1::bigint OR EXISTS (SELECT FROM records r"
+            " WHERE r.position = $1 AND r.checksum # r.position # r.recorded = $2::bigint)"};
+    rl_pg_disconnect_if_lost(store->writing);
+    if (rl_pg_connection_handle(store->writing) || !store->last_position)
+        return RELIVE_OK;
+    struct pg_parameters parameters = rl_pg_parameters(store->host.allocator);
+    rl_pg_bind_bigint(&parameters, (int64_t)store->last_position);
+    rl_pg_bind_bigint(&parameters, (int64_t)store->last_hash);
+    PGresult *rows;
+    relive_status status = rl_pg_run(store->writing, &statement, &parameters, &rows, error);
+    rl_pg_parameters_free(&parameters);
+    if (status == RELIVE_OK && !PQntuples(rows))
+        status = rl_fail(error, RELIVE_NOT_STORED,
+                         "the server has lost the commit at position %" PRIu64
+                         ", as after a failover to a standby that lagged; actors go back to what "
+                         "it has",
+                         store->last_position);
+    PQclear(rows);
+    return status == RELIVE_OK ? status : RELIVE_NOT_STORED;
 }
 
 static relive_status check_reopened(const struct pg_store *store, relive_error *error)
@@ -110,6 +145,8 @@ relive_status rl_pg_commit(struct backend *backend, struct commit *commit, reliv
 {
     struct pg_store *store = rl_pg_store_of(backend);
     relive_status status = check_reopened(store, error);
+    if (status == RELIVE_OK)
+        status = check_nothing_lost(store, error);
     if (status == RELIVE_OK)
         status = try_commit(store, commit, error);
     if (status == RELIVE_OK)
@@ -128,6 +165,7 @@ relive_status rl_pg_reopen(struct backend *backend, relive_error *error)
         status = rl_pg_lease_rejoin(store->lease, error);
     if (status != RELIVE_OK)
         return rl_context(error, status, "%s", store->address->shown);
+    store->last_position = 0;
     atomic_store(&store->needs_reopening, false);
     return RELIVE_OK;
 }

@@ -32,6 +32,7 @@ static const struct backend_table table = {
     .commit = rl_pg_commit,
     .reopen = rl_pg_reopen,
     .find_last = rl_pg_find_last,
+    .find_head = rl_pg_find_head,
     .read_subject = rl_pg_read_subject,
     .read_log = rl_pg_read_log,
     .read_agenda = rl_pg_read_agenda,

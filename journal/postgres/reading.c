@@ -16,7 +16,9 @@
 
 #define COLUMNS PG_RECORD_COLUMNS ", event_count"
 enum {
-    EVENT_COUNT_COLUMN = 4
+    RECORD_COLUMN = 3,
+    EVENT_COUNT_COLUMN,
+    IS_DELETION_COLUMN,
 };
 
 #define PAGE(condition, order)                                                              \
@@ -126,6 +128,38 @@ relive_status rl_pg_find_last(struct backend *backend, const struct subject *sub
     return status;
 }
 
+#define NEWEST(is_deletion, index)                                   \
+    "(SELECT " COLUMNS ", " is_deletion " FROM records WHERE " index \
+    " AND name_key BETWEEN $1::bigint AND $1 ORDER BY name_key DESC, position DESC LIMIT 1)"
+
+relive_status rl_pg_find_head(struct backend *backend, struct slice name,
+                              struct record_list *history, struct record_list *deletions,
+                              relive_error *error)
+{
+    static const struct pg_statement statement = {
+        .purpose = "looking up a history",
+        .text = NEWEST("false", "subjects & 2 <> 0") " UNION ALL " NEWEST(
+            "true", "subjects & 56 <> 0 AND subjects & 8 <> 0")};
+    struct pg_store *store = rl_pg_store_of(backend);
+    struct subject subject = {.kind = SUBJECT_HISTORY, .name = name};
+    struct pg_parameters parameters = rl_pg_parameters(store->host.allocator);
+    rl_pg_bind_bigint(&parameters, (int64_t)rl_pg_subject_key(&subject));
+    PGresult *rows;
+    relive_status status = rl_pg_pool_read(store->pool, &statement, &parameters, &rows, error);
+    rl_pg_parameters_free(&parameters);
+    for (int row = 0; status == RELIVE_OK && row < PQntuples(rows); row++) {
+        bool is_deletion = rl_pg_integer(rows, row, IS_DELETION_COLUMN);
+        struct record_list *list = is_deletion ? deletions : history;
+        size_t count_before = list->count;
+        subject.kind = is_deletion ? SUBJECT_DELETION : SUBJECT_HISTORY;
+        status = take_row(rows, row, &subject, &(struct scan){0}, list, error);
+        if (status == RELIVE_OK && list->count == count_before) /* another name has this hash */
+            status = rl_pg_find_last(backend, &subject, list, error);
+    }
+    PQclear(rows);
+    return status;
+}
+
 /* Fails, and moves the scan past them, if positions up to `end` have no row and no rewrite can have
  * dropped it. */
 static relive_status check_gap(struct scan *scan, uint64_t rewritten_to, uint64_t end,
@@ -145,7 +179,7 @@ static relive_status check_gap(struct scan *scan, uint64_t rewritten_to, uint64_
 static uint64_t position_before(const PGresult *rows, int row, const struct scan *scan)
 {
     uint64_t position = (uint64_t)rl_pg_integer(rows, row, 0);
-    struct reader reader = rl_reader(rl_pg_bytes(rows, row, 3));
+    struct reader reader = rl_reader(rl_pg_bytes(rows, row, RECORD_COLUMN));
     struct record record;
     int64_t recorded;
     if (position == scan->after + 1 || !rl_record_read(&reader, &record) ||
@@ -172,7 +206,7 @@ static relive_status read_page(struct backend *backend, const struct pg_statemen
     uint64_t rewritten_to = subject ? UINT64_MAX : (uint64_t)rl_pg_integer(rows, count, 1);
     size_t bytes = 0;
     for (; status == RELIVE_OK && row < count; row++) {
-        bytes += rl_pg_bytes(rows, row, 3).size;
+        bytes += rl_pg_bytes(rows, row, RECORD_COLUMN).size;
         if ((uint64_t)rl_pg_integer(rows, row, 0) > rewritten_to)
             status = check_gap(scan, rewritten_to, position_before(rows, row, scan), error);
         if (status != RELIVE_OK)

@@ -25,6 +25,8 @@ struct pg_store {
     /* The rest is zero in a reader. */
     struct pg_connection *writing; /* the writer's alone */
     _Atomic bool needs_reopening;  /* a commit has failed */
+    uint64_t last_position; /* of the last record that it stored since it was opened or reopened */
+    uint64_t last_hash;
     struct pg_lease *lease;
     struct pg_reclaimer *reclaimer;
     bool was_unclean; /* set on joining: the last owner had ended without leaving */
@@ -66,6 +68,9 @@ relive_status rl_pg_commit(struct backend *backend, struct commit *commit, reliv
 relive_status rl_pg_reopen(struct backend *backend, relive_error *error);
 relive_status rl_pg_find_last(struct backend *backend, const struct subject *subject,
                               struct record_list *list, relive_error *error);
+relive_status rl_pg_find_head(struct backend *backend, struct slice name,
+                              struct record_list *history, struct record_list *deletions,
+                              relive_error *error);
 relive_status rl_pg_read_subject(struct backend *backend, const struct subject *subject,
                                  uint64_t from_seq, struct scan *scan, struct record_list *list,
                                  relive_error *error);

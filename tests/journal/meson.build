@@ -18,6 +18,10 @@ unit_tests += [
     'dependencies': [journal_fixture],
     'threaded': true,
   },
+  {
+    'name': 'journal_without_postgres',
+    'sources': files('test_without_postgres.c', '../../journal/postgres/absent.c'),
+  },
   {'name': 'journal_writer', 'sources': files('test_writer.c'), 'dependencies': [journal_fixture]},
 ]
 

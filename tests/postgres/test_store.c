@@ -203,6 +203,24 @@ static void a_roles_defaults_change_nothing(void **state)
     assert_int_equal(sql("SELECT octet_length(actor) FROM events"), 2);
 }
 
+static void a_reader_needs_only_to_select(void **state)
+{
+    (void)state;
+    open_store();
+    append_notes(&fixture, "a", 3);
+    delete_to(&fixture, "a", 1);
+    append_notes(&fixture, "a", 1);
+    sql("CREATE ROLE onlooker LOGIN");
+    expect_refusal("&user=onlooker", RELIVE_READ, RELIVE_IO, "USAGE");
+    sql("GRANT USAGE ON SCHEMA %s TO onlooker; GRANT SELECT ON ALL TABLES IN SCHEMA %s TO onlooker",
+        database.schema, database.schema);
+    relive_error error;
+    assert_ok(try_open("&user=onlooker", RELIVE_READ, &error));
+    assert_string_equal(read_history(&fixture, "a", NULL, &error), "a2 a3 a4");
+    assert_int_equal(head_of(&fixture, "a").deleted_to, 1);
+    assert_string_equal(find_problems(&fixture), "");
+}
+
 static void a_standby_is_read_but_not_written(void **state)
 {
     (void)state;
@@ -307,10 +325,9 @@ static void the_largest_event_goes_in_and_comes_out(void **state)
 #define DIE "PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(600);"
 #define WAIT_AT_GATE "WHILE NOT EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.01); END LOOP;"
 
-static void lose_a_commit_and_go_on(uint64_t kept)
+static void go_on_from(uint64_t kept)
 {
     relive_error error;
-    assert_status(try_append(fixture.journal, "a", 0, 1, &error).status, RELIVE_UNKNOWN, &error);
     relive_status status = RELIVE_NOT_STORED;
     for (int waited = 0; status == RELIVE_NOT_STORED && waited < PATIENCE_MS; waited++) {
         usleep(1000);
@@ -318,6 +335,35 @@ static void lose_a_commit_and_go_on(uint64_t kept)
     }
     assert_status(status, RELIVE_OK, &error);
     assert_string_equal(read_feed(&fixture, NULL), kept ? "a1 a2" : "a1");
+}
+
+static void lose_a_commit_and_go_on(uint64_t kept)
+{
+    relive_error error;
+    assert_status(try_append(fixture.journal, "a", 0, 1, &error).status, RELIVE_UNKNOWN, &error);
+    go_on_from(kept);
+}
+
+static void end_the_writers_session(void)
+{
+    assert_true(sql("SELECT bool_and(pg_terminate_backend(pid, 100000)) FROM pg_stat_activity"
+                    " WHERE query LIKE 'CALL commit_turns%%'"));
+}
+
+static void a_new_session_fails_a_commit_only_if_the_server_has_gone_back(void **state)
+{
+    (void)state;
+    open_store();
+    append_notes(&fixture, "a", 1);
+    end_the_writers_session();
+    append_notes(&fixture, "a", 1);
+    end_the_writers_session();
+    sql("DELETE FROM records WHERE position = 2;"
+        "UPDATE store SET position = 1, turn_position = 1, events = 1");
+    relive_error error;
+    assert_status(try_append(fixture.journal, "b", 0, 1, &error).status, RELIVE_NOT_STORED, &error);
+    assert_contains(error.message, "lost the commit at position 2");
+    go_on_from(1);
 }
 
 static void a_connection_lost_before_the_commit_stores_nothing(void **state)
@@ -401,11 +447,13 @@ int main(void)
         STORE_TEST(a_database_that_cannot_hold_every_name_is_refused),
         STORE_TEST(unsafe_settings_are_warned_of),
         STORE_TEST(a_roles_defaults_change_nothing),
+        STORE_TEST(a_reader_needs_only_to_select),
         STORE_TEST(a_standby_is_read_but_not_written),
         STORE_TEST(names_and_payloads_stay_text),
         STORE_TEST(the_view_has_each_retained_event),
         STORE_TEST(a_changed_row_is_damage_to_its_actor_alone),
         STORE_TEST(the_largest_event_goes_in_and_comes_out),
+        STORE_TEST(a_new_session_fails_a_commit_only_if_the_server_has_gone_back),
         STORE_TEST(a_connection_lost_before_the_commit_stores_nothing),
         STORE_TEST(a_connection_lost_after_the_commit_finds_it_stored),
         STORE_TEST(no_commit_overtakes_one_with_an_earlier_position),
