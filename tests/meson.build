@@ -11,10 +11,12 @@ subdir('snapshot')
 subdir('recovery')
 subdir('runtime')
 
+unit_programs = {}
 foreach unit : unit_tests
   program = executable('test_' + unit['name'], unit['sources'],
     dependencies: [test_support] + unit.get('dependencies', []),
   )
+  unit_programs += {unit['name']: program}
   # Meson goes by the exit status, for it misreads the TAP of a skip or a second group as cmocka
   # writes them. `./dev test` counts the cases from that output.
   test(unit['name'], program,

@@ -27,6 +27,7 @@ postgres_unit_tests = [
   {'name': 'moving', 'dependencies': [modelled, bank_nodes]},
   {'name': 'rewrites', 'dependencies': [modelled]},
   {'name': 'snapshots', 'dependencies': [modelled]},
+  {'name': 'room'},
   {'name': 'connection'},
   {'name': 'effects', 'dependencies': [note_nodes], 'threaded': true},
   {'name': 'projections', 'dependencies': [note_nodes], 'threaded': true},
@@ -67,3 +68,5 @@ foreach script : postgres_python_tests
     timeout: 900,
   )
 endforeach
+
+subdir('unchanged')

@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from postgres import Server
+
 RELIVE = os.environ["RELIVE_COMMAND"]
 BANK = os.environ["RELIVE_BANK_PLUGIN"]
 NOTES = os.environ["RELIVE_NOTES_PLUGIN"]
@@ -51,9 +53,21 @@ def column(rows: Iterable[Row], key: str) -> list[Any]:
     return [row[key] for row in rows]
 
 
-def stored_bytes(folder: Path) -> bytes:
-    """All files, and what each zstd frame in them holds, without a dictionary or with any there."""
-    files = b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+def raw_bytes(store: Path | str) -> bytes:
+    """Of all files, or of all values in the tables."""
+    if isinstance(store, Path):
+        return b"".join(path.read_bytes() for path in store.rglob("*") if path.is_file())
+    (schema,) = re.findall(r"relive_schema=(\w+)", store)
+    with Server.inherited() as server:
+        tables = server.sql(f"SELECT tablename FROM pg_tables WHERE schemaname = '{schema}'")
+        rows = server.sql("".join(f'TABLE "{table}";' for (table,) in tables), schema)
+    return b"\0".join(bytes.fromhex(value[2:]) if value.startswith("\\x") else value.encode()
+                      for row in rows for value in row)
+
+
+def stored_bytes(store: Path | str) -> bytes:
+    """Those, and what each zstd frame in them holds, without a dictionary or with any there."""
+    files = raw_bytes(store)
     zstd, size, pointer = ctypes.CDLL("libzstd.so.1"), ctypes.c_size_t, ctypes.c_void_p
     zstd.ZSTD_createDCtx.restype = pointer
     zstd.ZSTD_findFrameCompressedSize.restype = zstd.ZSTD_decompress_usingDict.restype = size
@@ -188,13 +202,17 @@ class Running:
 
 
 class StoreTest(unittest.TestCase):
-    """Each case has an empty folder, and in it the path of a store that does not exist yet."""
+    """Each case has an empty folder, and in it the path of a store that does not exist yet.
+    With RELIVE_TEST_STORES=postgres the store is a URL instead."""
 
     def setUp(self) -> None:
         folder = tempfile.TemporaryDirectory(prefix="relive-test-")
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
-        self.store = self.folder / "store"
+        self.store: Any = self.folder / "store"
+        if os.environ.get("RELIVE_TEST_STORES") == "postgres":
+            with Server.inherited() as server:
+                self.store = server.store_url()
 
     def send(self, rows: Iterable[Row] | bytes, *words: Word, plugin: str = BANK,
              **options: Any) -> list[Row]:

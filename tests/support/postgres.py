@@ -41,7 +41,7 @@ def find_programs() -> Path:
     """The folder of the newest of Debian's servers, or of the one on the path."""
     found = sorted(Path("/usr/lib/postgresql").glob("[0-9]*/bin/initdb"),
                    key=lambda path: float(path.parts[-3]))
-    initdb = found[-1] if found else shutil.which("initdb")
+    initdb = str(found[-1]) if found else shutil.which("initdb")
     if not initdb:
         raise RuntimeError("no PostgreSQL server under /usr/lib/postgresql or on PATH")
     return Path(initdb).resolve().parent

@@ -1,4 +1,4 @@
-"""Runs one unittest file and reports each case in TAP: tap.py FILE"""
+"""Runs one unittest file and reports each case in TAP: tap.py FILE [CASE...]"""
 
 import importlib
 import sys
@@ -12,10 +12,14 @@ def cases_of(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
         yield from cases_of(test) if isinstance(test, unittest.TestSuite) else [test]
 
 
-def main(file: Path) -> int:
+def main(file: Path, names: list[str]) -> int:
+    """Runs the cases with these names, or all."""
     sys.path.insert(0, str(file.parent))
     module = importlib.import_module(file.stem)
     cases = list(cases_of(unittest.defaultTestLoader.loadTestsFromModule(module)))
+    if names:
+        by_name = {case.id().rpartition(".")[2]: case for case in cases}
+        cases = [by_name[name] for name in names]
     print(f"1..{len(cases)}", flush=True)
     failed = not cases
     for number, case in enumerate(cases, 1):
@@ -31,4 +35,4 @@ def main(file: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main(Path(sys.argv[1]), sys.argv[2:]))
