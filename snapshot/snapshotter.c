@@ -180,8 +180,9 @@ static void store_sorted(struct snapshotter *snapshotter, const struct new_snaps
 static bool has_moved(const struct snapshotter *snapshotter, const struct snapshot_job *job)
 {
     const struct cluster *cluster = rl_journal_cluster(snapshotter->batch.journal);
-    return rl_cluster_is_shared(cluster) &&
-           !rl_cluster_has_held_since(cluster, rl_shard_of_name(job->snapshot.entry.name),
+    if (!rl_cluster_is_shared(cluster)) /* a sole owner's mark rises only when it was ousted */
+        return rl_cluster_mark(cluster) != job->mark;
+    return !rl_cluster_has_held_since(cluster, rl_shard_of_name(job->snapshot.entry.name),
                                       job->mark);
 }
 
