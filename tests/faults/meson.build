@@ -41,7 +41,7 @@ if not get_option('b_lto')
     link_args: faults_link_arguments,
     dependencies: [
       cc.find_library('lmdb', static: true), cc.find_library('zstd', static: true),
-      cc.find_library('protobuf-c', static: true), threads, maths, xxhash, yajl,
+      cc.find_library('protobuf-c', static: true), threads, maths, xxhash, yajl, libpq,
     ],
   )
   foreach group : ['calls', 'journal', 'upkeep', 'copies', 'inputs', 'actors', 'services', 'threads',
