@@ -37,7 +37,7 @@ static void vacuum(struct pg_store *store)
 {
     static const struct pg_statement statement = {
         .purpose = "vacuuming",
-        .text = "VACUUM records, agenda, snapshots, snapshot_parts",
+        .text = "VACUUM records, agenda, snapshots, snapshot_parts, requests, replies",
         .is_slow = true};
     relive_error error;
     relive_status status = rl_pg_pool_run(store->pool, &statement, NULL, NULL, &error);

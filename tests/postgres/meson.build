@@ -28,6 +28,7 @@ postgres_unit_tests = [
   {'name': 'rewrites', 'dependencies': [modelled]},
   {'name': 'snapshots', 'dependencies': [modelled]},
   {'name': 'room'},
+  {'name': 'upkeep_memory', 'dependencies': [modelled]},
   {'name': 'connection'},
   {'name': 'effects', 'dependencies': [note_nodes], 'threaded': true},
   {'name': 'projections', 'dependencies': [note_nodes], 'threaded': true},

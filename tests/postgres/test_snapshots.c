@@ -160,6 +160,40 @@ static void one_for_a_shard_that_was_handed_over_is_spared_and_fails_no_other(vo
     assert_status(read_back(journal, theirs), RELIVE_NOT_FOUND, &error);
 }
 
+static const struct backend_table *real_table;
+
+static relive_status release_first(struct backend *backend, const struct snapshot_change *changes,
+                                   size_t count, relive_error *cause)
+{
+    backend->table = real_table;
+    backend->cluster->table->release(backend->cluster,
+                                     rl_shard_bit(rl_shard_of_name(changes[0].entry.name)));
+    return real_table->change_snapshots(backend, changes, count, cause);
+}
+
+static void nor_does_one_whose_shard_goes_at_the_last_moment(void **state)
+{
+    struct modelled *modelled = *state;
+    share_out(modelled);
+    relive_journal *journal = modelled->nodes[0];
+    const char *first = actor_on(modelled, 0);
+    char second[] = "b/a";
+    shard_set others = held_by(journal) & ~rl_shard_bit(rl_shard_of_name(rl_slice_of(first)));
+    while (!(others & rl_shard_bit(rl_shard_of_name(rl_slice_of(second)))))
+        second[2]++;
+    const struct snapshot_change stays = put_of(second, 1, rl_slice_of("stays"));
+    struct snapshot_change changes[] = {put_of(first, 1, rl_slice_of("goes")), stays};
+    struct backend_table table = *(real_table = journal->backend->table);
+    table.change_snapshots = release_first;
+    journal->backend->table = &table;
+    /* Or it would be given the shard again at once. */
+    journal->backend->cluster->table->leave(journal->backend->cluster);
+    size_t made;
+    assert_ok(rl_change_unpinned(journal, changes, 2, &made, &error));
+    assert_int_equal(made, 1);
+    assert_ok(read_back(journal, stays));
+}
+
 static void an_owner_whose_epoch_has_passed_changes_none(void **state)
 {
     struct modelled *modelled = *state;
@@ -182,6 +216,7 @@ int main(void)
         MODELLED_TEST(many_are_changed_in_order_and_listed_whole),
         MODELLED_TEST(each_column_that_is_altered_is_damage),
         MODELLED_TEST(one_for_a_shard_that_was_handed_over_is_spared_and_fails_no_other),
+        MODELLED_TEST(nor_does_one_whose_shard_goes_at_the_last_moment),
         MODELLED_TEST(an_owner_whose_epoch_has_passed_changes_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -39,6 +39,10 @@ CREATE UNLOGGED TABLE replies (
     PRIMARY KEY (asker, place)
 );
 
+-- Statistics would keep samples of these past an erasure.
+ALTER TABLE requests ALTER body SET STATISTICS 0;
+ALTER TABLE replies ALTER body SET STATISTICS 0;
+
 -- They live too briefly to be worth compressing.
 ALTER TABLE requests ALTER body SET STORAGE EXTERNAL;
 ALTER TABLE replies ALTER body SET STORAGE EXTERNAL;
