@@ -60,6 +60,7 @@ struct exchange_wish {
     enum request_sort sort;
     shard_set shards; /* beside those, it takes what is addressed to this node */
     size_t limit;
+    bool only_from_leaving; /* from this exchange, and from nodes that are leaving */
 };
 
 /* The arrays and bodies of these two are lent until the exchange's next `take` or `collect`. */

@@ -1,5 +1,9 @@
 sources += files(
   'cluster/node.c',
+  'cluster/remote.c',
+  'cluster/remote_in.c',
+  'cluster/remote_out.c',
+  'cluster/remote_wire.c',
   'core/bulk.c',
   'core/behaviour.c',
   'core/cell.c',

@@ -6,6 +6,7 @@
 #include "base/quota.h"
 #include "recovery/owned_kinds.h"
 #include "runtime/cluster/node.h"
+#include "runtime/cluster/remote.h"
 #include "runtime/control/desk.h"
 #include "runtime/control/server.h"
 #include "runtime/core/failure.h"
@@ -32,17 +33,9 @@ enum {
 
 /* They open in this order, and halt and close in the reverse. */
 static const struct service *const services[] = {
-    &rl_post_service,
-    &rl_schedule_service,
-    &rl_effects_service,
-    &rl_projections_service,
-    &rl_sleep_service,
-    &rl_sweeper_service,
-    &rl_finisher_service,
-    &rl_control_service,
-    &rl_desk_service,
-    &rl_node_service,
-    NULL,
+    &rl_remote_service,      &rl_post_service,  &rl_schedule_service, &rl_effects_service,
+    &rl_projections_service, &rl_sleep_service, &rl_sweeper_service,  &rl_finisher_service,
+    &rl_control_service,     &rl_desk_service,  &rl_node_service,     NULL,
 };
 
 static size_t service_count(const relive_system *system)
@@ -215,16 +208,17 @@ relive_status relive_open(const relive_options *options, relive_system **system,
     return rl_system_open_on(&host, NULL, options, system, error);
 }
 
-/* Work is in a worker's hands, behind the gate, or waiting out a backoff. With idle workers before
- * and after the gate was flushed, and no progress between, it was in none of those places. */
+/* Work is in a worker's hands, behind the gate, on another node, or waiting out a backoff. With
+ * idle workers before and after the gate was flushed, and no progress between, it was in none of
+ * those places. */
 static bool is_at_rest(relive_system *system)
 {
     uint64_t progress = rl_pools_progress(system);
-    if (!rl_pools_are_idle(system))
+    if (!rl_pools_are_idle(system) || !rl_remote_is_idle(system))
         return false;
     rl_durables_flush(rl_durables(system));
-    return !atomic_load(&system->backing_off) && rl_pools_are_idle(system) &&
-           progress == rl_pools_progress(system);
+    return rl_remote_is_idle(system) && !atomic_load(&system->backing_off) &&
+           rl_pools_are_idle(system) && progress == rl_pools_progress(system);
 }
 
 static bool drain(relive_system *system, uint32_t timeout_ms)
@@ -232,6 +226,7 @@ static bool drain(relive_system *system, uint32_t timeout_ms)
     const struct host *host = &system->host;
     int64_t deadline = rl_deadline_in(host, timeout_ms);
     while (!is_at_rest(system)) {
+        rl_node_let_go(rl_durables(system));
         int64_t now = rl_monotonic_ns(host);
         if (now >= deadline)
             return false;
@@ -258,6 +253,7 @@ relive_status relive_shutdown(relive_system *system, uint32_t timeout_ms, relive
     stop_actors(system);
     if (system->directory) {
         rl_durables_flush(rl_durables(system));
+        rl_remote_finish(system);
         rl_snapshotter_flush(rl_durables(system)->snapshotter);
         rl_node_depart(rl_durables(system));
     }

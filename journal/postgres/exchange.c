@@ -315,7 +315,7 @@ static relive_status take(struct exchange *exchange, const struct exchange_wish 
     static const struct pg_statement statement = {
         .purpose = "taking other nodes' requests",
         .text = "CALL take_requests($1::bigint, $2::bigint, $3::boolean, $4::bigint, $5::bigint, "
-                "$6::bigint, $7::bigint, $8::bigint)"};
+                "$6::bigint, $7::boolean, $8::bigint, $9::bigint)"};
     struct party *party = party_of(exchange);
     *page = (struct request_page){0};
     struct pg_parameters parameters;
@@ -329,6 +329,7 @@ static relive_status take(struct exchange *exchange, const struct exchange_wish 
         rl_pg_bind_null(&parameters);
     rl_pg_bind_bigint(&parameters, wish->sort);
     rl_pg_bind_bigint(&parameters, (int64_t)wish->shards);
+    rl_pg_bind_bool(&parameters, wish->only_from_leaving);
     party->has_lost_take = true;
     struct reader reader;
     status = fetch_page(party, &statement, &parameters, wish->limit, &reader, error);

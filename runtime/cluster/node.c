@@ -6,6 +6,7 @@
 #include "runtime/cluster/node.h"
 
 #include "base/error.h"
+#include "runtime/cluster/remote.h"
 #include "runtime/durable/residents.h"
 
 enum {
@@ -250,6 +251,21 @@ static void halt(struct durables *durables)
     node->cluster->table->listen(node->cluster, LISTENER_RUNTIME, NULL, NULL);
     if (rl_task_halt(&node->task, &node->lock))
         node->cluster->table->leave(node->cluster);
+}
+
+void rl_node_let_go(struct durables *durables)
+{
+    const struct node *node = durables ? durables->node : NULL;
+    if (!node)
+        return;
+    shard_set closed = atomic_load(&node->cluster->held) & ~atomic_load(&node->cluster->open);
+    shard_set done = rl_residents_vacant(durables, closed);
+    for (unsigned shard = 0; shard < SHARD_COUNT; shard++)
+        if ((done & rl_shard_bit(shard)) &&
+            !rl_remote_service.is_quiet(durables, rl_shard_bit(shard)))
+            done &= ~rl_shard_bit(shard);
+    if (done)
+        release(node, done);
 }
 
 void rl_node_depart(struct durables *durables)

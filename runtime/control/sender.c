@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "runtime/control/replies.h"
 #include "runtime/core/core.h"
+#include "runtime/core/inbox.h"
 
 enum {
     /* With nothing of ours in flight, no answer will say that there is room. So we try again after
@@ -107,11 +108,13 @@ relive_status rl_sender_open(const struct sender_setup *setup, struct sender **o
             ? relive_inbox_open(setup->system, &sender->inbox, error)
             : rl_fail(error, RELIVE_NO_MEMORY, "out of memory; give a lower --in-flight");
     sender->replies.journal = relive_system_journal(setup->system);
-    if (status == RELIVE_OK)
-        *opened = sender;
-    else
+    if (status != RELIVE_OK) {
         rl_sender_close(sender);
-    return status;
+        return status;
+    }
+    rl_inbox_make_patient(sender->inbox);
+    *opened = sender;
+    return RELIVE_OK;
 }
 
 void rl_sender_close(struct sender *sender)

@@ -15,7 +15,7 @@ const ProtobufCMessageDescriptor *rl_descriptor_named(const ProtobufCMessageDesc
     return NULL;
 }
 
-static const ProtobufCMessageDescriptor *find_in_kind(const relive_kind *kind, const char *type)
+const ProtobufCMessageDescriptor *rl_kind_descriptor(const relive_kind *kind, const char *type)
 {
     const ProtobufCMessageDescriptor *const state[] = {kind->state, NULL};
     const ProtobufCMessageDescriptor *found = rl_descriptor_named(state, type);
@@ -30,7 +30,7 @@ relive_status rl_show_message(struct buffer *to, const relive_message *message,
     relive_raw raw = relive_message_raw(message);
     const ProtobufCMessageDescriptor *descriptor = raw.descriptor;
     if (raw.encoding == RELIVE_PROTOBUF && !descriptor && sources.kind)
-        descriptor = find_in_kind(sources.kind, raw.type);
+        descriptor = rl_kind_descriptor(sources.kind, raw.type);
     if (raw.encoding == RELIVE_PROTOBUF && !descriptor) {
         relive_status status =
             relive_journal_schema(sources.journal, raw.type, sources.position, &descriptor, error);

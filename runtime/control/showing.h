@@ -27,4 +27,7 @@ RELIVE_TOOL relive_status rl_kind_for_actor(const relive_kind *const *kinds, con
                                             const char *actor, const relive_kind **kind,
                                             relive_error *error);
 
+/* Among its state, events and commands; or NULL. */
+const ProtobufCMessageDescriptor *rl_kind_descriptor(const relive_kind *kind, const char *type);
+
 #endif

@@ -27,6 +27,13 @@ struct directory {
                                 struct slice *checked, relive_error *error);
 };
 
+/* How the core reaches those that may be on another node. */
+struct switchboard {
+    /* As rl_send_uncounted, for a name that is not checked yet. */
+    relive_status (*send)(struct switchboard *switchboard, struct courier *courier,
+                          const char *name, struct envelope *envelope, relive_error *error);
+};
+
 enum system_state {
     SYSTEM_OPEN,
     SYSTEM_DRAINING, /* the host can send no more, and timers fire no more */
@@ -45,8 +52,9 @@ struct relive_system {
     relive_options options; /* with the defaults filled in */
     int64_t process;        /* that opened it */
     atomic_int state;
-    bool skips_stop_hooks;       /* the test kit is taking it down as a crash would */
-    struct directory *directory; /* NULL without a store */
+    bool skips_stop_hooks;           /* the test kit is taking it down as a crash would */
+    struct directory *directory;     /* NULL without a store */
+    struct switchboard *switchboard; /* NULL unless it is a node of a shared store */
     struct anchor *anchor;
     struct pools pools;
 

@@ -102,6 +102,9 @@ void rl_courier_answer(struct courier *courier, struct envelope *envelope)
     case ASKER_ACTOR:
         answer_actor(courier, envelope);
         break;
+    case ASKER_SINK:
+        asking->sink->hear(asking->sink);
+        break;
     }
 }
 

@@ -40,6 +40,13 @@ enum asker {
     ASKER_THREAD,
     ASKER_INBOX,
     ASKER_ACTOR,
+    ASKER_SINK,
+};
+
+/* Asks on behalf of another process. It has the envelope again once it is told, which may be in the
+ * writer's step. */
+struct answer_sink {
+    void (*hear)(struct answer_sink *sink);
 };
 
 enum {
@@ -57,6 +64,7 @@ struct asking {
             atomic_bool claimed; /* by the answer or by the timeout, whichever is first */
         } thread;
         relive_inbox *inbox;
+        struct answer_sink *sink;
         struct {
             relive_ref ref;
             uint64_t timer_id;

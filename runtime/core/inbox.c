@@ -14,6 +14,7 @@ struct relive_inbox {
     struct anchor *anchor;
     struct inbox_feeder *feeder; /* or NULL */
     int descriptor;
+    bool is_patient;
     atomic_uint_fast64_t sent;   /* accepted sends */
     struct envelope_queue taken; /* the reader's own: it takes the lock once for many answers */
     uint8_t padding[CACHE_LINE_BYTES];
@@ -116,6 +117,16 @@ void rl_inbox_deliver(relive_inbox *inbox, struct envelope_queue *answers, size_
 void rl_inbox_set_feeder(relive_inbox *inbox, struct inbox_feeder *feeder)
 {
     inbox->feeder = feeder;
+}
+
+void rl_inbox_make_patient(relive_inbox *inbox)
+{
+    inbox->is_patient = true;
+}
+
+bool rl_inbox_is_patient(const relive_inbox *inbox)
+{
+    return inbox->is_patient;
 }
 
 void rl_inbox_feed(relive_inbox *inbox, struct envelope *answer)

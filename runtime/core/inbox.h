@@ -17,6 +17,10 @@ struct inbox_feeder {
 /* As rl_system_check_open, for the inbox's system, which may be gone. */
 relive_status rl_inbox_check_open(relive_inbox *inbox, relive_system **system, relive_error *error);
 void rl_inbox_set_feeder(relive_inbox *inbox, struct inbox_feeder *feeder);
+/* For a sender that offers a refused command again, before it sends any. Another node cannot refuse
+ * at once, so there such commands wait for room. */
+void rl_inbox_make_patient(relive_inbox *inbox);
+bool rl_inbox_is_patient(const relive_inbox *inbox);
 /* Takes an envelope that was asked, and that no send is waiting for. */
 void rl_inbox_feed(relive_inbox *inbox, struct envelope *answer);
 

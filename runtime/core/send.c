@@ -137,11 +137,20 @@ relive_status rl_send_uncounted(struct courier *courier, relive_address to,
     return status;
 }
 
+static relive_status send_anywhere(struct courier *courier, relive_address to,
+                                   struct envelope *envelope, relive_error *error)
+{
+    struct switchboard *switchboard = courier->system->switchboard;
+    if (switchboard && !to.ref.id && to.name)
+        return switchboard->send(switchboard, courier, to.name, envelope, error);
+    return rl_send_uncounted(courier, to, envelope, error);
+}
+
 relive_status rl_send_now(struct courier *courier, relive_address to, struct envelope *envelope,
                           relive_error *error)
 {
     rl_count(courier, COUNT_SENT);
-    relive_status status = rl_send_uncounted(courier, to, envelope, error);
+    relive_status status = send_anywhere(courier, to, envelope, error);
     if (status == RELIVE_OK)
         return RELIVE_OK;
     if (status == RELIVE_STOPPED)
@@ -157,7 +166,7 @@ void rl_send_late(struct courier *courier, relive_address to, struct envelope *e
 {
     relive_error error;
     rl_count(courier, COUNT_SENT);
-    relive_status status = rl_send_uncounted(courier, to, envelope, &error);
+    relive_status status = send_anywhere(courier, to, envelope, &error);
     if (status == RELIVE_OK)
         return;
     if (envelope->asking)

@@ -96,7 +96,8 @@ static bool take_one(struct post *post)
     if (!orders->exchange &&
         rl_exchange_open(post->durables->journal, &orders->exchange, NULL) != RELIVE_OK)
         return true;
-    const struct exchange_wish wish = {REQUEST_PARKED, rl_shard_bit(PARKED_SHARD), 1};
+    const struct exchange_wish wish = {
+        .sort = REQUEST_PARKED, .shards = rl_shard_bit(PARKED_SHARD), .limit = 1};
     struct request_page page;
     if (orders->exchange->table->take(orders->exchange, &wish, &page, NULL) != RELIVE_OK)
         return true;

@@ -29,6 +29,8 @@ postgres_unit_tests = [
   {'name': 'snapshots', 'dependencies': [modelled]},
   {'name': 'room'},
   {'name': 'upkeep_memory', 'dependencies': [modelled]},
+  {'name': 'exchange'},
+  {'name': 'remote', 'sources': ['tally.c'], 'dependencies': [bank_nodes], 'threaded': true},
   {'name': 'connection'},
   {'name': 'effects', 'dependencies': [note_nodes], 'threaded': true},
   {'name': 'projections', 'dependencies': [note_nodes], 'threaded': true},

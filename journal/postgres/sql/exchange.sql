@@ -203,12 +203,13 @@ END $$;
 -- `seen` is the round of the last take whose result arrived: what later ones took waits again.
 CREATE PROCEDURE take_requests(
     party bigint, its_round bigint, sweeps boolean, seen bigint, its_sort bigint, wanted bigint,
-    most bigint, most_bytes bigint,
+    only_from_leaving boolean, most bigint, most_bytes bigint,
     INOUT page bytea DEFAULT NULL, INOUT own_waiting bigint DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 DECLARE
     its_node bigint := (hear_party(party, its_round)).node;
     held integer[];
+    askers bigint[]; -- NULL for any
     chosen tid[];
 BEGIN
     IF seen IS NOT NULL THEN
@@ -216,6 +217,10 @@ BEGIN
     END IF;
     IF sweeps THEN
         PERFORM sweep_exchange();
+    END IF;
+    IF only_from_leaving THEN
+        askers := party || ARRAY(SELECT p.id FROM parties p JOIN nodes n ON n.id = p.node
+                                 WHERE n.is_leaving);
     END IF;
     held := ARRAY(SELECT s.shard FROM shards s WHERE s.node = its_node AND has_shard(wanted, s.shard));
     -- The fence: a shard cannot change hands while its requests are being taken. Only those that
@@ -226,7 +231,7 @@ BEGIN
             SELECT DISTINCT w.shard FROM (
                 SELECT r.shard FROM requests r
                 WHERE r.taker IS NULL AND r.sort = its_sort AND r.node IS NULL
-                    AND r.shard = ANY (held)
+                    AND r.shard = ANY (held) AND coalesce(r.asker = ANY (askers), true)
                 ORDER BY r.place LIMIT most) w))
         ORDER BY s.shard FOR SHARE);
     chosen := ARRAY(
@@ -235,6 +240,7 @@ BEGIN
               FROM (SELECT r.ctid, r.place, length(r.body) AS size FROM requests r
                     WHERE r.taker IS NULL AND r.sort = its_sort
                         AND coalesce(r.node = its_node, r.shard = ANY (held))
+                        AND coalesce(r.asker = ANY (askers), true)
                     ORDER BY r.place LIMIT most FOR UPDATE) n) f
         WHERE f.before < most_bytes);
     WITH taken AS (
