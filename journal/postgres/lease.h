@@ -37,7 +37,7 @@ struct pg_lease_plan {
 
 /* The schema exists. On return it holds what was free of its share: for a sole owner or a lone
  * node, every shard. RELIVE_OWNED, with the reason, if it cannot be beside those that are there. */
-relive_status rl_pg_lease_join(const struct pg_lease_plan *plan, struct pg_lease **lease,
+relive_status rl_pg_lease_join(const struct pg_lease_plan *plan, struct pg_lease **joined,
                                relive_error *error);
 /* For `reopen`: raises the epochs of what it holds, so that no commit on its way can land, or joins
  * again if it was taken for dead. RELIVE_OWNED as above. */
