@@ -22,6 +22,7 @@ modelled = declare_dependency(
 # cmocka tests, in test_NAME.c. An entry has 'name', and optionally more 'sources', 'dependencies'
 # and 'threaded' (it also runs under ThreadSanitizer).
 postgres_unit_tests = [
+  {'name': 'mail', 'dependencies': [bank_nodes, relay, alarm], 'threaded': true},
   {'name': 'agenda', 'dependencies': [modelled]},
   {'name': 'altered', 'dependencies': [modelled], 'threaded': true},
   {'name': 'moving', 'dependencies': [modelled, bank_nodes]},
