@@ -103,6 +103,18 @@ static relive_status count_caught_up(void *count, const relive_projection_info *
     return RELIVE_OK;
 }
 
+static unsigned count_at_end_in_metrics(relive_system *system)
+{
+    relive_error error;
+    relive_metrics *metrics;
+    assert_ok(relive_metrics_read(system, &metrics, &error));
+    unsigned count = 0;
+    for (size_t i = 0; metrics->projections[i]; i++)
+        count_caught_up(&count, metrics->projections[i]);
+    relive_metrics_free(metrics);
+    return count;
+}
+
 static void any_node_awaits_and_lists_and_the_holder_resets(void **state)
 {
     struct nodes *nodes = *state;
@@ -117,6 +129,7 @@ static void any_node_awaits_and_lists_and_the_holder_resets(void **state)
     assert_ok(
         relive_list_projections(notes_journal(nodes, 1), count_caught_up, &caught_up, &error));
     assert_int_equal(caught_up, VIEWS);
+    AWAIT(count_at_end_in_metrics(nodes->systems[1]) == VIEWS);
 
     const char *name = views[0].name;
     size_t holder = notes_holder(nodes, name), other = 1 - holder;
