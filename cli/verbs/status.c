@@ -137,7 +137,8 @@ static void put_parts(struct listing *listing, const struct part *parts, size_t 
     listing_end_value(listing);
 }
 
-static void put_space(struct listing *listing, const struct space *space, uint64_t bytes)
+static void put_space(struct listing *listing, const struct space *space, uint64_t bytes,
+                      bool is_in_database)
 {
     uint64_t known = space->log + space->compacted + space->snapshots + space->index +
                      space->agenda + space->free;
@@ -148,7 +149,8 @@ static void put_space(struct listing *listing, const struct space *space, uint64
         {"index", "index", space->index, false},
         {"work", "pending work", space->agenda, false},
         {"free", "free", space->free, false},
-        {"fixed", "commit ring and headers", bytes > known ? bytes - known : 0, false},
+        {"fixed", is_in_database ? "other tables" : "commit ring and headers",
+         bytes > known ? bytes - known : 0, false},
     };
     put_parts(listing, parts, COUNT_OF(parts), true);
 }
@@ -265,7 +267,7 @@ static void print_status(const struct invocation *call, relive_journal *journal,
     struct listing listing;
     listing_open(&listing, call, LAYOUT_FACTS, columns);
     put_info(&listing, info);
-    put_space(&listing, &survey.space, info->bytes);
+    put_space(&listing, &survey.space, info->bytes, store_is_url(call->store));
     put_ranking(&listing, &survey.largest, false);
     put_ranking(&listing, &survey.slowest, true);
     put_gains(&listing, &survey);

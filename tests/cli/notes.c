@@ -20,6 +20,14 @@ static void touch_forbidden_page(void)
     *(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;
 }
 
+/* While there is a FIFO of this name, and until its writer has closed it. */
+static void wait_at_gate(void)
+{
+    FILE *gate = fopen("gate", "re");
+    if (gate && (fgetc(gate) != EOF || fclose(gate) != 0))
+        abort();
+}
+
 /* Sets two timers that carry the command's data, or one that ends the process. */
 static relive_status remind(relive_turn *turn, const relive_message *command)
 {
@@ -66,6 +74,8 @@ static relive_status apply(relive_edit *edit, void *state, const relive_message 
 {
     if (relive_message_is(event, "blob") && has_fault("crash on blobs"))
         touch_forbidden_page();
+    if (relive_message_is(event, "blob") && has_fault("wait on blobs"))
+        wait_at_gate();
     if (relive_message_is(event, "blob") && has_fault("fail on blobs"))
         return relive_edit_fail(edit, "this version reads no blobs");
     *(uint64_t *)state += has_fault("count double") ? 2 : 1;

@@ -41,6 +41,12 @@ postgres_unit_tests = [
 
 # Python tests, in test_NAME.py. An entry has 'name', and optionally 'env' and 'depends'.
 postgres_python_tests = [
+  {'name': 'passwords'},
+  {
+    'name': 'verbs',
+    'env': {'RELIVE_POISON_PLUGIN': poison_plugin.full_path()},
+    'depends': command_programs + [poison_plugin],
+  },
   {'name': 'server', 'depends': []},
 ]
 
