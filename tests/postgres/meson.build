@@ -33,6 +33,8 @@ postgres_unit_tests = [
   {'name': 'exchange'},
   {'name': 'remote', 'sources': ['tally.c'], 'dependencies': [bank_nodes], 'threaded': true},
   {'name': 'connection'},
+  {'name': 'fencing', 'dependencies': [bank_nodes], 'threaded': true},
+  {'name': 'leases', 'dependencies': [bank_nodes], 'threaded': true},
   {'name': 'effects', 'dependencies': [note_nodes], 'threaded': true},
   {'name': 'projections', 'dependencies': [note_nodes], 'threaded': true},
   {'name': 'retention', 'dependencies': [note_nodes], 'threaded': true},
