@@ -1,5 +1,6 @@
 subdir('counter')
 subdir('bank')
+subdir('cluster')
 subdir('kernel')
 subdir('pipeline')
 subdir('orders')

@@ -82,3 +82,14 @@ foreach script : postgres_python_tests
 endforeach
 
 subdir('unchanged')
+
+test('cluster', python,
+  args: [beside_postgres, python.full_path(), files('../tools/tap.py', 'test_cluster.py')],
+  env: command_environment + {'RELIVE_BUILD': meson.project_build_root()},
+  depends: [relive_command, cluster_node, cluster_plugin],
+  # It times a failover, and has several processes of its own.
+  is_parallel: false,
+  protocol: 'tap',
+  suite: ['harness', 'postgres'],
+  timeout: 900,
+)
