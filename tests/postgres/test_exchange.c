@@ -153,6 +153,39 @@ static void what_is_given_back_keeps_its_place(void **state)
     assert_int_equal(collect(parties).count, 0);
 }
 
+static void what_a_failed_take_took_is_taken_again(void **state)
+{
+    struct parties *parties = *state;
+    post(parties, (struct exchange_request){.shard = 1});
+    /* A first take sweeps, after it has committed. */
+    test_database_sql(&parties->database, "ALTER FUNCTION sweep_exchange RENAME TO aside");
+    struct request_page page;
+    const struct exchange_wish wish = {.sort = REQUEST_COMMAND, .shards = ALL_SHARDS, .limit = 9};
+    assert_int_not_equal(parties->taker->table->take(parties->taker, &wish, &page, &error),
+                         RELIVE_OK);
+    assert_true(test_database_sql(&parties->database,
+                                  "ALTER FUNCTION aside RENAME TO sweep_exchange;"
+                                  "SELECT taker IS NOT NULL FROM requests"));
+    assert_int_equal(take(parties, REQUEST_COMMAND, ALL_SHARDS).count, 1);
+    assert_int_equal(take(parties, REQUEST_COMMAND, ALL_SHARDS).count, 0);
+}
+
+static void an_asker_vacuums_after_many_replies(void **state)
+{
+    struct parties *parties = *state;
+    post(parties, (struct exchange_request){.shard = 1});
+    test_database_sql(&parties->database,
+                      "ALTER TABLE replies SET (autovacuum_enabled = false);"
+                      "INSERT INTO replies (asker, number, part, kind) "
+                      "SELECT id, generate_series(2, 21000), 0, 3 FROM parties");
+    struct reply_page page;
+    do
+        assert_ok(parties->asker->table->collect(parties->asker, 1000, &page, &error));
+    while (page.count);
+    assert_true(test_database_sql(
+        &parties->database, "SELECT relpages > 0 FROM pg_class WHERE oid = 'replies'::regclass"));
+}
+
 static void a_page_ends_at_its_size(void **state)
 {
     struct parties *parties = *state;
@@ -231,6 +264,8 @@ int main(void)
         TEST(a_repeated_call_doubles_nothing_and_no_row_is_left),
         TEST(a_taker_gets_only_its_sort_and_the_shards_that_it_holds),
         TEST(what_is_given_back_keeps_its_place),
+        TEST(what_a_failed_take_took_is_taken_again),
+        TEST(an_asker_vacuums_after_many_replies),
         TEST(a_page_ends_at_its_size),
         TEST(requests_that_nobody_will_take_end_as_not_run),
         TEST(a_request_whose_taker_is_lost_is_unknown_and_never_runs_again),

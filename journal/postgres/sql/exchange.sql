@@ -215,9 +215,6 @@ BEGIN
     IF seen IS NOT NULL THEN
         UPDATE requests r SET taker = NULL WHERE r.taker = party AND r.taken_in > seen;
     END IF;
-    IF sweeps THEN
-        PERFORM sweep_exchange();
-    END IF;
     IF only_from_leaving THEN
         askers := party || ARRAY(SELECT p.id FROM parties p JOIN nodes n ON n.id = p.node
                                  WHERE n.is_leaving);
@@ -254,6 +251,11 @@ BEGIN
     SELECT bit_or(1::bigint << r.shard) INTO own_waiting FROM requests r
     WHERE r.asker = party AND r.taker IS NULL AND r.node IS NULL;
     COMMIT;
+    -- Apart, so that it neither waits for a shard with its rows locked, nor keeps one locked.
+    IF sweeps THEN
+        PERFORM sweep_exchange();
+        COMMIT;
+    END IF;
 END $$;
 
 CREATE PROCEDURE add_replies(
