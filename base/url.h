@@ -13,4 +13,10 @@ static inline bool rl_is_database_url(const char *store)
            strncasecmp(store, "postgres://", strlen("postgres://")) == 0;
 }
 
+/* Whether a name holds an address, or a piece of one, which a password could be part of. */
+static inline bool rl_may_hold_password(const char *name)
+{
+    return strstr(name, "://") || strcasestr(name, "password=") || strcasestr(name, "pwd=");
+}
+
 #endif

@@ -118,8 +118,14 @@ relive_status rl_journal_adopt(const struct host *host, struct backend *backend,
 
 static relive_status check_path(const char *store, relive_error *error)
 {
-    return *store ? RELIVE_OK
-                  : rl_fail(error, RELIVE_INVALID, "the store's path is empty; name a folder");
+    if (!*store)
+        return rl_fail(error, RELIVE_INVALID, "the store's path is empty; name a folder");
+    /* As a folder's name, a mistyped address would be repeated in errors, or made on disk. */
+    if (*store != '/' && *store != '.' && !rl_is_database_url(store) && rl_may_hold_password(store))
+        return rl_fail(error, RELIVE_INVALID,
+                       "the store's path looks like an address, but does not begin with "
+                       "postgresql://; for a folder of that name, put ./ before it");
+    return RELIVE_OK;
 }
 
 static relive_status open_backend(const struct host *host, const char *store, relive_access access,

@@ -2,8 +2,10 @@
  * URL in which a piece of a password could pass for such a part is refused. */
 #include "journal/postgres/address.h"
 
+#include "base/array.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "base/url.h"
 
 #include <ctype.h>
 
@@ -181,6 +183,23 @@ static relive_status take_parts(struct pg_address *address, const char *rest, st
 
 /* ---- What is shown ---- */
 
+/* After a slip such as an & for the ?, a password is part of a name, which the server repeats. */
+static relive_status check_names(const struct pg_address *address, relive_error *error)
+{
+    static const char *const keywords[] = {"user", "host", "hostaddr", "dbname", "service"};
+    const char *suspect = rl_may_hold_password(address->schema) ? "relive_schema" : NULL;
+    for (size_t i = 0; i < COUNT_OF(keywords); i++) {
+        const char *name = rl_pg_address_option(address, keywords[i]);
+        suspect = name && rl_may_hold_password(name) ? keywords[i] : suspect;
+    }
+    if (suspect)
+        return rl_fail(error, RELIVE_INVALID,
+                       "its %s holds a password or another URL; put ? before the first parameter "
+                       "and & before each other",
+                       suspect);
+    return RELIVE_OK;
+}
+
 static void append_encoded(struct buffer *to, const char *text, const char *kept)
 {
     for (const uint8_t *at = (const uint8_t *)text; *at; at++) {
@@ -242,6 +261,8 @@ relive_status rl_pg_address_parse(const struct allocator *allocator, const char 
     struct buffer for_libpq = rl_buffer(allocator);
     relive_status status = take_parts(parsed, scheme_end + strlen("://"), &for_libpq, error);
     rl_buffer_free(&for_libpq);
+    if (status == RELIVE_OK)
+        status = check_names(parsed, error);
     if (status == RELIVE_OK) {
         parsed->shown = show(parsed);
         status = parsed->shown ? RELIVE_OK : rl_no_memory(error);

@@ -28,7 +28,7 @@ static const char settings[] =
     "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;"
     "SET enable_bitmapscan = off; SET enable_indexscan = on; SET jit = off;"
     "SET max_parallel_workers_per_gather = 0; SET tcp_keepalives_idle = 10;"
-    "SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;"
+    "SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3; SET tcp_user_timeout = 25000;"
     "SELECT pg_catalog.set_config('transaction_timeout', '0', false)"
     " WHERE pg_catalog.current_setting('transaction_timeout', true) IS NOT NULL;"
     "SELECT pg_catalog.set_config('synchronous_commit',"

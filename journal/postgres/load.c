@@ -110,9 +110,13 @@ static relive_status publish(struct loader *base, relive_error *error)
         .purpose = "publishing the store",
         .text = "SELECT begin_write(NULL, NULL, NULL); COMMIT",
         .is_slow = true};
+    /* A store can be seen before a synchronous standby has it. A later commit waits for both. */
+    static const struct pg_statement confirmation = {
+        .purpose = "confirming the store", .text = "UPDATE store SET id = id", .is_slow = true};
     struct pg_loader *loader = loader_of(base);
     relive_status status = rl_pg_run_script(loader->connection, &statement, error);
-    if (status == RELIVE_UNKNOWN && rl_pg_schema_check_same(loader->store, NULL) == RELIVE_OK)
+    if (status == RELIVE_UNKNOWN && rl_pg_schema_check_same(loader->store, NULL) == RELIVE_OK &&
+        rl_pg_run_script(loader->connection, &confirmation, NULL) == RELIVE_OK)
         status = RELIVE_OK;
     loader->store->is_loading = status != RELIVE_OK;
     return status;

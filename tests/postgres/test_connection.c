@@ -77,6 +77,10 @@ static void a_malformed_url_is_refused_without_being_repeated(void **state)
         {"postgresql://ada:secret@[::1/books", "form"},
         {"postgresql://db/books?password=x&secret", "number 2"},
         {"postgresql://db/books?password=secret=", "number 1"},
+        {"postgresql://db/books&password=secret", "its dbname holds"},
+        {"postgresql://db;Password=secret", "its host holds"},
+        {"postgresql://db/?dbname=postgresql://ada:secret@db/books", "its dbname holds"},
+        {"postgresql://db/books?relive_schema=a?password=secret", "its relive_schema holds"},
         {"postgresql://db/books?relive_lease_ms=secret", "relive_lease_ms must"},
         {"postgresql://db/books?relive_timeout_ms=99999999999999999999", "relive_timeout_ms must"},
         {"postgresql://db/books?relive_schema=", "relive_schema must"},
@@ -95,6 +99,21 @@ static void a_malformed_url_is_refused_without_being_repeated(void **state)
         assert_status(rl_pg_address_parse(rl_system_allocator(), cases[i][0], &address, &error),
                       RELIVE_INVALID, &error);
         assert_contains(error.message, cases[i][1]);
+        assert_null(strstr(error.message, "secret"));
+    }
+}
+
+static void a_mistyped_address_is_not_taken_for_a_folder(void **state)
+{
+    (void)state;
+    static const char *const cases[] = {" postgresql://ada:secret@db/books",
+                                        "postgresql+psycopg://ada:secret@db/books",
+                                        "host=db password=secret"};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        relive_error error;
+        relive_journal *journal;
+        assert_status(relive_journal_open(cases[i], RELIVE_READ, NULL, &journal, &error),
+                      RELIVE_INVALID, &error);
         assert_null(strstr(error.message, "secret"));
     }
 }
@@ -215,6 +234,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_is_shown_of_a_url_has_no_password),
         cmocka_unit_test(a_malformed_url_is_refused_without_being_repeated),
+        cmocka_unit_test(a_mistyped_address_is_not_taken_for_a_folder),
         cmocka_unit_test(a_password_opens_the_server_and_is_in_no_error),
         cmocka_unit_test(a_host_that_stays_silent_is_passed_over),
         cmocka_unit_test(a_statement_that_takes_too_long_is_unknown),

@@ -1,5 +1,7 @@
 /* Opening a store in PostgreSQL, what its tables show, and commits that go wrong. */
+#include "journal/postgres/lease.h"
 #include "journal/postgres/open.h"
+#include "journal/postgres/store.h"
 #include "tests/journal/fixture.h"
 #include "tests/support/postgres.h"
 
@@ -118,6 +120,7 @@ struct racer {
     struct backend *backend;
     relive_status status;
     relive_error error;
+    atomic_bool is_done;
 };
 
 static void *open_as_node(void *context)
@@ -391,6 +394,7 @@ static void *commit_a_system_turn(void *context)
     struct commit commit = {.records = rl_buffer_slice(&records), .turns = &turn, .turn_count = 1};
     racer->status = racer->backend->table->commit(racer->backend, &commit, &racer->error);
     rl_buffer_free(&records);
+    atomic_store(&racer->is_done, true);
     return NULL;
 }
 
@@ -411,6 +415,91 @@ static void no_commit_overtakes_one_with_an_earlier_position(void **state)
     assert_int_equal(overtakers, 0);
     assert_int_equal(sql("SELECT sum(position) FROM records"), 1 + 2);
     close_nodes(racers, 2);
+}
+
+static void *raise_epochs(void *context)
+{
+    struct racer *racer = context;
+    racer->status = rl_pg_lease_rejoin(rl_pg_store_of(racer->backend)->lease, &racer->error);
+    atomic_store(&racer->is_done, true);
+    return NULL;
+}
+
+static void reopening_waits_for_a_commit_that_writes_to_no_shard(void **state)
+{
+    (void)state;
+    struct racer racers[2] = {0};
+    open_nodes(racers, 1);
+    racers[1].backend = racers[0].backend;
+    trap_commit(WAIT_AT_GATE, "");
+    int64_t epochs = sql("SELECT sum(epoch) FROM shards");
+    pthread_create(&racers[0].thread, NULL, commit_a_system_turn, &racers[0]);
+    await("SELECT is_called FROM commits");
+    pthread_create(&racers[1].thread, NULL, raise_epochs, &racers[1]);
+    await("SELECT sum(epoch) > %" PRId64 " OR EXISTS (SELECT FROM pg_stat_activity"
+          " WHERE wait_event_type = 'Lock' AND query LIKE 'CALL tend_lease%%') FROM shards",
+          epochs);
+    int64_t meanwhile = sql("SELECT sum(epoch) FROM shards");
+    sql("INSERT INTO gate DEFAULT VALUES");
+    finish_race(racers, 2);
+    close_nodes(racers, 1);
+    assert_int_equal(meanwhile, epochs);
+}
+
+static void *load_an_empty_store(void *context)
+{
+    struct racer *racer = context;
+    char url[1000];
+    snprintf(url, sizeof url, "%s&relive_schema=loaded", database.url);
+    struct loader *loader;
+    racer->status =
+        rl_pg_start_loader(&racer->host, url, &(struct load_plan){0}, &loader, &racer->error);
+    if (racer->status == RELIVE_OK) {
+        struct backend *backend = loader->backend;
+        racer->status = loader->table->seal(loader, 0, &(struct totals){0}, &racer->error);
+        if (racer->status == RELIVE_OK)
+            racer->status = loader->table->publish(loader, &racer->error);
+        loader->table->free(loader);
+        backend->table->close(backend, NULL);
+    }
+    atomic_store(&racer->is_done, true);
+    return NULL;
+}
+
+/* `how` is "cancel" or "terminate", for the writer. Leases keep their sessions. */
+static relive_status interrupt_waits(const char *how, void *(*work)(void *), struct racer *racer)
+{
+    atomic_store(&racer->is_done, false);
+    assert_int_equal(pthread_create(&racer->thread, NULL, work, racer), 0);
+    for (; !atomic_load(&racer->is_done); usleep(20000))
+        sql("SELECT CASE WHEN query LIKE 'CALL commit_turns%%' THEN pg_%s_backend(pid)"
+            " ELSE pg_cancel_backend(pid) END FROM pg_stat_activity WHERE wait_event = 'SyncRep'",
+            how);
+    pthread_join(racer->thread, NULL);
+    return racer->status;
+}
+
+static void what_the_synchronous_standby_lacks_is_never_a_success(void **state)
+{
+    (void)state;
+    size_t used = strlen(database.url);
+    snprintf(database.url + used, sizeof database.url - used, "%s",
+             "&options=-csynchronous_commit%3Dlocal%20-cclient_min_messages%3Derror");
+    struct racer racers[2];
+    open_nodes(racers, 2);
+    sql("ALTER SYSTEM SET synchronous_standby_names = 'absent'");
+    test_postgres_stop(); /* a reload takes effect at a moment that cannot be seen */
+    test_postgres_start();
+    const relive_status statuses[] = {
+        interrupt_waits("cancel", commit_a_system_turn, &racers[0]),
+        interrupt_waits("cancel", raise_epochs, &racers[0]),
+        interrupt_waits("terminate", commit_a_system_turn, &racers[1]),
+        interrupt_waits("cancel", load_an_empty_store, &racers[1]),
+    };
+    change_setting("synchronous_standby_names", "");
+    close_nodes(racers, 2);
+    for (size_t i = 0; i < COUNT_OF(statuses); i++)
+        assert_int_equal(statuses[i], RELIVE_UNKNOWN);
 }
 
 /* The worst moment to freeze: the call is sent, but not the Sync that would end a transaction. */
@@ -457,6 +546,8 @@ int main(void)
         STORE_TEST(a_connection_lost_before_the_commit_stores_nothing),
         STORE_TEST(a_connection_lost_after_the_commit_finds_it_stored),
         STORE_TEST(no_commit_overtakes_one_with_an_earlier_position),
+        STORE_TEST(reopening_waits_for_a_commit_that_writes_to_no_shard),
+        STORE_TEST(what_the_synchronous_standby_lacks_is_never_a_success),
         STORE_TEST(a_client_frozen_in_a_commit_holds_no_lock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
