@@ -221,10 +221,9 @@ static bool is_at_rest(relive_system *system)
            rl_pools_are_idle(system) && progress == rl_pools_progress(system);
 }
 
-static bool drain(relive_system *system, uint32_t timeout_ms)
+static bool await_rest(relive_system *system, int64_t deadline)
 {
     const struct host *host = &system->host;
-    int64_t deadline = rl_deadline_in(host, timeout_ms);
     while (!is_at_rest(system)) {
         rl_node_let_go(rl_durables(system));
         int64_t now = rl_monotonic_ns(host);
@@ -234,6 +233,13 @@ static bool drain(relive_system *system, uint32_t timeout_ms)
             break;
     }
     return true;
+}
+
+static bool drain(relive_system *system, uint32_t timeout_ms)
+{
+    int64_t deadline = rl_deadline_in(&system->host, timeout_ms);
+    return await_rest(system, deadline) &&
+           (!rl_remote_stop_taking(system) || await_rest(system, deadline));
 }
 
 relive_status relive_shutdown(relive_system *system, uint32_t timeout_ms, relive_error *error)

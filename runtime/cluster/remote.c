@@ -38,7 +38,11 @@ static struct outlook look(struct remote *remote)
     if (remote->has_replies)
         remote->next_collect = DEADLINE_NOW;
     remote->has_requests = remote->has_replies = false;
-    remote->served = remote->is_finishing ? 0 : rl_cluster_open_shards(remote->cluster);
+    /* While it waits for other nodes it serves them, or two that shut down could wait for ever. */
+    bool serves = !remote->is_finishing && (!remote->is_retiring || remote->own_count);
+    remote->served = serves ? rl_cluster_open_shards(remote->cluster) : 0;
+    if (remote->is_retiring || remote->is_finishing)
+        rl_latch_open(&remote->retired);
     remote->busy |= remote->served;
     shard_set gone = remote->lost | ~remote->served;
     remote->lost = 0;
@@ -308,6 +312,18 @@ bool rl_remote_is_idle(relive_system *system)
     bool is_idle = remote->own_count == 0;
     pthread_mutex_unlock(&remote->lock);
     return is_idle;
+}
+
+bool rl_remote_stop_taking(relive_system *system)
+{
+    struct remote *remote = remote_of(system);
+    if (!remote)
+        return false;
+    pthread_mutex_lock(&remote->lock);
+    remote->is_retiring = true;
+    wake_and_unlock(remote);
+    rl_wait(remote->host, &remote->retired, DEADLINE_NEVER);
+    return true;
 }
 
 void rl_remote_finish(relive_system *system)

@@ -14,10 +14,13 @@
 /* Its task outlasts `halt`: actors that are finishing their mail still send. */
 extern const struct service rl_remote_service;
 
-/* Both do nothing on a system that is no node. */
+/* These do nothing on a system that is no node. */
 
 /* Whether every command that was sent here has its answer, or is in a mailbox here. */
 bool rl_remote_is_idle(relive_system *system);
+/* Before the actors stop: leaves other nodes' commands in the table, for the shards' next holder.
+ * Some may have reached mailboxes just before. False on a system that is no node. */
+bool rl_remote_stop_taking(relive_system *system);
 /* Once every actor has ended: sends their last answers, and ends each command still on its way. */
 void rl_remote_finish(relive_system *system);
 

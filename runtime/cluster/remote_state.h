@@ -97,7 +97,9 @@ struct remote {
     bool has_requests;
     bool has_replies;
     bool is_halted;
+    bool is_retiring;
     bool is_finishing;
+    struct latch retired; /* what it took before `is_retiring` is in mailboxes */
     struct latch finished;
 
     /* The rest is the task's. */
