@@ -1,5 +1,6 @@
 /* Any node takes a command for any durable actor. */
 #include "bank.pb-c.h"
+#include "journal/exchange.h"
 #include "runtime/control/sender.h"
 #include "tests/postgres/tally.h"
 
@@ -11,6 +12,10 @@
 #define AWAIT(condition)                                        \
     for (time_t began = time(NULL); !(condition); usleep(1000)) \
     assert_true(time(NULL) - began < NODES_PATIENCE_MS / 1000)
+
+enum {
+    LARGE_BYTES = EXCHANGE_PAGE_BYTES + 1
+};
 
 static relive_error error;
 
@@ -145,19 +150,18 @@ static void an_answer_from_afar_is_the_same_as_one_from_near(void **state)
                                           "AND NOT EXISTS (SELECT FROM replies)");
 }
 
-static void the_largest_payload_goes_there_and_back(void **state)
+static void a_payload_larger_than_a_page_goes_there_and_back(void **state)
 {
     struct nodes *nodes = *state;
     nodes_start(nodes, 2);
-    uint8_t *bytes = malloc(RELIVE_MAX_PAYLOAD_BYTES);
-    memset(bytes, 0xa5, RELIVE_MAX_PAYLOAD_BYTES);
-    bytes[RELIVE_MAX_PAYLOAD_BYTES - 1] = 0;
+    uint8_t *bytes = malloc(LARGE_BYTES);
+    memset(bytes, 0xa5, LARGE_BYTES);
+    bytes[LARGE_BYTES - 1] = 0;
     relive_answer *answer = ask_with(nodes->systems[0], tally_on(nodes, 1, 0).text,
-                                     relive_bytes("Echo", bytes, RELIVE_MAX_PAYLOAD_BYTES), NULL);
+                                     relive_bytes("Echo", bytes, LARGE_BYTES), NULL);
     assert_string_equal(answer->error, "");
     relive_raw reply = relive_message_raw(answer->reply);
-    assert_true(rl_slice_equal(rl_slice(reply.data, reply.size),
-                               rl_slice(bytes, RELIVE_MAX_PAYLOAD_BYTES)));
+    assert_true(rl_slice_equal(rl_slice(reply.data, reply.size), rl_slice(bytes, LARGE_BYTES)));
     relive_answer_free(answer);
     free(bytes);
 }
@@ -521,7 +525,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TALLY_TEST(an_answer_from_afar_is_the_same_as_one_from_near),
-        TALLY_TEST(the_largest_payload_goes_there_and_back),
+        TALLY_TEST(a_payload_larger_than_a_page_goes_there_and_back),
         TALLY_TEST(actors_tell_ask_and_forward_across_nodes),
         TALLY_TEST(a_malformed_request_is_refused_by_name),
         TALLY_TEST(order_is_kept_while_shards_move_to_from_and_between_nodes),
