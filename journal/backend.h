@@ -76,6 +76,9 @@ struct snapshot_change {
     bool remove;                 /* then only the entry's name and number count */
     struct snapshot_entry entry; /* its `bytes` and `damaged` are ignored */
     struct slice content;        /* opaque to the back end */
+    /* Unless 0, the cluster's mark from before what it rests on was read. It is refused if its
+     * shard has been away since. */
+    uint64_t mark;
 };
 
 /* Compaction asks this what to keep of each record, outside any transaction; it may read the back

@@ -129,7 +129,8 @@ static relive_status add_change(struct load *load, bool remove, const struct sna
 {
     const char *name = rl_arena_copy_text(&load->change_arena, entry->name.data, entry->name.size);
     const char *copy = rl_arena_copy_text(&load->change_arena, content.data, content.size);
-    struct snapshot_change change = {remove, *entry, rl_slice(copy, content.size)};
+    struct snapshot_change change = {
+        .remove = remove, .entry = *entry, .content = rl_slice(copy, content.size)};
     change.entry.name = rl_slice(name, entry->name.size);
     rl_buffer_append(&load->changes, &change, sizeof change);
     if (!name || !copy || load->changes.failed)

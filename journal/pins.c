@@ -129,6 +129,14 @@ static relive_status void_erased_locked(relive_journal *journal, struct snapshot
     return RELIVE_OK;
 }
 
+bool rl_snapshot_change_is_stale(const struct backend *backend,
+                                 const struct snapshot_change *change)
+{
+    return backend->cluster && change->mark &&
+           atomic_load(&backend->cluster->held_since[rl_shard_of_name(change->entry.name)]) >
+               change->mark;
+}
+
 static shard_set held_shards(const struct backend *backend)
 {
     return rl_cluster_is_shared(backend->cluster) ? atomic_load(&backend->cluster->held)
@@ -143,6 +151,7 @@ static relive_status change_held_locked(relive_journal *journal, shard_set held,
     for (size_t i = 0; i < *count; i++) {
         struct snapshot_change change = changes[i];
         if (is_pinned_locked(&journal->pins, &change.entry) ||
+            rl_snapshot_change_is_stale(journal->backend, &change) ||
             (held != ALL_SHARDS && !(held & rl_shard_bit(rl_shard_of_name(change.entry.name)))))
             continue;
         changes[i] = changes[made];

@@ -37,9 +37,14 @@ void rl_trims_release(relive_journal *journal);
 bool rl_trims_enter(relive_journal *journal);
 void rl_trims_leave(relive_journal *journal);
 
+/* Whether its shard has come back since its mark. Its holder in between may have erased the actor,
+ * or trimmed under this snapshot. */
+bool rl_snapshot_change_is_stale(const struct backend *backend,
+                                 const struct snapshot_change *change);
+
 /* The back end's `change_snapshots`, without the changes to pinned ones, or to those of shards that
- * this node has given up. Those are moved to the end of the array, and `made` gets the count of the
- * others. */
+ * this node has given up or that have been away. Those are moved to the end of the array, and
+ * `made` gets the count of the others. */
 relive_status rl_change_unpinned(relive_journal *journal, struct snapshot_change *changes,
                                  size_t count, size_t *made, relive_error *error);
 

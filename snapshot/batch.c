@@ -2,6 +2,7 @@
 #include "snapshot/batch.h"
 
 #include "base/error.h"
+#include "journal/cluster.h"
 #include "journal/meter.h"
 #include "journal/pins.h"
 #include "journal/writer.h"
@@ -28,6 +29,7 @@ struct snapshot_batch rl_snapshot_batch(relive_journal *journal)
 {
     const struct allocator *allocator = rl_journal_host(journal)->allocator;
     return (struct snapshot_batch){.journal = journal,
+                                   .mark = rl_cluster_mark(rl_journal_cluster(journal)),
                                    .encoder = rl_snapshot_encoder(allocator),
                                    .stored = rl_snapshot_list(allocator),
                                    .contents = rl_buffer(allocator)};
@@ -51,7 +53,8 @@ static relive_status add_change(struct snapshot_batch *batch, const struct snaps
     if (!changes)
         return rl_no_memory(error);
     batch->changes = changes;
-    changes[batch->count++] = *change;
+    changes[batch->count] = *change;
+    changes[batch->count++].mark = batch->mark;
     return RELIVE_OK;
 }
 

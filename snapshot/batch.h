@@ -12,17 +12,19 @@
 /* Reusable. For one thread at a time. */
 struct snapshot_batch {
     relive_journal *journal;
+    uint64_t mark; /* the cluster's, when it was made: it changes no shard that was gained later */
     struct snapshot_encoder encoder;
     struct snapshot_list stored; /* of the actor that is being added */
     struct buffer contents;      /* of the changes, one after the other */
     struct snapshot_change *changes;
     size_t count;
     size_t capacity;
-    /* After a commit, until more is added: those that it left out, because of pins. */
+    /* After a commit, until more is added: those that it left out, for pins or for their shards. */
     const struct snapshot_change *spared;
     size_t spared_count;
 };
 
+/* Make it before reading what its changes are to rest on. */
 struct snapshot_batch rl_snapshot_batch(relive_journal *journal);
 /* Leaves it empty and usable. */
 void rl_snapshot_batch_free(struct snapshot_batch *batch);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "journal/cluster.h"
 #include "journal/handle.h"
 #include "journal/writer.h"
 #include "snapshot/batch.h"
@@ -24,6 +25,20 @@ static relive_status check_writing(relive_journal *journal, const char *actor, s
     return status == RELIVE_OK ? rl_actor_name_check(actor, name, error) : status;
 }
 
+static relive_status explain_spared(relive_journal *journal, const struct snapshot_change *change,
+                                    relive_error *error)
+{
+    unsigned shard = rl_shard_of_name(change->entry.name);
+    if (!rl_cluster_has_held_since(rl_journal_cluster(journal), shard, change->mark))
+        return rl_fail(error, RELIVE_OWNED,
+                       "it is in shard %u, which this node did not hold throughout; make the call "
+                       "on the node that holds it",
+                       shard);
+    return rl_fail(error, RELIVE_CONFLICT,
+                   "a trim under way rests on the snapshot at %" PRIu64 ", so it stays",
+                   change->entry.seq);
+}
+
 /* Pruning can wait for another day, but a change that the caller asked for must not pass as made.
  */
 static relive_status commit_unless_pinned(struct snapshot_batch *batch, bool asked_to_remove,
@@ -32,9 +47,7 @@ static relive_status commit_unless_pinned(struct snapshot_batch *batch, bool ask
     relive_status status = rl_snapshot_batch_commit(batch, error);
     for (size_t i = 0; status == RELIVE_OK && i < batch->spared_count; i++)
         if (batch->spared[i].remove == asked_to_remove)
-            status = rl_fail(error, RELIVE_CONFLICT,
-                             "a trim under way rests on the snapshot at %" PRIu64 ", so it stays",
-                             batch->spared[i].entry.seq);
+            status = explain_spared(batch->journal, &batch->spared[i], error);
     return status;
 }
 

@@ -196,6 +196,7 @@ static void store(struct snapshotter *snapshotter, struct snapshot_job *newest)
     const struct new_snapshot **snapshots = rl_allocate_zeroed(allocator, count, sizeof *snapshots);
     if (snapshots) {
         count = 0;
+        snapshotter->batch.mark = rl_cluster_mark(rl_journal_cluster(snapshotter->batch.journal));
         for (const struct snapshot_job *job = newest; job; job = job->older)
             if (!has_moved(snapshotter, job))
                 snapshots[count++] = &job->snapshot;

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/table.h"
+#include "journal/pins.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -336,6 +337,11 @@ static relive_status change_locked(struct pg_store *store, const struct snapshot
     relive_status status = rl_pg_begin_write(store, shards, &parameters, error);
     if (status != RELIVE_OK)
         return status;
+    /* Only with the epochs bound is it sure that they are of the tenure that the marks lie in. */
+    for (size_t i = 0; status == RELIVE_OK && i < count; i++)
+        if (rl_snapshot_change_is_stale(&store->backend, &changes[i]))
+            status = rl_fail(error, RELIVE_NOT_STORED, "shard %u has been away meanwhile",
+                             rl_shard_of_name(changes[i].entry.name));
     struct pg_array columns[COLUMN_COUNT];
     for (int column = 0; column < COLUMN_COUNT; column++)
         columns[column] = rl_pg_array(allocator, PG_BIGINT);

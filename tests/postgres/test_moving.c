@@ -3,6 +3,7 @@
 
 #include "bank.pb-c.h"
 #include "journal/handle.h"
+#include "journal/loss.h"
 #include "recovery/copy/copy.h"
 #include "recovery/copy/portable.h"
 
@@ -205,6 +206,65 @@ static void so_does_a_backup(void **state)
     go_there_and_back(*state, false);
 }
 
+/* Of random bytes, so that it is in three parts though it is compressed. */
+static void add_large_snapshot(struct model *model)
+{
+    static uint64_t words[(21 << 20) / sizeof(uint64_t)];
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        words[i] = random_below(&model->seed, UINT64_MAX);
+    relive_raw large = relive_bytes("state", words, sizeof words);
+    assert_ok(relive_snapshot_save(model->journal, "trimmed/1", 16, &large.base, NULL, &error));
+}
+
+/* As salvage leaves one, with the numbers 1 to 5 lost if it is an actor's. */
+static void add_mark(struct backend *backend, const char *actor, uint8_t flags)
+{
+    struct buffer record = rl_buffer(rl_system_allocator());
+    const struct loss loss = {.flags = flags, .holes = rl_slice_of(*actor ? "\1\5" : "")};
+    rl_loss_write(&record, rl_slice_of(actor), &(relive_head){.seq = *actor ? 5 : 0}, &loss);
+    struct commit_turn turn = {.size = record.size};
+    struct commit commit = {.records = rl_buffer_slice(&record), .turns = &turn, .turn_count = 1};
+    assert_ok(backend->table->commit(backend, &commit, &error));
+    rl_buffer_free(&record);
+}
+
+static void assert_mark(struct backend *backend, const char *actor, uint8_t flags)
+{
+    struct record_list scratch = rl_record_list(rl_system_allocator());
+    struct loss loss;
+    assert_ok(rl_loss_find(backend, rl_slice_of(actor), &scratch, &loss, &error));
+    assert_int_equal(loss.flags, flags);
+    assert_int_equal(rl_loss_hole_end(&loss, 1), *actor ? 5 : 0);
+    rl_record_list_free(&scratch);
+}
+
+static void an_export_also_moves_large_snapshots_and_marks_of_loss(void **state)
+{
+    struct model *model = *state;
+    char back[700];
+    snprintf(back, sizeof back, "%s/back", model->rig->scratch.folder);
+    fill(model);
+    add_large_snapshot(model);
+    add_mark(model->journal->backend, "lost/1", LOSS_HOLDS);
+    add_mark(model->journal->backend, "", LOSS_HOLDS);
+    open_journal(model, RELIVE_READ);
+    struct buffer before = contents_of(model->journal);
+    const char *const stores[] = {database.url, back};
+    for (size_t i = 0; i < COUNT_OF(stores); i++) {
+        assert_ok(restore_from(export_of(model), stores[i]));
+        close_journal(model);
+        assert_ok(rl_journal_open_on(&model->rig->host, stores[i], RELIVE_READ, NULL,
+                                     &model->journal, &error));
+        struct buffer after = contents_of(model->journal);
+        assert_true(rl_slice_equal(rl_buffer_slice(&after), rl_buffer_slice(&before)));
+        rl_buffer_free(&after);
+        assert_mark(model->journal->backend, "lost/1", LOSS_HOLDS);
+        assert_mark(model->journal->backend, "", LOSS_HOLDS);
+    }
+    rl_buffer_free(&before);
+    assert_int_equal(test_database_sql(&database, "SELECT count(*) FROM snapshot_parts"), 3);
+}
+
 static void nothing_is_overwritten(void **state)
 {
     struct model *model = *state;
@@ -297,6 +357,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         MOVING_TEST(an_export_moves_it_there_and_back_whole),
         MOVING_TEST(so_does_a_backup),
+        MOVING_TEST(an_export_also_moves_large_snapshots_and_marks_of_loss),
         MOVING_TEST(nothing_is_overwritten),
         MOVING_TEST(an_export_that_is_cut_short_leaves_nothing),
         MOVING_TEST(a_load_that_is_killed_before_it_publishes_leaves_nothing),

@@ -2,6 +2,8 @@
 #include "tests/postgres/modelled.h"
 
 #include "journal/handle.h"
+#include "snapshot/batch.h"
+#include "tests/postgres/patience.h"
 
 enum {
     LARGE_BYTES = (17 << 20) + 5
@@ -160,6 +162,19 @@ static void one_for_a_shard_that_was_handed_over_is_spared_and_fails_no_other(vo
     assert_status(read_back(journal, theirs), RELIVE_NOT_FOUND, &error);
 }
 
+static void saving_one_for_another_nodes_actor_names_the_shard(void **state)
+{
+    struct modelled *modelled = *state;
+    share_out(modelled);
+    const char *actor = actor_on(modelled, 0);
+    add_events(modelled->model, 1, 1);
+    commit_turn(modelled->model, actor);
+    relive_raw empty = relive_json("state", "{}");
+    assert_status(relive_snapshot_save(modelled->nodes[1], actor, 1, &empty.base, NULL, &error),
+                  RELIVE_OWNED, &error);
+    assert_contains(error.message, "shard");
+}
+
 static const struct backend_table *real_table;
 
 static relive_status release_first(struct backend *backend, const struct snapshot_change *changes,
@@ -194,6 +209,33 @@ static void nor_does_one_whose_shard_goes_at_the_last_moment(void **state)
     assert_ok(read_back(journal, stays));
 }
 
+/* As for a trim that was paused past its lease: the epochs are good again when it goes on. */
+static void what_was_judged_before_its_shard_went_and_came_back_is_not_done(void **state)
+{
+    struct modelled *modelled = *state;
+    share_out(modelled);
+    relive_journal *journal = modelled->nodes[0];
+    struct cluster *cluster = journal->backend->cluster;
+    struct snapshot_change old = put_of(actor_on(modelled, 0), 1, rl_slice_of("old"));
+    assert_ok(change(journal, old));
+    struct snapshot_batch batch = rl_snapshot_batch(journal);
+    struct snapshot_change late = put_of(actor_on(modelled, 0), 2, rl_slice_of("erased since"));
+    late.mark = rl_cluster_mark(cluster);
+
+    shard_set shard = rl_shard_bit(rl_shard_of_name(old.entry.name));
+    cluster->table->release(cluster, shard);
+    AWAIT(held_by(journal) & shard);
+    assert_ok(rl_snapshot_batch_remove(&batch, old.entry.name, 1, &error));
+    assert_ok(rl_snapshot_batch_commit(&batch, &error));
+    assert_int_equal(batch.spared_count, 1);
+    rl_snapshot_batch_free(&batch);
+    assert_ok(read_back(journal, old));
+    assert_status(change(journal, late), RELIVE_NOT_STORED, &error);
+    assert_status(read_back(journal, late), RELIVE_NOT_FOUND, &error);
+    late.mark = rl_cluster_mark(cluster);
+    assert_ok(change(journal, late));
+}
+
 static void an_owner_whose_epoch_has_passed_changes_none(void **state)
 {
     struct modelled *modelled = *state;
@@ -216,7 +258,9 @@ int main(void)
         MODELLED_TEST(many_are_changed_in_order_and_listed_whole),
         MODELLED_TEST(each_column_that_is_altered_is_damage),
         MODELLED_TEST(one_for_a_shard_that_was_handed_over_is_spared_and_fails_no_other),
+        MODELLED_TEST(saving_one_for_another_nodes_actor_names_the_shard),
         MODELLED_TEST(nor_does_one_whose_shard_goes_at_the_last_moment),
+        MODELLED_TEST(what_was_judged_before_its_shard_went_and_came_back_is_not_done),
         MODELLED_TEST(an_owner_whose_epoch_has_passed_changes_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -175,8 +175,9 @@ static void a_file_that_lmdb_itself_left_short_is_whole(void **state)
     /* Pages that one transaction takes and frees are counted, but never written. */
     static const uint8_t content[4 << 20];
     struct snapshot_entry entry = {.name = rl_slice_of("actor/0"), .seq = 1};
-    struct snapshot_change changes[] = {{false, entry, rl_slice(content, sizeof content)},
-                                        {true, entry, rl_slice(NULL, 0)}};
+    struct snapshot_change changes[] = {
+        {.entry = entry, .content = rl_slice(content, sizeof content)},
+        {.remove = true, .entry = entry}};
     assert_ok(rig->backend->table->change_snapshots(rig->backend, changes, 2, &error));
 
     struct raw_table raw = raw_open(rig, FIRST, "log");
