@@ -97,7 +97,8 @@ struct cluster_table {
     void (*listen)(struct cluster *cluster, enum cluster_listener who, cluster_news_fn *hear,
                    void *context);
     /* Fills an empty page with the list's entries in these shards that were put after a place, in
-     * the order of their places. `after` moves on, also past the puts of other shards. */
+     * the order of their places. `after` moves on, also past the puts of other shards, but never
+     * past the log's end: a damaged entry that lies beyond leaves it there, at index UINT32_MAX. */
     relive_status (*read_new)(struct cluster *cluster, uint8_t list, shard_set shards,
                               struct place *after, size_t limit, struct agenda_page *page,
                               bool *more, relive_error *error);

@@ -43,8 +43,8 @@ RELIVE_API const relive_returned *relive_turn_returned(relive_turn *turn);
  *
  * Beside other nodes, whose traffic may never end, it waits for all that the store held at the
  * call, and then for later messages until none is left, or for at least 16 generations and 2
- * seconds. Those that no node has taken in 10 seconds count as not deliverable. A thread that calls
- * again within a second of RELIVE_TIMEOUT goes on with the same wait. */
+ * seconds. Those that another node has not taken in `stuck_ms` count as not deliverable. A thread
+ * that calls again within a second of RELIVE_TIMEOUT goes on with the same wait. */
 RELIVE_API relive_status relive_await_mail(relive_system *system, uint32_t timeout_ms,
                                            relive_error *error);
 

@@ -34,7 +34,7 @@ typedef struct relive_options {
     uint32_t throughput;             /* messages that an actor takes before it gives way; 64 */
     uint32_t throughput_deadline_us; /* it also gives way after this long; 0 for no deadline */
     /* A callback that runs this long is named in the log, and a node waits no longer than this for
-     * the actors of a shard that it hands over; 10,000. */
+     * the actors of a shard that it hands over, or for another node to take a message; 10,000. */
     uint32_t stuck_ms;
 
     const relive_dispatcher *const *dispatchers; /* beside "default"; the list ends in NULL */

@@ -151,9 +151,12 @@ relive_status rl_pg_read_new(struct cluster *cluster, uint8_t list, shard_set sh
     struct place passed = *after;
     if (status == RELIVE_OK)
         status = take_rows(rows, PG_ENTRY_KEY, &span, page, &passed, error);
-    if (status == RELIVE_OK && !span.more && PQntuples(rows)) {
+    if ((status == RELIVE_OK || status == RELIVE_DAMAGED) && PQntuples(rows)) {
         uint64_t end = (uint64_t)rl_pg_integer(rows, 0, PG_ENTRY_VALUE + 1);
-        if (end > passed.position)
+        /* To follow a damaged row there would skip all that is put until the log gets that far. */
+        bool is_past_end = status == RELIVE_DAMAGED && passed.position > end;
+        span.more &= !is_past_end;
+        if (is_past_end || (status == RELIVE_OK && !span.more && end > passed.position))
             passed = (struct place){end, UINT32_MAX};
     }
     if (status == RELIVE_OK || status == RELIVE_DAMAGED)

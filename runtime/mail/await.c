@@ -14,7 +14,6 @@ enum {
     /* Beside other nodes it follows what is caused for this long, and for so many rounds more. */
     FOLLOW_MS = 2000,
     FOLLOWED_ROUNDS = 16,
-    STUCK_AFTER_MS = 10000, /* time enough to take a dead node's shards over */
     RESUME_WITHIN_MS = 1000,
     WATCHED_ENTRIES = 256,
     LONGEST_PAUSE_MS = 32,
@@ -26,12 +25,21 @@ struct sighting {
     size_t later;         /* for the next */
     uint64_t fingerprint; /* of the awaited */
     bool are_all_stuck;   /* the awaited, as this node's own channels know */
+    bool awaits_own;      /* one that this node has yet to deliver, however long that takes */
+    const struct agenda_entry *foreign; /* the oldest of the awaited that is for another node */
 };
+
+static int64_t end_of_patience(const struct post *post)
+{
+    const relive_system *system = post->durables->system;
+    return rl_deadline_in(&system->host, system->options.stuck_ms);
+}
 
 static struct sighting look_at(struct post *post, const struct agenda_page *page, uint64_t horizon,
                                relive_error *trouble)
 {
     struct sighting seen = {.are_all_stuck = true};
+    shard_set own = atomic_load(&post->cluster->held);
     for (size_t i = 0; i < page->count; i++) {
         const struct agenda_entry *entry = &page->entries[i];
         bool is_stuck = rl_channels_is_stuck(post->durables->channels, entry->key.owner, trouble);
@@ -43,11 +51,16 @@ static struct sighting look_at(struct post *post, const struct agenda_page *page
         seen.fingerprint = rl_hash(rl_slice(numbers, sizeof numbers), seen.fingerprint);
         seen.are_all_stuck &= is_stuck;
         seen.awaited++;
+        if (own & rl_shard_bit(rl_shard_of_owner(entry->key.owner)))
+            seen.awaits_own |= !is_stuck;
+        else if (!seen.foreign)
+            seen.foreign = entry;
     }
     return seen;
 }
 
-static relive_status report_stuck(const struct agenda_entry *oldest, relive_error *error)
+static relive_status report_stuck(const struct post *post, const struct agenda_entry *oldest,
+                                  relive_error *error)
 {
     struct letter letter;
     if (!rl_letter_parse(&letter, oldest->value))
@@ -55,8 +68,9 @@ static relive_status report_stuck(const struct agenda_entry *oldest, relive_erro
                        rl_place_text(oldest->place).text);
     return rl_fail(error, RELIVE_STOPPED,
                    "durable messages to " QUOTED " stay pending: the node that holds it has not "
-                   "taken %s in %d seconds; its log may say why",
-                   letter.to, rl_place_text(oldest->place).text, STUCK_AFTER_MS / 1000);
+                   "taken %s in %u ms; its log may say why",
+                   letter.to, rl_place_text(oldest->place).text,
+                   post->durables->system->options.stuck_ms);
 }
 
 static bool goes_on_following(const struct post *post, struct mail_wait *wait, int64_t now)
@@ -91,10 +105,12 @@ static relive_status check_store(struct post *post, struct mail_wait *wait,
 
     struct sighting seen = look_at(post, page, wait->horizon, &cause);
     if (seen.fingerprint != wait->fingerprint || !seen.awaited)
-        wait->patience_ends = now + STUCK_AFTER_MS * NANOSECONDS_PER_MS;
+        wait->patience_ends = end_of_patience(post);
     wait->fingerprint = seen.fingerprint;
     if (!seen.are_all_stuck)
-        return now < wait->patience_ends ? RELIVE_TIMEOUT : report_stuck(&page->entries[0], error);
+        return seen.awaits_own || !seen.foreign || now < wait->patience_ends
+                   ? RELIVE_TIMEOUT
+                   : report_stuck(post, seen.foreign, error);
     if (seen.later && goes_on_following(post, wait, now)) {
         wait->horizon = 0;
         return RELIVE_TIMEOUT;
@@ -137,7 +153,7 @@ static relive_status await(struct post *post, struct agenda_page *page, uint32_t
     const struct host *host = &system->host;
     int64_t deadline = rl_deadline_in(host, timeout_ms);
     rl_durables_flush(durables);
-    struct mail_wait wait = {.patience_ends = rl_deadline_in(host, STUCK_AFTER_MS)};
+    struct mail_wait wait = {.patience_ends = end_of_patience(post)};
     if (!post->cluster || !resume(post, &wait))
         rl_channels_retry(durables->channels);
     for (uint32_t pause_ms = 1;;) {

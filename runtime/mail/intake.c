@@ -29,6 +29,7 @@ struct intake {
     /* The step's own. */
     uint64_t inherited[SHARD_COUNT]; /* messages up to this position may have been tried */
     shard_set suspected;
+    bool has_damage_ahead; /* of the log's end, so that every read meets it */
     int64_t retry_at;
     struct agenda_page page;
 };
@@ -152,6 +153,10 @@ static relive_status read_page(struct intake *intake)
         return status;
     for (size_t i = 0; i < intake->page.count; i++)
         offer_entry(intake, &intake->page.entries[i], mark);
+    bool is_damage_ahead = status == RELIVE_DAMAGED && after.index == UINT32_MAX;
+    if (is_damage_ahead && intake->has_damage_ahead)
+        status = RELIVE_OK;
+    intake->has_damage_ahead = is_damage_ahead;
     /* Nobody knows whose message that was, and its receiver must get none that comes after it. */
     if (status == RELIVE_DAMAGED)
         rl_channels_read_again(durables->channels, shards);

@@ -19,8 +19,14 @@ enum {
 
 static const relive_kind *const kinds[] = {&relay.kind, &alarms.kind, &bank_account, NULL};
 
+/* Actors wait here with messages and timers in their mailboxes. */
+static atomic_bool is_gate_open;
+static atomic_int at_gate;
+
 static int set_up(void **state)
 {
+    is_gate_open = false;
+    at_gate = 0;
     nodes_set_up(state);
     relay_init();
     alarm_init();
@@ -28,6 +34,7 @@ static int set_up(void **state)
     struct nodes *nodes = *state;
     nodes->options.kinds = kinds;
     nodes->options.max_attempts = 2;
+    nodes->options.stuck_ms = NODES_PATIENCE_MS;
     return 0;
 }
 
@@ -126,6 +133,24 @@ static void backlogs_keep_their_order_while_their_shards_move(void **state)
     await_mail(nodes->systems[1]);
     for (unsigned i = 0; i < ACTORS; i++)
         assert_counted_to(nodes->systems[2], named("relay", i).text, 610);
+}
+
+static void a_damaged_row_past_the_logs_end_holds_up_no_other_message(void **state)
+{
+    struct nodes *nodes = *state;
+    nodes_start(nodes, 2);
+    relive_system *system = nodes->systems[1];
+    struct account_name receiver = relay_on(nodes, 0, 0), sender = relay_on(nodes, 1, 0);
+    tell(system, "alarm/1", "in far 3600000 > ring");
+    test_database_sql(&nodes->database,
+                      "UPDATE agenda SET list = %d, shard = %u, position = 1000000 WHERE list = %d",
+                      LIST_MESSAGES, rl_shard_of_name(rl_slice_of(receiver.text)), LIST_TIMERS);
+    for (int number = 1; number <= 5; number++) {
+        tell(system, sender.text, "post %s %d", receiver.text, number);
+        await_entries(nodes, LIST_MESSAGES, 1);
+    }
+    assert_counted_to(system, receiver.text, 5);
+    assert_int_equal(relive_await_mail(system, NODES_PATIENCE_MS, NULL), RELIVE_STOPPED);
 }
 
 struct teller {
@@ -351,6 +376,7 @@ static void waiting_in_slices_ends_under_traffic_that_never_does(void **state)
 static void waiting_reports_a_message_that_its_holder_cannot_deliver(void **state)
 {
     struct nodes *nodes = *state;
+    nodes->options.stuck_ms = 100;
     nodes_open(nodes, 0);
     nodes->options.kinds = kinds + 1;
     nodes_open(nodes, 1);
@@ -364,7 +390,7 @@ static void waiting_reports_a_message_that_its_holder_cannot_deliver(void **stat
         assert_non_null(strstr(error.message, receiver.text));
     }
     nodes_close(nodes, 1);
-    await_mail(nodes->systems[0]);
+    await_entries(nodes, LIST_MESSAGES, 0);
     assert_counted_to(nodes->systems[0], receiver.text, 1);
 }
 
@@ -392,10 +418,6 @@ static void timers_fire_once_and_cancelled_ones_never_while_shards_move(void **s
         assert_int_equal(alarm_rings(nodes->systems[1], named("alarm", i).text), 101);
 }
 
-/* Actors wait here with messages and timers in their mailboxes. */
-static atomic_bool is_gate_open;
-static atomic_int at_gate;
-
 static relive_status decide_behind_gate(relive_turn *turn, const void *state,
                                         const relive_message *command)
 {
@@ -403,6 +425,24 @@ static relive_status decide_behind_gate(relive_turn *turn, const void *state,
         for (at_gate++; !is_gate_open;)
             usleep(1000);
     return ordinary_decide(turn, state, command);
+}
+
+static void waiting_outlasts_a_slow_handler_of_the_nodes_own(void **state)
+{
+    struct nodes *nodes = *state;
+    ordinary_decide = relay.kind.decide;
+    relay.kind.decide = decide_behind_gate;
+    nodes->options.stuck_ms = 1;
+    nodes->options.workers = 2;
+    relive_system *system = nodes_open(nodes, 0);
+    tell(system, "relay/source", "burst relay/1 10");
+    relive_status status = RELIVE_TIMEOUT;
+    for (int slices = 0; status == RELIVE_TIMEOUT && slices < 5; slices += at_gate)
+        status = relive_await_mail(system, 20, NULL);
+    is_gate_open = true;
+    assert_int_equal(status, RELIVE_TIMEOUT);
+    await_entries(nodes, LIST_MESSAGES, 0);
+    assert_counted_to(system, "relay/1", 10);
 }
 
 static void what_was_read_before_shards_were_taken_has_no_second_effect(void **state)
@@ -485,10 +525,12 @@ int main(int argc, char **argv)
         MAIL_TEST(a_letter_that_kills_one_node_after_another_is_parked),
         MAIL_TEST(a_copy_from_memory_does_not_overtake_another_nodes_message),
         MAIL_TEST(backlogs_keep_their_order_while_their_shards_move),
+        MAIL_TEST(a_damaged_row_past_the_logs_end_holds_up_no_other_message),
         MAIL_TEST(transfers_conserve_money_while_nodes_come_and_go),
         MAIL_TEST(a_parked_letter_is_changed_once_from_any_node),
         MAIL_TEST(waiting_in_slices_ends_under_traffic_that_never_does),
         MAIL_TEST(waiting_reports_a_message_that_its_holder_cannot_deliver),
+        MAIL_TEST(waiting_outlasts_a_slow_handler_of_the_nodes_own),
         MAIL_TEST(timers_fire_once_and_cancelled_ones_never_while_shards_move),
         MAIL_TEST(what_was_read_before_shards_were_taken_has_no_second_effect),
         MAIL_TEST(a_sole_owners_lanes_go_on_by_the_databases_clock),
