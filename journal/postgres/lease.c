@@ -66,6 +66,7 @@ struct pg_lease {
 
     pthread_mutex_t lock; /* for these, and for changing the cluster's fields */
     int64_t epochs[SHARD_COUNT];
+    int64_t joined_in;   /* the round */
     shard_set releasing; /* out of `held`, but the database may not know */
     bool is_leaving;
     struct rejoining *rejoining;
@@ -108,7 +109,7 @@ static relive_status call(struct pg_lease *lease, const struct errand *errand, P
     static const struct pg_statement statement = {
         .purpose = "renewing the lease",
         .text = "CALL tend_lease($1::bigint, $2::boolean, $3::text, $4::bigint, $5::text, "
-                "$6::bigint, $7::boolean, $8::bigint, nullif($9::bigint, 0))"};
+                "$6::bigint, $7::boolean, $8::bigint, $9::uuid, nullif($10::bigint, 0))"};
     char host[256] = "";
     gethostname(host, sizeof host - 1);
     for (char *each = host; *each; each++)
@@ -126,6 +127,7 @@ static relive_status call(struct pg_lease *lease, const struct errand *errand, P
     rl_pg_bind_bigint(&parameters, lease->plan.lease_ms);
     rl_pg_bind_bool(&parameters, errand->leaves);
     rl_pg_bind_bigint(&parameters, (int64_t)errand->released);
+    rl_pg_bind_bytes(&parameters, lease->plan.store_id);
     rl_pg_bind_bigint(&parameters, lease->node);
     relive_status status = rl_pg_run(lease->connection, &statement, &parameters, rows, error);
     rl_pg_parameters_free(&parameters);
@@ -175,6 +177,14 @@ static bool adopt(struct pg_lease *lease, const struct errand *errand, const PGr
     drop(cluster, taken);
     memcpy(lease->epochs, epochs, sizeof epochs);
     shard_set gained = granted & ~(held & ~taken) & ~lease->releasing;
+    if (errand->joins)
+        lease->joined_in = lease->round;
+    /* The call began before it left, and nobody may be there any more to give them up. */
+    if (gained && lease->is_leaving) {
+        lease->releasing |= gained;
+        gained = 0;
+        ring(lease);
+    }
     if (gained)
         add(cluster, gained, (shard_set)rl_pg_integer(rows, 0, COLUMN_UNCLEAN));
     atomic_store(&cluster->is_lost, false);
@@ -223,8 +233,7 @@ static relive_status tend(struct pg_lease *lease, bool joins, struct cluster_new
     pthread_mutex_unlock(&lease->lock);
     struct slice obstacle = rl_pg_bytes(rows, 0, COLUMN_OBSTACLE);
     if (obstacle.size)
-        status =
-            rl_fail(error, RELIVE_OWNED, "the store is in use: %s", (const char *)obstacle.data);
+        status = rl_fail(error, RELIVE_OWNED, "%s", (const char *)obstacle.data);
     PQclear(rows);
     return status;
 }
@@ -338,6 +347,7 @@ static void bind_fence(struct pg_lease *lease, shard_set locked, bool checks_all
         else
             rl_pg_array_add_bigint(&epochs, must_fail || (locked & bit) ? -1 : 0);
     }
+    rl_pg_array_add_bigint(&epochs, lease->joined_in);
     pthread_mutex_unlock(&lease->lock);
     rl_pg_bind_bigint(parameters, lease->node);
     rl_pg_bind_array(parameters, &shards);

@@ -28,6 +28,7 @@ struct pg_lease_plan {
     const struct host *host;
     const struct pg_address *address;
     struct pg_pool *pool;
+    struct slice store_id;
     uint32_t lease_ms;
     const char *sole_reason; /* NULL for a node; else why not, as in "it has spawned kinds" */
     pg_read_new_fn *read_new;
@@ -40,7 +41,8 @@ struct pg_lease_plan {
 relive_status rl_pg_lease_join(const struct pg_lease_plan *plan, struct pg_lease **joined,
                                relive_error *error);
 /* For `reopen`: raises the epochs of what it holds, so that no commit on its way can land, or joins
- * again if it was taken for dead. RELIVE_OWNED as above. */
+ * again if it was taken for dead. RELIVE_OWNED as above, and for good if it is a sole owner that
+ * was taken for dead, or if another store is in the place of its own. */
 relive_status rl_pg_lease_rejoin(struct pg_lease *lease, relive_error *error);
 /* Releases every shard, if the server can be reached, and frees it. Takes NULL. */
 void rl_pg_lease_close(struct pg_lease *lease);
@@ -48,13 +50,15 @@ void rl_pg_lease_close(struct pg_lease *lease);
 /* For `backend.cluster`. Its `unclean` is not 0 after a join if the last owner did not close. */
 struct cluster *rl_pg_lease_cluster(struct pg_lease *lease);
 void *rl_pg_lease_owner(struct cluster *cluster);
-/* Above 0. It is the same for as long as the lease is open, and no other node ever has it. */
+/* Above 0. It is the same for as long as the lease is open, and no other node of the store has it.
+ */
 int64_t rl_pg_lease_node(const struct pg_lease *lease);
 
 /* Binds the three arguments of `fence($1::bigint, $2::bigint[], $3::bigint[])`, for a write to
  * these shards. If one of them is not held, the statement fails with RELIVE_CONFLICT. */
 void rl_pg_lease_bind(struct pg_lease *lease, shard_set shards, struct pg_parameters *parameters);
-/* The same for the writer's commit, which also fails if any other shard was taken from it. */
+/* The same for the writer's commit, which also fails if any other shard was taken from it, or
+ * with `fence_commit` if the node has joined again since. */
 void rl_pg_lease_bind_commit(struct pg_lease *lease, shard_set shards,
                              struct pg_parameters *parameters);
 /* Binds the text for a commit to `announce`. */

@@ -98,6 +98,7 @@ static relive_status join(struct pg_store *store, const char *sole_reason, reliv
     struct pg_lease_plan plan = {.host = &store->host,
                                  .address = store->address,
                                  .pool = store->pool,
+                                 .store_id = rl_slice(store->id, sizeof store->id),
                                  .lease_ms = store->address->lease_ms,
                                  .sole_reason = sole_reason,
                                  .read_new = rl_pg_read_new,

@@ -1,6 +1,8 @@
 /* A former owner, which has not heard that its shards were taken, stores and answers nothing. */
 #include "account.h"
 #include "bank.pb-c.h"
+#include "journal/postgres/lease.h"
+#include "journal/postgres/store.h"
 #include "journal/writer_state.h"
 #include "tests/postgres/nodes.h"
 #include "tests/postgres/patience.h"
@@ -62,7 +64,12 @@ static relive_journal *journal_of(const struct nodes *nodes, size_t node)
     return relive_system_journal(nodes->systems[node]);
 }
 
-static void let_lease_run_out(struct nodes *nodes)
+static struct pg_store *store_of(const struct nodes *nodes, size_t node)
+{
+    return rl_pg_lease_owner(nodes_cluster(nodes, node));
+}
+
+static void deafen(struct nodes *nodes)
 {
     struct cluster *cluster = nodes_cluster(nodes, 0);
     atomic_store(&seen.is_deaf, true);
@@ -70,6 +77,11 @@ static void let_lease_run_out(struct nodes *nodes)
                            rl_journal_writer(journal_of(nodes, 0)));
     test_database_sql(&nodes->database, "SELECT announce('commit 0')");
     AWAIT(atomic_load(&seen.has_gone_deaf));
+}
+
+static void let_lease_run_out(struct nodes *nodes)
+{
+    deafen(nodes);
     test_database_sql(&nodes->database, "UPDATE nodes SET lease = '0', expires_at = now()");
 }
 
@@ -188,22 +200,141 @@ static void an_idle_node_notices_its_loss_and_ends_its_actors(void **state)
     expect_return(nodes);
 }
 
-static void a_sole_owner_goes_on_only_once_the_other_has_left(void **state)
+static void a_sole_owner_never_goes_on_once_another_has_had_the_store(void **state)
 {
     struct nodes *nodes = *state;
     relive_error error;
     nodes->options.hold_timers = true;
-    nodes_open(nodes, 0);
-    nodes->options.hold_timers = false;
     relive_system *former = depose(nodes);
     atomic_store(&seen.is_deaf, false);
-    AWAIT(read_balance(former, &error) != RELIVE_NOT_STORED || strstr(error.message, "in use"));
-    assert_status(read_balance(former, &error), RELIVE_NOT_STORED, &error);
-    assert_true(atomic_load(&nodes_cluster(nodes, 0)->held) == 0);
+    AWAIT(read_balance(former, &error) != RELIVE_NOT_STORED ||
+          strstr(error.message, "open it again"));
+    assert_int_equal(error.status, RELIVE_NOT_STORED);
 
     nodes_close(nodes, 1);
-    AWAIT(read_balance(former, &error) == RELIVE_OK);
-    assert_int_equal(bank_balance(former, ACCOUNT), 12);
+    assert_status(read_balance(former, &error), RELIVE_NOT_STORED, &error);
+    assert_int_equal(bank_balance(nodes_open(nodes, 1), ACCOUNT), 12);
+}
+
+/* It takes one position, and belongs to no shard. */
+static relive_status commit_late(struct pg_store *store, const struct pg_parameters *fence,
+                                 relive_error *error)
+{
+    static const struct pg_statement statement = {
+        .purpose = "committing late",
+        .text = "CALL commit_turns($1::bigint, $2::bigint[], $3::bigint[], 0, 1, 0, 0, 0, 0, '',"
+                " '{}', '{}', '{}', '{}', '{}', '{}', '{}', '{}', '{}', '{}', '{}',"
+                " '{}', '{}', '{}', '{}', '{}', '{}', NULL, NULL)"};
+    return rl_pg_pool_run(store->pool, &statement, fence, NULL, error);
+}
+
+static void a_node_without_shards_stores_nothing_from_before_it_reopened(void **state)
+{
+    struct nodes *nodes = *state;
+    relive_error error;
+    nodes_open(nodes, 0);
+    deafen(nodes);
+    nodes_open(nodes, 1);
+    assert_true(atomic_load(&nodes_cluster(nodes, 1)->held) == 0);
+    struct pg_store *store = store_of(nodes, 1);
+    struct pg_parameters fence = rl_pg_parameters(store->host.allocator);
+    rl_pg_lease_bind_commit(store->lease, 0, &fence);
+    assert_ok(commit_late(store, &fence, &error));
+    assert_ok(rl_pg_lease_rejoin(store->lease, &error));
+    assert_status(commit_late(store, &fence, &error), RELIVE_CONFLICT, &error);
+    rl_pg_parameters_free(&fence);
+    rl_pg_lease_bind_commit(store->lease, 0, &fence);
+    assert_ok(commit_late(store, &fence, &error));
+    rl_pg_parameters_free(&fence);
+}
+
+static void a_node_keeps_out_of_a_store_made_in_the_place_of_its_own(void **state)
+{
+    struct nodes *nodes = *state;
+    relive_error error;
+    relive_system *former = nodes_open(nodes, 0);
+    assert_ok(bank_deposit(former, ACCOUNT, 5, NULL, &error));
+    deafen(nodes);
+    /* A reader of its tables can be the other half of a deadlock. */
+    test_database_sql(&nodes->database,
+                      "DO $$ BEGIN LOOP BEGIN DROP SCHEMA %s CASCADE; EXIT;"
+                      " EXCEPTION WHEN deadlock_detected THEN NULL; END; END LOOP; END $$",
+                      nodes->database.schema);
+    nodes_open(nodes, 1);
+    struct pg_store *store = store_of(nodes, 0);
+    struct pg_parameters fence = rl_pg_parameters(store->host.allocator);
+    rl_pg_lease_bind_commit(store->lease, 0, &fence);
+    assert_status(commit_late(store, &fence, &error), RELIVE_CONFLICT, &error);
+    rl_pg_parameters_free(&fence);
+    assert_status(bank_deposit(former, ACCOUNT, 1, NULL, &error), RELIVE_NOT_STORED, &error);
+
+    atomic_store(&seen.is_deaf, false);
+    AWAIT(read_balance(former, &error) == RELIVE_OK || strstr(error.message, "another store"));
+    assert_status(rl_pg_lease_rejoin(store->lease, &error), RELIVE_OWNED, &error);
+    assert_contains(error.message, "another store");
+    nodes_close(nodes, 0);
+    assert_int_equal(bank_balance(nodes->systems[1], ACCOUNT), 0);
+    assert_int_equal(rl_writer_failures(rl_journal_writer(journal_of(nodes, 1))), 0);
+}
+
+static void a_frozen_node_is_not_left_listening(void **state)
+{
+    struct nodes *nodes = *state;
+    nodes_open(nodes, 0);
+    int64_t session = test_database_sql(&nodes->database, "SELECT session_pid FROM nodes");
+    depose(nodes);
+    test_database_await(&nodes->database,
+                        "SELECT count(*) = 0 FROM pg_stat_activity WHERE pid = %" PRId64, session);
+    expect_return(nodes);
+}
+
+/* Runs the statement once so many nodes are waiting to tend their leases, and then lets them. */
+static void while_queueing(struct nodes *nodes, int count, const char *statement)
+{
+    test_database_sql(&nodes->database,
+                      "DO $$ BEGIN PERFORM lock_nodes(); WHILE (SELECT count(*) FROM pg_locks"
+                      " WHERE objid = 'nodes'::regclass AND NOT granted) < %d LOOP"
+                      " PERFORM pg_sleep(0.005); END LOOP; %s; END $$",
+                      count, statement);
+}
+
+static void a_node_that_is_kept_waiting_to_renew_is_not_taken_for_dead(void **state)
+{
+    struct nodes *nodes = *state;
+    nodes_start(nodes, 2);
+    while_queueing(nodes, 2, "UPDATE nodes SET lease = '0', expires_at = now()");
+    test_database_await(&nodes->database, "SELECT count(*) = 2 FROM nodes WHERE lease_end(nodes)"
+                                          " > clock_timestamp()");
+    assert_int_equal(
+        test_database_sql(&nodes->database, "SELECT count(*) FROM shards WHERE is_unclean"), 0);
+}
+
+static void *shut_down_once_it_queues(void *context)
+{
+    struct nodes *nodes = context;
+    test_database_await(&nodes->database, "SELECT count(*) FROM pg_locks"
+                                          " WHERE objid = 'nodes'::regclass AND NOT granted");
+    (void)relive_shutdown(nodes->systems[0], NODES_PATIENCE_MS, NULL);
+    test_database_sql(&nodes->database, "CREATE TABLE has_shut_down ()");
+    return NULL;
+}
+
+static void shards_that_come_during_a_shutdown_are_given_back(void **state)
+{
+    struct nodes *nodes = *state;
+    nodes_open(nodes, 0);
+    /* A node that takes nothing, so that half of the shards are free when it goes. */
+    test_database_sql(&nodes->database,
+                      "INSERT INTO nodes (id, host, pid, lease, expires_at, round,"
+                      " server_started_at) VALUES (1, '', 0, '0', 'infinity', 0, '-infinity')");
+    test_database_await(&nodes->database, "SELECT count(*) = 32 FROM shards WHERE node IS NULL");
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, shut_down_once_it_queues, nodes), 0);
+    while_queueing(nodes, 1,
+                   "WHILE NOT EXISTS (SELECT FROM pg_tables WHERE tablename = 'has_shut_down') LOOP"
+                   " PERFORM pg_sleep(0.005); END LOOP; DELETE FROM nodes WHERE id = 1");
+    pthread_join(thread, NULL);
+    test_database_await(&nodes->database, "SELECT count(node) = 0 FROM shards");
 }
 
 static void a_node_whose_session_is_gone_is_taken_over_within_its_lease(void **state)
@@ -214,8 +345,8 @@ static void a_node_whose_session_is_gone_is_taken_over_within_its_lease(void **s
     test_database_sql(&nodes->database, "UPDATE nodes SET expires_at = now() + '1 day'");
     nodes_open(nodes, 1);
     assert_true(atomic_load(&nodes_cluster(nodes, 1)->held) == 0);
-    test_database_sql(&nodes->database,
-                      "SELECT pg_terminate_backend(session_pid) FROM nodes WHERE id = 1");
+    test_database_sql(&nodes->database, "SELECT pg_terminate_backend(session_pid) FROM nodes WHERE "
+                                        "id = (SELECT min(id) FROM nodes)");
     AWAIT(atomic_load(&nodes_cluster(nodes, 1)->held) == ALL_SHARDS);
 }
 
@@ -249,9 +380,10 @@ static void a_restart_of_the_server_moves_no_shard(void **state)
     AWAIT(bank_deposit(nodes->systems[0], name.text, 7, "second", &error) == RELIVE_OK);
     assert_int_equal(bank_balance(nodes->systems[0], name.text), 12);
     assert_int_equal(seen.stops, 0);
-    assert_true(test_database_sql(
-        &nodes->database, "SELECT node = 1 AND epoch > %" PRId64 " FROM shards WHERE shard = 0",
-        epoch));
+    assert_true(test_database_sql(&nodes->database,
+                                  "SELECT node = (SELECT min(id) FROM nodes) AND epoch > %" PRId64
+                                  " FROM shards WHERE shard = 0",
+                                  epoch));
 }
 
 #define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -266,7 +398,12 @@ int main(void)
         TEST(it_stores_no_snapshot),
         TEST(its_hooks_send_nothing),
         TEST(an_idle_node_notices_its_loss_and_ends_its_actors),
-        TEST(a_sole_owner_goes_on_only_once_the_other_has_left),
+        TEST(a_sole_owner_never_goes_on_once_another_has_had_the_store),
+        TEST(a_node_without_shards_stores_nothing_from_before_it_reopened),
+        TEST(a_node_keeps_out_of_a_store_made_in_the_place_of_its_own),
+        TEST(a_frozen_node_is_not_left_listening),
+        TEST(a_node_that_is_kept_waiting_to_renew_is_not_taken_for_dead),
+        TEST(shards_that_come_during_a_shutdown_are_given_back),
         TEST(a_node_whose_session_is_gone_is_taken_over_within_its_lease),
         TEST(after_a_restart_a_node_has_a_whole_lease_to_come_back_in),
         TEST(a_restart_of_the_server_moves_no_shard),

@@ -11,7 +11,8 @@
 /* The bank's account, but it counts its hooks, and keeps its worker while it is told to. */
 static struct {
     atomic_int starts, moves, stops;
-    atomic_bool is_blocked, has_blocked;
+    atomic_bool is_blocked, has_blocked, defers;
+    _Atomic uint64_t promise;
 } seen;
 
 static relive_status decide(relive_turn *turn, const void *state, const relive_message *command)
@@ -19,6 +20,12 @@ static relive_status decide(relive_turn *turn, const void *state, const relive_m
     while (atomic_load(&seen.is_blocked)) {
         atomic_store(&seen.has_blocked, true);
         usleep(1000);
+    }
+    if (atomic_exchange(&seen.defers, false)) {
+        relive_promise promise = {0};
+        relive_status status = relive_defer(turn, &promise);
+        atomic_store(&seen.promise, promise.id);
+        return status;
     }
     return bank_account.decide(turn, state, command);
 }
@@ -49,6 +56,7 @@ static int set_up(void **state)
     kind.post_stop = note_stop;
     seen.starts = seen.moves = seen.stops = 0;
     seen.has_blocked = false;
+    seen.promise = 0;
     nodes_set_up(state);
     ((struct nodes *)*state)->options.kinds = kinds;
     return 0;
@@ -304,6 +312,47 @@ static void a_stuck_actor_keeps_its_shard_only_until_the_deadline(void **state)
     assert_int_equal(bank_balance(nodes->systems[0], name.text), 0);
 }
 
+/* Leaves a reply owed by an actor whose shard is to move. */
+static relive_inbox *defer_and_join(struct nodes *nodes)
+{
+    relive_error error;
+    relive_inbox *inbox;
+    Bank__GetBalance read = BANK__GET_BALANCE__INIT;
+    struct account_name name = account_that_moves(0);
+    assert_ok(relive_inbox_open(nodes_open(nodes, 0), &inbox, &error));
+    atomic_store(&seen.defers, true);
+    assert_ok(relive_send(inbox, relive_to_name(name.text), &read.base, NULL, 0, &error));
+    AWAIT(atomic_load(&seen.promise));
+    nodes_open(nodes, 1);
+    return inbox;
+}
+
+static void an_actor_gives_its_deferred_reply_before_it_moves(void **state)
+{
+    struct nodes *nodes = *state;
+    relive_error error;
+    nodes->options.stuck_ms = 10 * NODES_PATIENCE_MS;
+    relive_inbox *inbox = defer_and_join(nodes);
+    AWAIT(__builtin_popcountll(held_by(nodes, 1)) >= SHARD_COUNT / 2 - 1);
+    assert_true(held_by(nodes, 0) & rl_shard_bit(SHARD_COUNT - 1));
+    assert_ok(relive_fulfil(nodes->systems[0], (relive_promise){seen.promise}, NULL, NULL, &error));
+    expect_answers(inbox, 1, RELIVE_OK);
+    nodes_await_shares(nodes);
+    assert_int_equal(seen.moves, 1);
+}
+
+static void a_reply_that_is_still_owed_at_the_deadline_is_unknown(void **state)
+{
+    struct nodes *nodes = *state;
+    relive_error error;
+    nodes->options.stuck_ms = 50;
+    expect_answers(defer_and_join(nodes), 1, RELIVE_UNKNOWN);
+    nodes_await_shares(nodes);
+    assert_status(
+        relive_fulfil(nodes->systems[0], (relive_promise){seen.promise}, NULL, NULL, &error),
+        RELIVE_NOT_FOUND, &error);
+}
+
 enum {
     SENDERS = 3,
     ACCOUNTS = 24,
@@ -427,6 +476,8 @@ int main(void)
         TEST(a_stream_that_outlasts_its_tenure_is_read_again),
         TEST(an_actor_finishes_its_mail_and_its_snapshot_before_it_moves),
         TEST(a_stuck_actor_keeps_its_shard_only_until_the_deadline),
+        TEST(an_actor_gives_its_deferred_reply_before_it_moves),
+        TEST(a_reply_that_is_still_owed_at_the_deadline_is_unknown),
         TEST(hand_over_under_load_fails_no_command_and_repeats_no_number),
         TEST(nor_does_it_while_actors_fall_asleep),
         cmocka_unit_test(news_reaches_only_whom_it_is_for),

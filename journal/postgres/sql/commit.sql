@@ -64,13 +64,7 @@ CREATE PROCEDURE commit_turns(
 DECLARE
     stamp bigint;
 BEGIN
-    -- Even a commit that writes to no shard locks one. Raising the epochs then waits for it, and it
-    -- cannot land after its node has looked at what is there.
-    IF cardinality(shard_numbers) = 0 THEN
-        shard_numbers := ARRAY(SELECT place - 1 FROM generate_subscripts(epochs, 1) AS place
-                               WHERE epochs[place] > 0 ORDER BY place LIMIT 1);
-    END IF;
-    PERFORM fence(node, shard_numbers, epochs);
+    PERFORM fence_commit(node, shard_numbers, epochs);
     UPDATE store
     SET position = position + position_count, recorded = greatest(recorded, now_us),
         events = greatest(events + more_events, 0), actors = actors + more_actors,
