@@ -370,6 +370,10 @@ relive_status rl_pg_change_snapshots(struct backend *backend, const struct snaps
     struct pg_store *store = rl_pg_store_of(backend);
     pthread_mutex_lock(&store->snapshotting);
     relive_status status = count ? change_locked(store, changes, count, error) : RELIVE_OK;
+    /* The call may yet arrive, and must not land after an erasure or a trim. So nothing more is
+     * committed until reopening has raised the epochs. */
+    if (status == RELIVE_UNKNOWN)
+        atomic_store(&store->needs_reopening, true);
     pthread_mutex_unlock(&store->snapshotting);
     return status;
 }

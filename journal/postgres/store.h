@@ -24,7 +24,7 @@ struct pg_store {
 
     /* The rest is zero in a reader. */
     struct pg_connection *writing; /* the writer's alone */
-    _Atomic bool needs_reopening;  /* a commit has failed */
+    _Atomic bool needs_reopening;  /* a commit has failed, or a write may yet land */
     uint64_t last_position; /* of the last record that it stored since it was opened or reopened */
     uint64_t last_hash;
     struct pg_lease *lease;

@@ -256,7 +256,8 @@ static void an_export_also_moves_large_snapshots_and_marks_of_loss(void **state)
         assert_ok(rl_journal_open_on(&model->rig->host, stores[i], RELIVE_READ, NULL,
                                      &model->journal, &error));
         struct buffer after = contents_of(model->journal);
-        assert_true(rl_slice_equal(rl_buffer_slice(&after), rl_buffer_slice(&before)));
+        assert_int_equal(after.size, before.size);
+        assert_memory_equal(after.data, before.data, before.size);
         rl_buffer_free(&after);
         assert_mark(model->journal->backend, "lost/1", LOSS_HOLDS);
         assert_mark(model->journal->backend, "", LOSS_HOLDS);

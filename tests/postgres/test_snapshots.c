@@ -236,6 +236,24 @@ static void what_was_judged_before_its_shard_went_and_came_back_is_not_done(void
     assert_ok(change(journal, late));
 }
 
+static void after_a_change_of_unknown_outcome_the_epochs_rise_before_any_commit(void **state)
+{
+    struct modelled *modelled = *state;
+    relive_journal *journal = modelled->model->journal;
+    struct backend *backend = journal->backend;
+    int64_t epoch = test_database_sql(&modelled->database, "SELECT max(epoch) FROM shards");
+    test_database_sql(&modelled->database,
+                      "CREATE FUNCTION hang_up() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+                      "PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(60); END $$;"
+                      "CREATE TRIGGER cut BEFORE INSERT ON snapshots EXECUTE FUNCTION hang_up()");
+    assert_status(change(journal, put_of("a", 1, rl_slice_of("late"))), RELIVE_UNKNOWN, &error);
+    assert_status(backend->table->commit(backend, &(struct commit){0}, &error), RELIVE_NOT_STORED,
+                  &error);
+    assert_ok(backend->table->reopen(backend, &error));
+    assert_true(test_database_sql(&modelled->database, "SELECT min(epoch) FROM shards") > epoch);
+    assert_ok(backend->table->commit(backend, &(struct commit){0}, &error));
+}
+
 static void an_owner_whose_epoch_has_passed_changes_none(void **state)
 {
     struct modelled *modelled = *state;
@@ -261,6 +279,7 @@ int main(void)
         MODELLED_TEST(saving_one_for_another_nodes_actor_names_the_shard),
         MODELLED_TEST(nor_does_one_whose_shard_goes_at_the_last_moment),
         MODELLED_TEST(what_was_judged_before_its_shard_went_and_came_back_is_not_done),
+        MODELLED_TEST(after_a_change_of_unknown_outcome_the_epochs_rise_before_any_commit),
         MODELLED_TEST(an_owner_whose_epoch_has_passed_changes_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
