@@ -474,6 +474,34 @@ static void what_was_read_before_shards_were_taken_has_no_second_effect(void **s
         assert_int_equal(alarm_rings(system, named("alarm", i).text), 100);
 }
 
+static void messages_and_timers_take_effect_once_while_sessions_are_cut(void **state)
+{
+    struct nodes *nodes = *state;
+    nodes_start(nodes, 2);
+    for (unsigned i = 0; i < ACTORS; i++)
+        tell(nodes->systems[0], named("alarm", i).text, "many 30 0 20 > ring");
+    for (unsigned i = 0; i < ACTORS; i++)
+        tell(nodes->systems[0], "relay/source", "burst relay/%u 100", i);
+    for (int64_t left; (left = test_database_sql(&nodes->database, "SELECT count(*) FROM agenda "
+                                                                   "WHERE list IN (1, 4)")) > 0;) {
+        test_database_sql(&nodes->database,
+                          "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE "
+                          "backend_type = 'client backend' AND pid <> pg_backend_pid()");
+        test_database_await(&nodes->database,
+                            "SELECT count(*) <= %lld / 2 FROM agenda WHERE list IN (1, 4)",
+                            (long long)left);
+    }
+    /* These two may have yet to find their sessions gone, by a command that fails. */
+    nodes_close(nodes, 0);
+    nodes_close(nodes, 1);
+    relive_system *system = nodes_open(nodes, 2);
+    nodes_await_shares(nodes);
+    for (unsigned i = 0; i < ACTORS; i++) {
+        assert_counted_to(system, named("relay", i).text, 100);
+        assert_int_equal(alarm_rings(system, named("alarm", i).text), 30);
+    }
+}
+
 static relive_status keep_timer(void *kept, const relive_timer *timer)
 {
     *(relive_timer *)kept = *timer;
@@ -533,6 +561,7 @@ int main(int argc, char **argv)
         MAIL_TEST(waiting_outlasts_a_slow_handler_of_the_nodes_own),
         MAIL_TEST(timers_fire_once_and_cancelled_ones_never_while_shards_move),
         MAIL_TEST(what_was_read_before_shards_were_taken_has_no_second_effect),
+        MAIL_TEST(messages_and_timers_take_effect_once_while_sessions_are_cut),
         MAIL_TEST(a_sole_owners_lanes_go_on_by_the_databases_clock),
     };
     if (argc > 1)
