@@ -302,11 +302,12 @@ static void a_node_that_is_kept_waiting_to_renew_is_not_taken_for_dead(void **st
 {
     struct nodes *nodes = *state;
     nodes_start(nodes, 2);
+    static const char last_join[] = "SELECT extract(epoch FROM max(joined_at)) * 1e6 FROM nodes";
+    int64_t before = test_database_sql(&nodes->database, "%s", last_join);
     while_queueing(nodes, 2, "UPDATE nodes SET lease = '0', expires_at = now()");
-    test_database_await(&nodes->database, "SELECT count(*) = 2 FROM nodes WHERE lease_end(nodes)"
-                                          " > clock_timestamp()");
-    assert_int_equal(
-        test_database_sql(&nodes->database, "SELECT count(*) FROM shards WHERE is_unclean"), 0);
+    test_database_await(&nodes->database,
+                        "SELECT count(*) = 2 FROM nodes WHERE expires_at > clock_timestamp()");
+    assert_int_equal(test_database_sql(&nodes->database, "%s", last_join), before);
 }
 
 static void *shut_down_once_it_queues(void *context)
