@@ -32,7 +32,8 @@ enum reply_kind {
     REPLY_PART = 1,
     REPLY_LAST = 2,
     /* From a taker: it has not begun it, and it is to wait again in its place. From the store, to
-     * the asker: nobody ran it, and nobody will. It expired, was withdrawn, or its node is gone. */
+     * the asker: nobody ran it, and nobody will. It expired, was withdrawn, was given back by one
+     * that had lost the shard, or its node is gone. */
     REPLY_NOT_RUN = 3,
     REPLY_UNKNOWN = 4, /* from the store: its taker has died, or has lost the shard */
 };

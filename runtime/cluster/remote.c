@@ -46,6 +46,11 @@ static struct outlook look(struct remote *remote)
     remote->busy |= remote->served;
     shard_set gone = remote->lost | ~remote->served;
     remote->lost = 0;
+    /* From here on own commands go by way of the table. One that stayed in a lane would be posted
+     * after them, if its shard closed. */
+    if (outlook.has_newcomers && !remote->posts_all)
+        gone = ALL_SHARDS;
+    remote->posts_all = outlook.has_newcomers;
     pthread_mutex_unlock(&remote->lock);
     rl_remote_evict(remote, gone);
     return outlook;

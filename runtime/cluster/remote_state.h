@@ -107,6 +107,7 @@ struct remote {
     struct courier courier;
     shard_set served;    /* open, as of this step */
     shard_set caught_up; /* of those, where none of this node's requests is left to be taken */
+    bool posts_all;      /* `has_newcomers`, as of this step */
     struct shard_traffic shards[SHARD_COUNT];
     struct errands to_post;
     struct table posted; /* by number, from when they have one */

@@ -111,12 +111,21 @@ void rl_outcome_write(struct buffer *to, const struct errand *errand)
                                             .size = reply->data.size});
 }
 
+static bool is_status(uint64_t number)
+{
+    return number <= UINT8_MAX &&
+           strcmp(relive_status_name((relive_status)number), "not_a_status") != 0;
+}
+
 bool rl_outcome_read(const struct durable_kind *kind, struct slice body,
                      struct remote_outcome *outcome)
 {
     struct reader reader = rl_reader(body);
     relive_answer *answer = &outcome->answer;
-    answer->status = (relive_status)rl_read_varint(&reader);
+    uint64_t status = rl_read_varint(&reader);
+    if (!is_status(status))
+        return false;
+    answer->status = (relive_status)status;
     answer->duplicate = rl_read_u8(&reader);
     answer->seq = rl_read_varint(&reader);
     answer->retry_after_ms = (uint32_t)rl_read_varint(&reader);

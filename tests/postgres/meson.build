@@ -32,6 +32,7 @@ postgres_unit_tests = [
   {'name': 'upkeep_memory', 'dependencies': [modelled]},
   {'name': 'exchange'},
   {'name': 'remote', 'sources': ['tally.c'], 'dependencies': [bank_nodes], 'threaded': true},
+  {'name': 'remote_memory', 'sources': ['tally.c'], 'dependencies': [bank_nodes]},
   {'name': 'connection'},
   {'name': 'fencing', 'dependencies': [bank_nodes], 'threaded': true},
   {'name': 'leases', 'dependencies': [bank_nodes], 'threaded': true},

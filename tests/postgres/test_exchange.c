@@ -153,6 +153,18 @@ static void what_is_given_back_keeps_its_place(void **state)
     assert_int_equal(collect(parties).count, 0);
 }
 
+/* The shard's next holder may have run later requests of the same asker. */
+static void what_is_given_back_after_its_shard_was_lost_is_not_run(void **state)
+{
+    struct parties *parties = *state;
+    post(parties, (struct exchange_request){.shard = 1});
+    struct exchange_request first = take(parties, REQUEST_COMMAND, ALL_SHARDS).requests[0];
+    test_database_sql(&parties->database, "UPDATE shards SET node = NULL WHERE shard = 1");
+    reply(parties, first, REPLY_NOT_RUN, 0);
+    assert_int_equal(test_database_sql(&parties->database, "SELECT count(*) FROM requests"), 0);
+    expect_end(parties, 1, REPLY_NOT_RUN);
+}
+
 static void what_a_failed_take_took_is_taken_again(void **state)
 {
     struct parties *parties = *state;
@@ -264,6 +276,7 @@ int main(void)
         TEST(a_repeated_call_doubles_nothing_and_no_row_is_left),
         TEST(a_taker_gets_only_its_sort_and_the_shards_that_it_holds),
         TEST(what_is_given_back_keeps_its_place),
+        TEST(what_is_given_back_after_its_shard_was_lost_is_not_run),
         TEST(what_a_failed_take_took_is_taken_again),
         TEST(an_asker_vacuums_after_many_replies),
         TEST(a_page_ends_at_its_size),

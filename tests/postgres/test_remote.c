@@ -1,17 +1,13 @@
 /* Any node takes a command for any durable actor. */
 #include "bank.pb-c.h"
 #include "journal/exchange.h"
+#include "runtime/cluster/remote_state.h"
 #include "runtime/control/sender.h"
+#include "tests/postgres/patience.h"
 #include "tests/postgres/tally.h"
 
 #include <pthread.h>
 #include <stdio.h>
-#include <time.h>
-#include <unistd.h>
-
-#define AWAIT(condition)                                        \
-    for (time_t began = time(NULL); !(condition); usleep(1000)) \
-    assert_true(time(NULL) - began < NODES_PATIENCE_MS / 1000)
 
 enum {
     LARGE_BYTES = EXCHANGE_PAGE_BYTES + 1
@@ -491,6 +487,70 @@ static void nodes_that_shut_down_together_do_not_wait_for_each_other(void **stat
     }
 }
 
+static void what_waits_for_room_keeps_its_order_when_shards_come_and_go(void **state)
+{
+    static const relive_mailbox_policy holds = {
+        RELIVE_MAILBOX_POLICY_INIT, .when_full = RELIVE_HOLD, .hold_timeout_ms = NODES_PATIENCE_MS};
+    struct nodes *nodes = *state;
+    tally_settings.mailbox_capacity = 1;
+    tally_settings.mailbox_policy = &holds;
+    nodes_start(nodes, 3);
+    struct account_name name = tally_on(nodes, 0, 0), other = tally_on(nodes, 0, 1);
+    relive_inbox *near = open_inbox(nodes->systems[0]), *far = open_inbox(nodes->systems[1]);
+    struct remote *remote =
+        CONTAINER_OF(nodes->systems[0]->switchboard, struct remote, switchboard);
+    AWAIT(!atomic_load(&remote->has_newcomers));
+    block(near, name.text);
+    /* The second finds no room, and starts a lane. */
+    for (int i = 0; i < 2; i++)
+        assert_ok(send_to(far, name.text, "Echo", 0));
+    for (int i = 0; i < 2; i++)
+        seq_of(nodes->systems[1], other.text);
+    /* As for a command that is sent just when its shard arrives: it joins the lane. */
+    atomic_fetch_and(&remote->clear, ~rl_shard_bit(rl_shard_of_name(rl_slice_of(name.text))));
+    assert_ok(send_to(near, name.text, "Count", 1));
+    nodes_close(nodes, 2);
+    nodes_await_shares(nodes);
+    seq_of(nodes->systems[1], other.text);
+    assert_ok(send_to(near, name.text, "Count", 2));
+    seq_of(nodes->systems[1], other.text);
+
+    pthread_t thread;
+    void *failed;
+    assert_int_equal(pthread_create(&thread, NULL, shut_down_beside, nodes->systems[0]), 0);
+    test_database_await(&nodes->database,
+                        "SELECT count(*) = 2 FROM requests WHERE position('Count' IN body) > 0");
+    atomic_store(&tally_gate.is_shut, false);
+    pthread_join(thread, &failed);
+    assert_null(failed);
+    for (unsigned number = 0; number <= 2; number++)
+        assert_int_equal(expect_answer(near, RELIVE_OK), number);
+    relive_inbox_close(near);
+    relive_inbox_close(far);
+}
+
+static void a_malformed_reply_is_an_unknown_outcome(void **state)
+{
+    /* Empty, cut short, two statuses that there are not, and a payload that is none. */
+    static const char *const bodies[] = {"", "0000", "63000000010000", "8080808010000000010000",
+                                         "00000000010000ff"};
+    struct nodes *nodes = *state;
+    nodes_start(nodes, 1);
+    struct account_name name = add_deaf_node(nodes);
+    relive_inbox *inbox = open_inbox(nodes->systems[0]);
+    for (size_t i = 0; i < COUNT_OF(bodies); i++) {
+        assert_ok(send_to(inbox, name.text, "Count", 1));
+        test_database_await(&nodes->database, "SELECT count(*) FROM requests");
+        test_database_sql(&nodes->database,
+                          "WITH ended AS (DELETE FROM requests RETURNING asker, number) "
+                          "INSERT INTO replies (asker, number, part, kind, body) "
+                          "SELECT asker, number, 0, 2, decode('%s', 'hex') FROM ended",
+                          bodies[i]);
+        expect_answer(inbox, RELIVE_UNKNOWN);
+    }
+    relive_inbox_close(inbox);
+}
+
 static void a_lost_connection_loses_nothing_and_a_lost_server_is_told(void **state)
 {
     struct nodes *nodes = *state;
@@ -535,6 +595,8 @@ int main(void)
         TALLY_TEST(when_a_node_dies_what_it_took_is_unknown_and_the_rest_waits),
         TALLY_TEST(what_is_on_its_way_is_bounded_and_answered_at_shutdown),
         TALLY_TEST(nodes_that_shut_down_together_do_not_wait_for_each_other),
+        TALLY_TEST(what_waits_for_room_keeps_its_order_when_shards_come_and_go),
+        TALLY_TEST(a_malformed_reply_is_an_unknown_outcome),
         TALLY_TEST(a_lost_connection_loses_nothing_and_a_lost_server_is_told),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

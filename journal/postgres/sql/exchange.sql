@@ -200,6 +200,28 @@ BEGIN
     COMMIT;
 END $$;
 
+-- Has requests that a node took, and has not begun, wait again in their places. Those of a shard
+-- that it has lost end instead, since the next holder may have run later ones of the same asker.
+CREATE FUNCTION give_back(its_node bigint, given tid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    held integer[] := ARRAY(SELECT s.shard FROM shards s WHERE s.node = its_node
+                            ORDER BY s.shard FOR SHARE);
+    askers bigint[];
+BEGIN
+    WITH ended AS (
+        DELETE FROM requests r
+        WHERE r.ctid = ANY (given) AND r.node IS NULL AND r.shard <> ALL (held)
+        RETURNING r.asker, r.number, r.parts
+    ), told AS (
+        INSERT INTO replies (asker, number, part, kind)
+        SELECT e.asker, e.number, e.parts, 3 FROM ended e ORDER BY e.number RETURNING asker
+    )
+    SELECT array_agg(DISTINCT t.asker) INTO askers FROM told t;
+    PERFORM announce_replies(askers);
+    UPDATE requests r SET taker = NULL WHERE r.ctid = ANY (given);
+END $$;
+
 -- `seen` is the round of the last take whose result arrived: what later ones took waits again.
 CREATE PROCEDURE take_requests(
     party bigint, its_round bigint, sweeps boolean, seen bigint, its_sort bigint, wanted bigint,
@@ -213,7 +235,8 @@ DECLARE
     chosen tid[];
 BEGIN
     IF seen IS NOT NULL THEN
-        UPDATE requests r SET taker = NULL WHERE r.taker = party AND r.taken_in > seen;
+        PERFORM give_back(its_node, ARRAY(
+            SELECT r.ctid FROM requests r WHERE r.taker = party AND r.taken_in > seen));
     END IF;
     IF only_from_leaving THEN
         askers := party || ARRAY(SELECT p.id FROM parties p JOIN nodes n ON n.id = p.node
@@ -263,9 +286,16 @@ CREATE PROCEDURE add_replies(
     kinds bigint[], bodies bytea[])
 LANGUAGE plpgsql AS $$
 DECLARE
+    its_node bigint := (hear_party(party, its_round)).node;
     g record;
 BEGIN
-    PERFORM hear_party(party, its_round);
+    -- First, since shards are locked before requests.
+    IF 3 = ANY (kinds) THEN
+        PERFORM give_back(its_node, ARRAY(
+            SELECT (SELECT r.ctid FROM requests r
+                    WHERE r.asker = u.asker AND r.number = u.number AND r.taker = party)
+            FROM unnest(askers, numbers, kinds) AS u (asker, number, kind) WHERE u.kind = 3));
+    END IF;
     FOR g IN SELECT unnest(askers) AS asker, unnest(numbers) AS number, unnest(indexes) AS part,
                     unnest(kinds) AS kind, unnest(bodies) AS body LOOP
         IF g.kind = 1 THEN
@@ -282,9 +312,6 @@ BEGIN
             )
             INSERT INTO replies (asker, number, part, kind, body)
             SELECT g.asker, g.number, g.part, g.kind, g.body FROM ended;
-        ELSE
-            UPDATE requests r SET taker = NULL
-            WHERE r.asker = g.asker AND r.number = g.number AND r.taker = party;
         END IF;
     END LOOP;
     PERFORM announce_replies(askers);
