@@ -254,8 +254,7 @@ static relive_status add_parts(struct pg_store *store, const struct head *head,
     static const struct pg_statement statement = {
         .purpose = "storing part of a snapshot",
         .text = "CALL add_snapshot_part($1::bigint, $2::bigint[], $3::bigint[], $4::uuid, "
-                "$5::bigint, $6::bigint, $7::bytea)",
-        .is_slow = true};
+                "$5::bigint, $6::bigint, $7::bytea)"};
     shard_set shard = rl_shard_bit(rl_shard_of_name(head->entry.name));
     for (size_t start = 0; start < content.size; start += PART_BYTES) {
         size_t left = content.size - start;
@@ -327,8 +326,7 @@ static relive_status change_locked(struct pg_store *store, const struct snapshot
         .purpose = "changing snapshots",
         .text = "CALL change_snapshots($1::bigint, $2::bigint[], $3::bigint[], $4::uuid[], "
                 "$5::bigint[], $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[], "
-                "$10::bigint[], $11::bigint[], $12::bigint[], $13::text[], $14::bytea[])",
-        .is_slow = true};
+                "$10::bigint[], $11::bigint[], $12::bigint[], $13::text[], $14::bytea[])"};
     const struct allocator *allocator = store->host.allocator;
     shard_set shards = 0;
     for (size_t i = 0; i < count; i++)

@@ -5,6 +5,8 @@
 #include "snapshot/batch.h"
 #include "tests/postgres/patience.h"
 
+#include <stdio.h>
+
 enum {
     LARGE_BYTES = (17 << 20) + 5
 };
@@ -254,6 +256,26 @@ static void after_a_change_of_unknown_outcome_the_epochs_rise_before_any_commit(
     assert_ok(backend->table->commit(backend, &(struct commit){0}, &error));
 }
 
+static void a_change_that_the_server_never_answers_times_out(void **state)
+{
+    (void)state;
+    struct test_database database;
+    test_database_create(&database, TEST_LONG_LEASE_MS);
+    char url[sizeof database.url + 32];
+    snprintf(url, sizeof url, "%s&relive_timeout_ms=5000", database.url);
+    relive_journal *journal;
+    assert_ok(relive_journal_open(url, RELIVE_CREATE, NULL, &journal, &error));
+    test_database_sql(&database,
+                      "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+                      "PERFORM pg_sleep(3600); END $$;"
+                      "CREATE TRIGGER slow BEFORE INSERT ON snapshots EXECUTE FUNCTION stall()");
+    assert_status(change(journal, put_of("a", 1, rl_slice_of("late"))), RELIVE_UNKNOWN, &error);
+    test_database_sql(&database, "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity "
+                                 "WHERE wait_event = 'PgSleep'");
+    relive_journal_close(journal, NULL);
+    test_database_remove(&database);
+}
+
 static void an_owner_whose_epoch_has_passed_changes_none(void **state)
 {
     struct modelled *modelled = *state;
@@ -280,6 +302,7 @@ int main(void)
         MODELLED_TEST(nor_does_one_whose_shard_goes_at_the_last_moment),
         MODELLED_TEST(what_was_judged_before_its_shard_went_and_came_back_is_not_done),
         MODELLED_TEST(after_a_change_of_unknown_outcome_the_epochs_rise_before_any_commit),
+        cmocka_unit_test(a_change_that_the_server_never_answers_times_out),
         MODELLED_TEST(an_owner_whose_epoch_has_passed_changes_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
