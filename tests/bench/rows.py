@@ -38,6 +38,8 @@ def all_rows(build: Path, scale: float) -> list[Row]:
     programs = build / "tests" / "bench"
     return [
         *durable_rows(programs / "durable", scale),
+        *reading_rows(programs / "durable", scale),
+        reopen_row(programs / "durable", scale),
         postgres_row(programs / "durable", scale),
         *actor_rows(programs / "actors", scale),
         *metrics_rows(programs, scale),
@@ -74,6 +76,39 @@ def durable_rows(programs: Path, scale: float) -> list[Row]:
             {work: durable("transfers", many) + [work] for work in ("transfers", "deposits")},
             ("deposits",), "1024"),
     ]
+
+
+def reading_rows(programs: Path, scale: float) -> list[Row]:
+    def commands(*work: object) -> dict[str, list[str]]:
+        return {program: [f"{programs}/{program}_reads", "store", *map(str, work)]
+                for program in ("relive", "sqlite")}
+
+    def reading(name: str, title: str, target: float, *work: object) -> Row:
+        return Row(name, title, "events/s", target, commands(*work), ("sqlite",), "read")
+
+    long, actors = (max(1, round(count * scale)) for count in (1_000_000, 100_000))
+    many = f"{actors:,} histories of 20 events"
+    compacted = (actors, 20 * actors, "compact")
+    return [
+        reading("read-one", f"one history of {long:,} events", 5, 1, long),
+        reading("read-many", f"{many}, in random order", 1, actors, 20 * actors),
+        reading("read-compacted", f"{many}, in random order, after compacting", 4, *compacted),
+        Row("size", f"the files for {many}, after compacting", "bytes an event", 2,
+            commands(*compacted), ("sqlite",), "size", lower_is_better=True),
+    ]
+
+
+def reopen_row(programs: Path, scale: float) -> Row:
+    actors, events_a_run = (max(1, round(count * scale)) for count in (100_000, 30_000))
+
+    def store(count: int) -> list[str]:
+        return [f"{programs}/reopen", "store", str(count), str(10 * count), str(events_a_run)]
+
+    # The time rises and falls with the part of the index that a kill loses. Even a quick row's
+    # kills are spread over a whole such cycle.
+    return Row("reopen", f"from a kill to the first reply, at {100 * actors:,} events and a tenth",
+               "us", 0.67, {"large": store(10 * actors), "small": store(actors)}, ("small",),
+               lower_is_better=True, slices=3)
 
 
 def postgres_row(programs: Path, scale: float) -> Row:

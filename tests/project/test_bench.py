@@ -41,6 +41,30 @@ class Bench(unittest.TestCase):
         self.assertAlmostEqual(row["ratio"], rates["transfers"] / rates["deposits"], 2)
 
     @on_disk
+    def test_reading_is_set_against_sqlite(self) -> None:
+        for row in map(every_row().get, ["read-one", "read-many", "read-compacted"]):
+            rates = {name: figures["median"] for name, figures in row["candidates"].items()}
+            self.assertAlmostEqual(row["ratio"], rates["relive"] / rates["sqlite"], 2)
+
+    @on_disk
+    def test_a_smaller_store_and_a_quicker_reopening_give_higher_ratios(self) -> None:
+        for name, ours, theirs in [("size", "relive", "sqlite"), ("reopen", "large", "small")]:
+            row = every_row()[name]
+            costs = {name: figures["median"] for name, figures in row["candidates"].items()}
+            self.assertAlmostEqual(row["ratio"], costs[theirs] / costs[ours], 2)
+
+    def test_reopening_a_store_that_has_lost_its_events_gives_no_figure(self) -> None:
+        folder = scratch(self)
+        with subprocess.Popen([BUILD / "tests/bench/durable/reopen", "store", "7", "100", "5"],
+                              cwd=folder, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                              stderr=subprocess.PIPE) as child:
+            self.assertEqual(child.stdout.readline(), "ready\n")
+            (folder / "store").rename(folder / "aside")
+            output, errors = child.communicate("0\n")
+        self.assertEqual((child.returncode, output), (1, ""))
+        self.assertIn("is that of another", errors)
+
+    @on_disk
     def test_a_node_is_set_against_an_insert_for_each_event(self) -> None:
         row = every_row()["postgres"]
         rates = {name: figures["median"] for name, figures in row["candidates"].items()}

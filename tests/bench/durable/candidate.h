@@ -9,6 +9,10 @@
 extern "C" {
 #endif
 
+enum {
+    PRELOAD_IN_FLIGHT = 8192, /* below the default capacity of one actor's mailbox */
+};
+
 struct settings {
     const char *store; /* a path that does not exist yet */
     uint64_t actors;
@@ -33,6 +37,15 @@ void candidate_drain(struct candidate *candidate);
  * of `actor` into `history`. Frees the candidate. Returns false if it keeps no events. */
 bool candidate_read_back(struct candidate *candidate, const char *actor, struct digest *all,
                          struct digest *history);
+
+/* ---- Only for the programs of reads.c ---- */
+
+/* Closes the store and opens it again as its owner, to be read from here on. With `compact` it is
+ * first made as small as it can be. */
+void candidate_start_reading(struct candidate *candidate, bool compact);
+
+/* Gives each of the actor's events to digest_add_next. */
+void candidate_read_history(struct candidate *candidate, const char *actor, struct digest *digest);
 
 #ifdef __cplusplus
 }

@@ -5,23 +5,31 @@ ledger_proto = custom_target('ledger',
     '@INPUT@'],
 )
 
-durable_driver = declare_dependency(
-  link_with: static_library('durable_driver', 'main.c', 'work.c', ledger_proto,
+durable_work = declare_dependency(
+  link_with: static_library('durable_work', 'check.c', 'work.c', ledger_proto,
     dependencies: [bench_shared, protobuf_c, xxhash],
   ),
   sources: ledger_proto[1],
   dependencies: [bench_shared, protobuf_c, xxhash],
 )
+durable_driver = declare_dependency(
+  link_with: static_library('durable_driver', 'main.c', dependencies: durable_work),
+  dependencies: durable_work,
+)
+sqlite_peer = dependency('sqlite3')
 
 bench_programs += [
   executable('relive', 'relive.c', scraper, dependencies: [durable_driver, relive]),
   executable('unmetered', 'relive.c', scraper, dependencies: [durable_driver, unmetered]),
   executable('transfers', 'transfers.c', dependencies: [durable_driver, relive]),
-  executable('sqlite', 'sqlite.c', dependencies: [durable_driver, dependency('sqlite3')]),
+  executable('sqlite', 'sqlite.c', dependencies: [durable_driver, sqlite_peer]),
   executable('rocksdb', 'rocksdb.cc',
     dependencies: [durable_driver, dependency('rocksdb', include_type: 'system')],
     override_options: ['cpp_std=c++17'],
   ),
+  executable('relive_reads', 'reads.c', 'relive.c', scraper, dependencies: [durable_work, relive]),
+  executable('sqlite_reads', 'reads.c', 'sqlite.c', dependencies: [durable_work, sqlite_peer]),
+  executable('reopen', 'reopen.c', 'relive.c', scraper, dependencies: [durable_work, relive]),
   executable('floor', 'floor.c', dependencies: durable_driver),
 ]
 if libpq.found()

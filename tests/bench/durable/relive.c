@@ -17,6 +17,7 @@ struct candidate {
     relive_system *system;
     struct scraper scraper;
     relive_inbox *inbox;
+    relive_journal *journal; /* takes the place of the system, for reading */
     uint64_t unanswered;
     relive_error error;
 };
@@ -153,12 +154,46 @@ static void read_cursor(struct candidate *candidate, relive_cursor *cursor, stru
     relive_cursor_close(cursor);
 }
 
+static void close_store(struct candidate *candidate)
+{
+    if (candidate->journal) {
+        require_ok(candidate, relive_journal_close(candidate->journal, &candidate->error));
+        return;
+    }
+    relive_inbox_close(candidate->inbox);
+    require_ok(candidate, relive_close(candidate->system, &candidate->error));
+}
+
+void candidate_start_reading(struct candidate *candidate, bool compact)
+{
+    close_store(candidate);
+    require_ok(candidate, relive_journal_open(candidate->settings->store, RELIVE_WRITE, NULL,
+                                              &candidate->journal, &candidate->error));
+    if (compact)
+        require_ok(candidate, relive_journal_compact(candidate->journal, NULL, &candidate->error));
+}
+
+void candidate_read_history(struct candidate *candidate, const char *actor, struct digest *digest)
+{
+    relive_cursor *cursor;
+    require_ok(candidate,
+               relive_journal_read(candidate->journal, actor, NULL, &cursor, &candidate->error));
+    const relive_event *event;
+    relive_status status;
+    while ((status = relive_cursor_next(cursor, &event, &candidate->error)) != RELIVE_END) {
+        require_ok(candidate, status);
+        size_t size;
+        const void *data = relive_message_data(event->message, &size);
+        digest_add_next(digest, event->seq, data, size);
+    }
+    relive_cursor_close(cursor);
+}
+
 bool candidate_read_back(struct candidate *candidate, const char *actor, struct digest *all,
                          struct digest *history)
 {
     relive_error *error = &candidate->error;
-    relive_inbox_close(candidate->inbox);
-    require_ok(candidate, relive_close(candidate->system, error));
+    close_store(candidate);
 
     relive_journal *journal;
     relive_cursor *cursor;

@@ -10,7 +10,7 @@ enum {
     COLUMNS = 4,
 };
 
-static const char setup[] =
+static const char tuning[] =
     "PRAGMA page_size = 4096;"
     "PRAGMA locking_mode = EXCLUSIVE;"
     "PRAGMA journal_mode = WAL;"
@@ -20,14 +20,16 @@ static const char setup[] =
     /* 128 MB. The preload grows the log to that size, and it is never cut back, so that a commit
      * overwrites blocks and its sync has no file size to store. */
     "PRAGMA wal_autocheckpoint = 32768;"
-    "PRAGMA journal_size_limit = -1;"
+    "PRAGMA journal_size_limit = -1;";
+
+static const char tables[] =
     "CREATE TABLE events (position INTEGER PRIMARY KEY, actor TEXT, seq INTEGER, data BLOB);"
     "CREATE UNIQUE INDEX histories ON events (actor, seq);";
 
 struct candidate {
     const struct settings *settings;
     sqlite3 *database;
-    sqlite3_stmt *begin, *commit, *insert_one, *insert_many;
+    sqlite3_stmt *begin, *commit, *insert_one, *insert_many, *history;
     struct item items[ROWS_AN_INSERT]; /* bound without a copy */
     uint8_t data[ROWS_AN_INSERT][PACKED_EVENT_BYTES];
 };
@@ -38,17 +40,18 @@ static void require(struct candidate *candidate, int code, int expected)
         die("%s", sqlite3_errmsg(candidate->database));
 }
 
+static void execute(struct candidate *candidate, const char *sql)
+{
+    require(candidate, sqlite3_exec(candidate->database, sql, NULL, NULL, NULL), SQLITE_OK);
+}
+
 static void open_database(struct candidate *candidate)
 {
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     require(candidate,
             sqlite3_open_v2(candidate->settings->store, &candidate->database, flags, NULL),
             SQLITE_OK);
-}
-
-static void execute(struct candidate *candidate, const char *sql)
-{
-    require(candidate, sqlite3_exec(candidate->database, sql, NULL, NULL, NULL), SQLITE_OK);
+    execute(candidate, tuning);
 }
 
 static sqlite3_stmt *prepare(struct candidate *candidate, const char *sql)
@@ -81,7 +84,7 @@ struct candidate *candidate_open(const struct settings *settings)
     candidate->settings = settings;
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     open_database(candidate);
-    execute(candidate, setup);
+    execute(candidate, tables);
     candidate->begin = prepare(candidate, "BEGIN");
     candidate->commit = prepare(candidate, "COMMIT");
     candidate->insert_one = prepare_insert(candidate, 1);
@@ -147,6 +150,31 @@ static void close_database(struct candidate *candidate)
     while ((statement = sqlite3_next_stmt(candidate->database, NULL)))
         sqlite3_finalize(statement);
     require(candidate, sqlite3_close(candidate->database), SQLITE_OK);
+}
+
+void candidate_start_reading(struct candidate *candidate, bool compact)
+{
+    if (compact)
+        execute(candidate, "VACUUM");
+    close_database(candidate);
+    open_database(candidate);
+    candidate->history =
+        prepare(candidate, "SELECT seq, data FROM events WHERE actor = ? ORDER BY seq");
+    execute(candidate, "BEGIN"); /* one transaction for all reads */
+}
+
+void candidate_read_history(struct candidate *candidate, const char *actor, struct digest *digest)
+{
+    sqlite3_stmt *query = candidate->history;
+    sqlite3_bind_text(query, 1, actor, -1, SQLITE_STATIC);
+    int code;
+    while ((code = sqlite3_step(query)) == SQLITE_ROW) {
+        const void *data = sqlite3_column_blob(query, 1);
+        digest_add_next(digest, (uint64_t)sqlite3_column_int64(query, 0), data,
+                        (size_t)sqlite3_column_bytes(query, 1));
+    }
+    require(candidate, code, SQLITE_DONE);
+    sqlite3_reset(query);
 }
 
 bool candidate_read_back(struct candidate *candidate, const char *actor, struct digest *all,

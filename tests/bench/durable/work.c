@@ -63,6 +63,7 @@ void work_next(struct work *work, struct item *item)
 
     item->position = ++work->made;
     item->seq = ++work->seqs[actor];
+    item->actor_number = actor;
     item->actor_size = actor_name(actor, item->actor);
     put_hex(item->reference, random[1]);
     put_hex(item->reference + 16, random[2]);
@@ -82,4 +83,11 @@ void digest_add(struct digest *digest, const void *actor, size_t actor_size, uin
 {
     digest->events++;
     digest->sum += XXH3_64bits_withSeed(data, size, XXH3_64bits_withSeed(actor, actor_size, seq));
+}
+
+void digest_add_next(struct digest *digest, uint64_t seq, const void *data, size_t size)
+{
+    if (seq != ++digest->events)
+        die("a history is out of order");
+    digest->sum += XXH3_64bits_withSeed(data, size, seq);
 }

@@ -22,6 +22,7 @@ enum {
 struct item {
     uint64_t position; /* counts 1, 2, 3 over all actors */
     uint64_t seq;
+    uint64_t actor_number;
     char actor[ACTOR_NAME_BYTES];
     size_t actor_size;
     Ledger__Posted event;
@@ -51,6 +52,8 @@ struct digest {
 
 void digest_add(struct digest *digest, const void *actor, size_t actor_size, uint64_t seq,
                 const void *data, size_t size);
+/* For a digest of one history alone, whose events must come in order. */
+void digest_add_next(struct digest *digest, uint64_t seq, const void *data, size_t size);
 
 #ifdef __cplusplus
 }
