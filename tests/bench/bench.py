@@ -58,7 +58,8 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     if not options.folder.is_dir():
         parser.error(f"{options.folder} is not a folder")
 
-    known = {row.name: row for row in all_rows(options.build.resolve(), options.scale)}
+    known = {row.name: row
+             for row in all_rows(options.build.resolve(), options.scale, options.quick)}
     for name in options.rows or known:
         if name not in known:
             parser.error(f"there is no row '{name}'; there are: {' '.join(known)}")

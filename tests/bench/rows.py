@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import flows
+import growth
 import imports
 import loads
 from candidate import Runs
@@ -34,17 +35,19 @@ class Row:
     describe: Callable[[Runs], tuple[dict[str, object], list[str]]] | None = None
 
 
-def all_rows(build: Path, scale: float) -> list[Row]:
+def all_rows(build: Path, scale: float, quick: bool = False) -> list[Row]:
     programs = build / "tests" / "bench"
     return [
         *durable_rows(programs / "durable", scale),
         *reading_rows(programs / "durable", scale),
         reopen_row(programs / "durable", scale),
+        sustained_row(programs / "durable", scale / 10 if quick else scale),
         postgres_row(programs / "durable", scale),
         *actor_rows(programs / "actors", scale),
         *metrics_rows(programs, scale),
         overload_row(programs / "overload", scale),
         sleep_row(programs / "sleep", scale),
+        send_row(programs / "durable", build / "cli" / "relive", scale),
         *import_rows(build / "cli" / "relive", scale),
         *flow_rows(build / "cli" / "relive", scale),
     ]
@@ -109,6 +112,23 @@ def reopen_row(programs: Path, scale: float) -> Row:
     return Row("reopen", f"from a kill to the first reply, at {100 * actors:,} events and a tenth",
                "us", 0.67, {"large": store(10 * actors), "small": store(actors)}, ("small",),
                lower_is_better=True, slices=3)
+
+
+def sustained_row(programs: Path, scale: float) -> Row:
+    many, load, probes, writes = (max(1, round(count * scale))
+                                  for count in (1_000_000, 50_000_000, 10_000, 100_000))
+    few = max(1, many // 10)
+
+    def store(actors: int, events: int) -> list[str]:
+        """Each actor's first event comes before the load."""
+        counts = (actors, max(10, events - actors), probes, writes)
+        return [f"{programs}/sustained", *map(str, counts)]
+
+    tenth = (many + load) // 10
+    return Row("sustained", f"writing after a load of {load:,} events to {many:,} actors (large), "
+               "at a tenth of the events (short), and of the actors too (few)", "events/s", 0.67,
+               {"large": store(many, many + load), "short": store(many, tenth),
+                "few": store(few, tenth)}, ("short",), describe=growth.describe)
 
 
 def postgres_row(programs: Path, scale: float) -> Row:
@@ -192,6 +212,21 @@ def sleep_row(programs: Path, scale: float) -> Row:
     return Row("sleep", f"peak anonymous memory for {actors:,} actors, {awake:,} awake at most",
                "MB", 1, {"relive": [f"{programs}/relive", "store", str(actors), str(awake)]}, (),
                lower_is_better=True, limit=512, describe=rates)
+
+
+def send_row(programs: Path, relive: Path, scale: float) -> Row:
+    def listing(runs: Runs) -> tuple[dict[str, object], list[str]]:
+        if "send" not in runs:
+            return {}, []
+        rate = statistics.median(run["listed_per_second"] for run in runs["send"])
+        return {}, [f"events --json then lists {rate:,.0f} events/s"]
+
+    actors, commands = (max(1, round(count * scale)) for count in (100_000, 1_000_000))
+    api = [f"{programs}/send", str(actors), str(commands)]
+    return Row("send", f"{commands:,} commands to {actors:,} actors, as JSON and through the API",
+               "commands/s", 0.33,
+               {"send": [*api, str(relive), f"{programs}/account.so"], "api": api}, ("api",),
+               describe=listing)
 
 
 def import_rows(relive: Path, scale: float) -> list[Row]:

@@ -6,11 +6,13 @@ import subprocess
 import sys
 import unittest
 from pathlib import Path
+from xml.etree import ElementTree
 
 from project import BUILD, ROOT, run, scratch
 
 sys.path.append(str(ROOT / "tests" / "bench"))
-import loads  # noqa: E402 (it needs the path above)
+import growth  # noqa: E402 (it needs the path above)
+import loads  # noqa: E402 (the same)
 from candidate import is_in_memory  # noqa: E402 (the same)
 
 BENCH = [sys.executable, str(ROOT / "tests/bench/bench.py"), "--build", str(BUILD),
@@ -120,6 +122,48 @@ class Bench(unittest.TestCase):
             self.assertAlmostEqual(row["ratio"], rates[ours] / rates[theirs], 2)
         self.assertEqual(set(row["conditions"]), {"memory", "status", "events"})
 
+    @on_disk
+    def test_send_is_set_against_the_api(self) -> None:
+        row = every_row()["send"]
+        send, api = row["candidates"]["send"], row["candidates"]["api"]
+        self.assertAlmostEqual(row["ratio"], send["median"] / api["median"], 2)
+        self.assertGreater(send["listed_per_second"], 0)
+
+    def test_a_wrong_reply_or_event_from_the_command_gives_no_figure(self) -> None:
+        for edit, complaint in [('3s/"cents":"/&1/', "reply 3 is not"), ("9d", "reply 9 is not"),
+                                ("9p", "more lines"), ('3s/"memo":"/&a/', "other events")]:
+            folder = scratch(self)
+            wrapper = folder / "relive"
+            wrapper.write_text(f"""#!/bin/sh\n"{BUILD}/cli/relive" "$@" | sed '{edit}'\n""")
+            wrapper.chmod(0o755)
+            programs = BUILD / "tests/bench/durable"
+            with self.assertRaisesRegex(AssertionError, complaint):
+                run(programs / "send", "4", "9", wrapper, programs / "account.so", text="0\n",
+                    cwd=folder)
+
+    @on_disk
+    def test_a_sustained_load_is_set_against_a_tenth_of_it(self) -> None:
+        row = every_row()["sustained"]
+        rates = {name: figures["median"] for name, figures in row["candidates"].items()}
+        self.assertAlmostEqual(row["ratio"], rates["large"] / rates["short"], 2)
+        self.assertEqual((len(row["tenths"]), len(row["conditions"])), (10, 8))
+        self.assertGreater(min(*row["tenths"], row["stall_ms"], row["sync_ms"]), 0)
+
+    def test_a_sustained_load_names_each_condition_that_it_does_not_meet(self) -> None:
+        def costs(each: float) -> dict[str, float]:
+            return {"write_us": each, "wake_us": each, "read_us": each}
+
+        load = {f"tenth_{number}": 30 for number in range(1, 10)} | {
+            "tenth_10": 20, "stall_ms": 50, "sync_ms": 900}
+        for large, few, unmet in [({}, {}, []), ({"tenth_10": 19}, {}, ["last tenth"]),
+                                  ({"stall_ms": 51}, {}, ["longest stall"]),
+                                  ({"wake_us": 10}, {}, ["wake at 10 times the events"]),
+                                  ({}, {"read_us": 3}, ["read at 10 times the actors"])]:
+            fields, lines = growth.describe({"large": [load | costs(9) | large],
+                                             "short": [costs(6)], "few": [costs(4) | few]})
+            self.assertEqual([name for name, met in fields["conditions"].items() if not met], unmet)
+            self.assertEqual([line.split(":")[0] for line in lines if "not met" in line], unmet)
+
     def test_overload_names_each_condition_that_a_load_does_not_meet(self) -> None:
         good = {"offered": 10, "done": 3, "refused": 6, "dropped": 1, "stored": 3, "p99_ms": 400,
                 "target_wait_ms": 200, "early_kb": 1000, "late_kb": 1512, "offered_per_second": 10}
@@ -162,3 +206,35 @@ class Bench(unittest.TestCase):
             (folder / "place").symlink_to(folder)
             self.assertIn("other events", child.communicate()[1])
         self.assertEqual(child.returncode, 1)
+
+
+class Chart(unittest.TestCase):
+    def draw(self, *rows: object) -> ElementTree.Element:
+        text = "".join(json.dumps(row) + "\n" for row in rows)
+        return ElementTree.fromstring(run(sys.executable, ROOT / "tests/bench/chart.py", text=text))
+
+    def test_each_ratio_stands_at_its_place_on_the_axis_and_a_shortfall_is_named(self) -> None:
+        chart = self.draw({"row": "a<&", "ratio": 8, "target": 2},
+                          {"row": "b", "ratio": 0.25, "target": 1},
+                          {"row": "c", "ratio": 1, "target": 1, "conditions": {"stall": False}})
+        texts = chart.findall("{*}text")
+        axis = {text.text: text.get("x") for text in texts if text.get("text-anchor") == "middle"}
+        self.assertEqual([dot.get("cx") for dot in chart.findall("{*}circle")[1:]],
+                         [axis["8"], axis["0.25"], axis["1"]])
+        self.assertEqual([round(float(mark.get("x")) + 1) for mark in chart.findall("{*}rect")[2:]],
+                         [round(float(axis[target])) for target in "211"])
+        words = " ".join(text.text for text in texts)
+        self.assertIn("1 of 3 rows", words)
+        self.assertIn("a<& 8.00 2 b 0.25 1 missed c 1.00 1 in part", words)
+
+    @on_disk
+    def test_it_draws_every_row_of_the_benchmark(self) -> None:
+        self.assertLessEqual(set(every_row()), set(self.draw(*every_row().values()).itertext()))
+
+    def test_other_input_is_refused_with_its_line(self) -> None:
+        good = {"row": "a", "ratio": 1, "target": 1}
+        for rows, complaint in [([], "no rows"), ([good, [1]], "line 2: it names no row"),
+                                ([good | {"ratio": None}], "line 1: 'a' has no ratio"),
+                                ([good | {"target": 0}], "has no target")]:
+            with self.assertRaisesRegex(AssertionError, complaint):
+                self.draw(*rows)

@@ -1,4 +1,3 @@
-bench_programs += executable('relive', 'relive.c', ledger_proto,
-  include_directories: include_directories('../durable'),
-  dependencies: [bench_shared, relive, dependency('threads')],
+bench_programs += executable('relive', 'relive.c',
+  dependencies: [bench_bank, relive, dependency('threads')],
 )
