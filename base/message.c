@@ -83,11 +83,11 @@ static bool is_encoding(unsigned number)
 static relive_status check_packed(const struct payload *payload, const struct allocator *allocator,
                                   relive_error *error)
 {
-    ProtobufCAllocator table = rl_allocator_for_protobuf(allocator);
+    struct arena arena = rl_arena(allocator);
     ProtobufCMessage *unpacked = NULL;
-    relive_status status = rl_proto_unpack(
-        payload->descriptor, rl_slice(payload->data, payload->size), &table, &unpacked, error);
-    rl_proto_free(unpacked, allocator);
+    relive_status status = rl_proto_decode(
+        payload->descriptor, rl_slice(payload->data, payload->size), &arena, &unpacked, error);
+    rl_arena_free(&arena);
     if (status == RELIVE_OK &&
         strcmp(payload->descriptor->name, (const char *)payload->type.data) != 0)
         return rl_fail(error, RELIVE_INVALID, "its descriptor is that of " QUOTED,
@@ -151,7 +151,7 @@ void rl_payload_encode(const struct payload *payload, uint8_t *to)
     if (!payload->size)
         return;
     if (payload->unpacked)
-        protobuf_c_message_pack(payload->unpacked, to);
+        rl_proto_pack(payload->unpacked, to);
     else
         memcpy(to, payload->data, payload->size);
 }
@@ -187,9 +187,9 @@ bool rl_message_parse(relive_message *message, struct slice stored)
 static const ProtobufCMessage *decode(relive_message *message,
                                       const ProtobufCMessageDescriptor *descriptor)
 {
-    ProtobufCAllocator table = rl_arena_for_protobuf(message->arena);
     ProtobufCMessage *decoded = NULL;
-    relive_status status = rl_proto_unpack(descriptor, message->data, &table, &decoded, NULL);
+    relive_status status =
+        rl_proto_decode(descriptor, message->data, message->arena, &decoded, NULL);
     if (status != RELIVE_OK)
         message->decode_failure = status;
     return decoded;

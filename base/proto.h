@@ -1,8 +1,9 @@
-/* What protobuf-c lacks: limits on nesting, deep copies, and a look for unknown fields. */
+/* What protobuf-c lacks: limits on nesting, quick packing and decoding, deep copies, and a look for
+ * unknown fields. */
 #ifndef RELIVE_BASE_PROTO_H
 #define RELIVE_BASE_PROTO_H
 
-#include "base/allocator.h"
+#include "base/arena.h"
 #include "base/bytes.h"
 
 #include <relive/status.h>
@@ -32,14 +33,25 @@ relive_status rl_proto_list_types(const ProtobufCMessageDescriptor *descriptor,
 relive_status rl_proto_measure(const ProtobufCMessage *message, size_t max_bytes, size_t *size,
                                relive_error *error);
 
-/* The same check for a message that is to be put inside another. It may lack required fields, and
- * must leave one level of nesting for its parent. */
+/* Writes the bytes that were measured, which are those of protobuf_c_message_pack. Gives their end.
+ */
+uint8_t *rl_proto_pack(const ProtobufCMessage *message, uint8_t *to);
+
+/* rl_proto_measure's check for a message that is to be put inside another. It may lack required
+ * fields, and must leave one level of nesting for its parent. */
 relive_status rl_proto_check_child(const ProtobufCMessage *message, relive_error *error);
 
 /* Checks the depth, then unpacks. RELIVE_INVALID or RELIVE_NO_MEMORY. */
 relive_status rl_proto_unpack(const ProtobufCMessageDescriptor *descriptor, struct slice bytes,
                               ProtobufCAllocator *allocator, ProtobufCMessage **message,
                               relive_error *error);
+/* The same result, sooner, for a message that dies with the arena. */
+relive_status rl_proto_decode(const ProtobufCMessageDescriptor *descriptor, struct slice bytes,
+                              struct arena *arena, ProtobufCMessage **message, relive_error *error);
+/* Its quick part. RELIVE_INVALID says only that the bytes are left to rl_proto_unpack. */
+relive_status rl_proto_decode_orderly(const ProtobufCMessageDescriptor *descriptor,
+                                      struct slice bytes, struct arena *arena,
+                                      ProtobufCMessage **message);
 /* Whether it is their nesting that keeps the bytes from being unpacked. */
 bool rl_proto_is_too_deep(const ProtobufCMessageDescriptor *descriptor, struct slice bytes);
 

@@ -1,9 +1,9 @@
-/* What must hold before protobuf-c may be given a descriptor, a message or bytes: it checks none of
- * this itself, and crashes. */
+/* What must hold of a descriptor, of a message before it is packed, and of bytes before protobuf-c
+ * unpacks them: it checks none of this itself, and crashes. */
 #include "base/proto.h"
 
 #include "base/error.h"
-#include "base/field.h"
+#include "base/proto_wire.h"
 
 #include <relive/limits.h>
 
@@ -77,12 +77,12 @@ relive_status rl_proto_check_descriptor(const ProtobufCMessageDescriptor *descri
     return status;
 }
 
-/* A walk over a caller's message. */
+/* A walk over a caller's message, which also measures it. */
 struct inspection {
     size_t max_bytes;
-    /* It packs to no less than this. Messages that share children can stand for a tree too large
-     * ever to walk, and so the walk stops at the limit. */
-    size_t least_bytes;
+    /* What is left of that. Messages that share children can stand for a tree too large ever to
+     * walk, and so the walk stops at the limit. */
+    size_t room;
     bool may_lack_required;
     relive_error *error;
 };
@@ -96,12 +96,27 @@ static relive_status refuse_size(const struct inspection *inspection)
                    "the message is larger than the limit of %zu bytes", inspection->max_bytes);
 }
 
-static relive_status count_bytes(struct inspection *inspection, size_t bytes)
+static inline relive_status count_bytes(struct inspection *inspection, size_t bytes)
 {
-    if (bytes > inspection->max_bytes - inspection->least_bytes)
+    if (bytes > inspection->room)
         return refuse_size(inspection);
-    inspection->least_bytes += bytes;
+    inspection->room -= bytes;
     return RELIVE_OK;
+}
+
+/* The tag and the size that stand before so many bytes. */
+static inline relive_status count_prefix(struct inspection *inspection,
+                                         const ProtobufCFieldDescriptor *field, size_t size)
+{
+    return count_bytes(inspection,
+                       rl_wire_tag_size(field->id) + (size < 0x80 ? 1 : rl_varint_size(size)));
+}
+
+static inline relive_status count_sized(struct inspection *inspection,
+                                        const ProtobufCFieldDescriptor *field, size_t size)
+{
+    relive_status status = count_bytes(inspection, size);
+    return status == RELIVE_OK ? count_prefix(inspection, field, size) : status;
 }
 
 static relive_status refuse_field(const struct inspection *inspection,
@@ -112,45 +127,91 @@ static relive_status refuse_field(const struct inspection *inspection,
                    field->name, cause);
 }
 
-static relive_status inspect_value(struct inspection *inspection, const ProtobufCMessage *message,
-                                   const ProtobufCFieldDescriptor *field, const void *value,
-                                   unsigned depth)
+static relive_status inspect_child(struct inspection *inspection, const ProtobufCMessage *message,
+                                   const ProtobufCFieldDescriptor *field,
+                                   const ProtobufCMessage *child, unsigned depth)
 {
+    if (child->descriptor != field->descriptor)
+        return refuse_field(inspection, message, field,
+                            child->descriptor
+                                ? "holds a message of another type"
+                                : "holds a message with no descriptor; start it with its __INIT");
+    size_t room = inspection->room;
+    relive_status status = inspect(inspection, child, depth + 1);
+    return status == RELIVE_OK ? count_prefix(inspection, field, room - inspection->room) : status;
+}
+
+static inline __attribute__((always_inline)) relive_status
+inspect_value(struct inspection *inspection, const ProtobufCMessage *message,
+              const ProtobufCFieldDescriptor *field, const void *value, bool is_implicit,
+              unsigned depth)
+{
+    if (rl_field_is_scalar(field)) {
+        struct wire_scalar scalar = rl_wire_scalar(field, value);
+        if (is_implicit && scalar.is_zero)
+            return RELIVE_OK;
+        return count_bytes(inspection, rl_wire_tag_size(field->id) + rl_wire_scalar_size(scalar));
+    }
     if (field->type == PROTOBUF_C_TYPE_BYTES) {
         const ProtobufCBinaryData *bytes = value;
-        if (rl_field_has_flag(field) && !rl_field_flag_is_set(message, field))
-            return RELIVE_OK;
         if (bytes->len && !bytes->data)
             return refuse_field(inspection, message, field, "has a length but no data");
-        return count_bytes(inspection, bytes->len);
+        return is_implicit && !bytes->len ? RELIVE_OK : count_sized(inspection, field, bytes->len);
     }
     const void *pointer = *(const void *const *)value;
     if (!pointer && rl_field_is_repeated(field))
         return refuse_field(inspection, message, field, "has an element that is NULL");
     if (!pointer && field->label == PROTOBUF_C_LABEL_REQUIRED && !inspection->may_lack_required)
         return refuse_field(inspection, message, field, "is required, and is not set");
-    if (!pointer || field->type == PROTOBUF_C_TYPE_STRING)
+    if (!pointer)
         return RELIVE_OK;
-    const ProtobufCMessage *child = pointer;
-    if (child->descriptor != field->descriptor)
-        return refuse_field(inspection, message, field,
-                            child->descriptor
-                                ? "holds a message of another type"
-                                : "holds a message with no descriptor; start it with its __INIT");
-    relive_status status = count_bytes(inspection, 1);
-    return status == RELIVE_OK ? inspect(inspection, child, depth + 1) : status;
+    if (field->type == PROTOBUF_C_TYPE_MESSAGE)
+        return inspect_child(inspection, message, field, pointer, depth);
+    const char *text = pointer;
+    return is_implicit && !text[0] ? RELIVE_OK : count_sized(inspection, field, strlen(text));
+}
+
+static relive_status inspect_explicit_field(struct inspection *inspection,
+                                            const ProtobufCMessage *message,
+                                            const ProtobufCFieldDescriptor *field, unsigned depth)
+{
+    if (!rl_field_is_repeated(field) && !rl_field_is_present(message, field))
+        return RELIVE_OK;
+    struct field_values values = rl_field_values(message, field);
+    if (!values.count)
+        return RELIVE_OK;
+    if (!values.first)
+        return refuse_field(inspection, message, field, "has a count but no array");
+    if (values.count > inspection->room)
+        return refuse_size(inspection);
+    if (rl_field_is_packed(field)) {
+        size_t size = 0;
+        for (size_t i = 0; i < values.count; i++)
+            size += rl_wire_scalar_size(rl_wire_scalar(field, rl_field_value(field, values, i)));
+        return count_sized(inspection, field, size);
+    }
+    relive_status status = RELIVE_OK;
+    for (size_t i = 0; i < values.count && status == RELIVE_OK; i++)
+        status = inspect_value(inspection, message, field, rl_field_value(field, values, i), false,
+                               depth);
+    return status;
 }
 
 static relive_status inspect_unknown_fields(struct inspection *inspection,
                                             const ProtobufCMessage *message)
 {
     const ProtobufCMessageUnknownField *unknown = message->unknown_fields;
-    for (unsigned i = 0; i < message->n_unknown_fields; i++)
+    relive_status status = RELIVE_OK;
+    for (unsigned i = 0; i < message->n_unknown_fields && status == RELIVE_OK; i++) {
         if (!unknown || !unknown[i].data)
             return rl_fail(inspection->error, RELIVE_INVALID,
                            "%.200s counts unknown fields that it lacks; start it with its __INIT",
                            message->descriptor->name);
-    return RELIVE_OK;
+        status = count_bytes(inspection, unknown[i].len);
+        if (status == RELIVE_OK)
+            status = count_bytes(inspection, rl_wire_tag_size(unknown[i].tag));
+    }
+    return status;
 }
 
 static relive_status inspect(struct inspection *inspection, const ProtobufCMessage *message,
@@ -164,21 +225,12 @@ static relive_status inspect(struct inspection *inspection, const ProtobufCMessa
         return rl_context(inspection->error, RELIVE_INVALID, "too deep, or it contains itself");
     }
     relive_status status = inspect_unknown_fields(inspection, message);
-    for (unsigned i = 0; i < type->n_fields && status == RELIVE_OK; i++) {
-        const ProtobufCFieldDescriptor *field = &type->fields[i];
-        if (rl_field_is_scalar(field) && !rl_field_is_repeated(field))
-            continue;
-        struct field_values values = rl_field_values(message, field);
-        if (values.count && !values.first)
-            return refuse_field(inspection, message, field, "has a count but no array");
-        if (rl_field_is_repeated(field))
-            status = count_bytes(inspection, values.count);
-        if (rl_field_is_scalar(field))
-            continue;
-        for (size_t j = 0; j < values.count && status == RELIVE_OK; j++)
-            status =
-                inspect_value(inspection, message, field, rl_field_value(field, values, j), depth);
-    }
+    const ProtobufCFieldDescriptor *field = type->fields;
+    for (unsigned left = type->n_fields; left && status == RELIVE_OK; left--, field++)
+        status = rl_field_is_implicit(field)
+                     ? inspect_value(inspection, message, field,
+                                     (const char *)message + field->offset, true, depth)
+                     : inspect_explicit_field(inspection, message, field, depth);
     return status;
 }
 
@@ -194,18 +246,19 @@ static relive_status inspect_root(struct inspection *inspection, const ProtobufC
 relive_status rl_proto_measure(const ProtobufCMessage *message, size_t max_bytes, size_t *size,
                                relive_error *error)
 {
-    struct inspection inspection = {.max_bytes = max_bytes, .error = error};
+    struct inspection inspection = {.max_bytes = max_bytes, .room = max_bytes, .error = error};
     relive_status status = inspect_root(&inspection, message, 1);
-    if (status != RELIVE_OK)
-        return status;
-    *size = protobuf_c_message_get_packed_size(message);
-    return *size > max_bytes ? refuse_size(&inspection) : RELIVE_OK;
+    if (status == RELIVE_OK)
+        *size = max_bytes - inspection.room;
+    return status;
 }
 
 relive_status rl_proto_check_child(const ProtobufCMessage *message, relive_error *error)
 {
-    struct inspection inspection = {
-        .max_bytes = RELIVE_MAX_SNAPSHOT_BYTES, .may_lack_required = true, .error = error};
+    struct inspection inspection = {.max_bytes = RELIVE_MAX_SNAPSHOT_BYTES,
+                                    .room = RELIVE_MAX_SNAPSHOT_BYTES,
+                                    .may_lack_required = true,
+                                    .error = error};
     return inspect_root(&inspection, message, 2);
 }
 

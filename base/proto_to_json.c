@@ -304,9 +304,9 @@ static relive_status write_decoded(struct buffer *to, const relive_message *mess
     }
     if (!descriptor)
         return rl_fail(error, RELIVE_NOT_FOUND, "its schema is not known");
-    ProtobufCAllocator table = rl_arena_for_protobuf(message->arena);
     ProtobufCMessage *decoded;
-    relive_status status = rl_proto_unpack(descriptor, message->data, &table, &decoded, error);
+    relive_status status =
+        rl_proto_decode(descriptor, message->data, message->arena, &decoded, error);
     if (status == RELIVE_OK)
         rl_proto_to_json(to, decoded);
     return status;

@@ -1,4 +1,4 @@
-base_protos = protoc.process('classic.proto', 'modern.proto', 'nameless.proto', 'well_known.proto')
+base_protos = protoc.process('classic.proto', 'modern.proto', 'nameless.proto', 'shapes.proto', 'well_known.proto')
 base_fixture = declare_dependency(
   link_with: static_library('base_fixture', 'fixture.c', dependencies: test_support),
 )
@@ -20,4 +20,6 @@ foreach name : ['edit', 'message', 'proto_json', 'schema']
   }
 endforeach
 
+base_oracle = files('oracle.c')
+unit_tests += {'name': 'base_codec', 'sources': files('test_codec.c') + base_oracle, 'dependencies': [base_types]}
 unit_tests += {'name': 'base_executor', 'sources': files('test_executor.c'), 'threaded': true}

@@ -17,9 +17,9 @@ enum {
 };
 
 static const struct fuzz_target *const targets[] = {
-    &blocks_target,    &control_target, &exports_target, &flows_target,
-    &from_json_target, &index_target,   &rows_target,    &schemas_target,
-    &snapshots_target, &times_target,   &to_json_target};
+    &blocks_target,  &codec_target,     &control_target, &exports_target,
+    &flows_target,   &from_json_target, &index_target,   &rows_target,
+    &schemas_target, &snapshots_target, &times_target,   &to_json_target};
 
 static atomic_size_t live_bytes;
 static size_t allowed_bytes = MEMORY_ALLOWANCE_BYTES;

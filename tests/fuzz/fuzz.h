@@ -22,9 +22,9 @@ enum {
     COMPRESSED_RATIO = 64 * 1024,
 };
 
-extern const struct fuzz_target blocks_target, control_target, exports_target, flows_target,
-    from_json_target, index_target, rows_target, schemas_target, snapshots_target, times_target,
-    to_json_target;
+extern const struct fuzz_target blocks_target, codec_target, control_target, exports_target,
+    flows_target, from_json_target, index_target, rows_target, schemas_target, snapshots_target,
+    times_target, to_json_target;
 
 /* Ends the process, naming the targets, if there is none of this name. */
 const struct fuzz_target *find_target(const char *name);

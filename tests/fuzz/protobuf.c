@@ -1,8 +1,10 @@
-/* The targets for protobuf: the wire format to JSON, JSON to the wire format, and stored schemas.
- */
+/* The targets for protobuf: the wire format to JSON, JSON to the wire format, stored schemas, and
+ * our codec against protobuf-c's. */
 #include "base/proto.h"
 #include "base/proto_json.h"
 #include "base/schema.h"
+#include "shapes.pb-c.h"
+#include "tests/base/oracle.h"
 #include "tests/base/samples.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -21,6 +23,10 @@ static const struct {
     {&modern__known__descriptor, "{'took':'315576000000.5s'}"},
     {&modern__known__descriptor, "{'mask':'a.bC,d'}"},
     {&modern__known__descriptor, "{'object':{'a':[1,null,{'b':true}]}}"},
+    {&shapes__shapes__descriptor,
+     "{'a_optional':{'a_sint32':-1,'a_bool':true,'a_string':'a','a_bytes':'YQ=='},"
+     "'a_loose':{'a_fixed32':[1,2],'a_bool':[true,false],'a_shapes':[{},{}]},"
+     "'a_packed':{'a_int32':[-1,1],'a_double':[0.5],'a_bool':[true]},'a_either':{'a_float':1}}"},
 };
 
 static const ProtobufCMessageDescriptor *read_type(struct reader *input)
@@ -37,9 +43,8 @@ static struct slice pack(const ProtobufCMessage *message)
 /* This and the next give NULL for what is refused. */
 static ProtobufCMessage *unpack(const ProtobufCMessageDescriptor *type, struct slice wire)
 {
-    ProtobufCAllocator table = rl_arena_for_protobuf(&scratch);
     ProtobufCMessage *message = NULL;
-    relive_status status = rl_proto_unpack(type, wire, &table, &message, &last_error);
+    relive_status status = rl_proto_decode(type, wire, &scratch, &message, &last_error);
     return is_accepted(status, RELIVE_INVALID) ? message : NULL;
 }
 
@@ -105,6 +110,19 @@ static bool run_to_json(struct slice bytes)
     rl_proto_free(copy, &metered);
     from_json(type, require_json(text));
     return true;
+}
+
+/* Bytes decode, and pack again, just as with protobuf-c: by the compiled type and by its schema. */
+static bool run_codec(struct slice bytes)
+{
+    struct reader input = rl_reader(bytes);
+    const ProtobufCMessageDescriptor *type = read_type(&input);
+    struct slice wire = rl_slice(input.at, input.left);
+    bool is_taken;
+    require(!decoding_differs(type, wire, &scratch, &is_taken));
+    if (is_taken)
+        require(!decoding_differs(decode_schema(schema_of(type)), wire, &scratch, &is_taken));
+    return is_taken;
 }
 
 static void seed_from_json(void)
@@ -178,6 +196,8 @@ static bool run_schemas(struct slice bytes)
     return true;
 }
 
+const struct fuzz_target codec_target = {"codec", seed_to_json, run_codec, 4000,
+                                         4 * (size_t)PLAIN_RATIO};
 const struct fuzz_target to_json_target = {"to_json", seed_to_json, run_to_json, 1500, PLAIN_RATIO};
 const struct fuzz_target from_json_target = {"from_json", seed_from_json, run_from_json, 4000,
                                              PLAIN_RATIO};
