@@ -213,6 +213,9 @@ static relive_status check_characters(const struct parser *parser)
     size_t valid = rl_utf8_valid_size(text);
     if (valid < text.size)
         return refuse(parser, valid, "the text is not UTF-8");
+    if (!memchr(text.data, '\\', text.size) && !memchr(text.data, '\v', text.size) &&
+        !memchr(text.data, '\f', text.size))
+        return RELIVE_OK;
     for (size_t at = 0; at < text.size; at++) {
         uint8_t byte = text.data[at];
         if (byte == '\v' || byte == '\f')

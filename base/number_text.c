@@ -17,6 +17,7 @@
 enum {
     /* A value halfway between two doubles has at most 768 digits; later ones only break the tie. */
     DECIDING_DIGITS = 800,
+    FITTING_DIGITS = 19, /* so many always fit 64 bits */
     /* Outside these places of the decimal point, JavaScript too writes an exponent. */
     LEAST_PLAIN_POINT = -5,
     GREATEST_PLAIN_POINT = 21,
@@ -99,6 +100,13 @@ static bool append_digit(uint64_t *value, unsigned digit)
 
 enum integer_fit rl_decimal_to_integer(const struct decimal *decimal, uint64_t *magnitude)
 {
+    if (!decimal->fraction.size && !decimal->exponent && decimal->whole.size <= FITTING_DIGITS) {
+        uint64_t value = 0;
+        for (size_t i = 0; i < decimal->whole.size; i++)
+            value = value * 10 + (decimal->whole.data[i] & 0xfu);
+        *magnitude = value;
+        return INTEGER_FITS;
+    }
     struct significant digits = significant_digits(decimal);
     if (digits.exponent < 0)
         return INTEGER_HAS_FRACTION;

@@ -319,12 +319,15 @@ static relive_status read_field(struct place place, ProtobufCMessage *message,
     return status;
 }
 
+/* Most writers give the fields in their order, so the one at the key's own place is tried first. */
 static const ProtobufCFieldDescriptor *find_field(const ProtobufCMessageDescriptor *type,
-                                                  struct slice key)
+                                                  struct slice key, size_t order)
 {
     const char *name = (const char *)key.data;
     if (holds_nul(key))
         return NULL;
+    if (order < type->n_fields && strcmp(type->fields[order].name, name) == 0)
+        return &type->fields[order];
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field_by_name(type, name);
     for (unsigned i = 0; i < type->n_fields && !field; i++) {
@@ -363,10 +366,10 @@ static bool was_given(const uint64_t *given, size_t index)
 }
 
 static relive_status read_member(struct place place, ProtobufCMessage *message,
-                                 const struct json *member, uint64_t *given)
+                                 const struct json *member, size_t order, uint64_t *given)
 {
     const ProtobufCMessageDescriptor *type = message->descriptor;
-    const ProtobufCFieldDescriptor *field = find_field(type, member->key);
+    const ProtobufCFieldDescriptor *field = find_field(type, member->key, order);
     if (!field)
         return refuse_unknown_field(place, type);
     size_t index = (size_t)(field - type->fields);
@@ -399,9 +402,11 @@ static relive_status read_object(struct place place, ProtobufCMessage *message,
             return rl_no_memory(place.error);
         memset(given, 0, size);
     }
+    size_t order = 0;
     for (const struct json *member = json->first; member; member = member->next) {
         struct step step = {.name = (const char *)member->key.data};
-        relive_status status = read_member(step_into(place, &step), message, member, given);
+        relive_status status =
+            read_member(step_into(place, &step), message, member, order++, given);
         if (status != RELIVE_OK)
             return status;
     }

@@ -40,6 +40,21 @@ static inline struct slice rl_read_digits(struct reader *reader)
     return rl_read_bytes(reader, size);
 }
 
+/* The last `count` decimal digits of the value, with zeros in front. Gives their end. */
+static inline uint8_t *rl_put_digits(uint8_t *to, uint64_t value, size_t count)
+{
+    static const char pairs[] = "00010203040506070809101112131415161718192021222324"
+                                "25262728293031323334353637383940414243444546474849"
+                                "50515253545556575859606162636465666768697071727374"
+                                "75767778798081828384858687888990919293949596979899";
+    size_t left = count;
+    for (; left >= 2; left -= 2, value /= 100)
+        memcpy(to + left - 2, pairs + value % 100 * 2, 2);
+    if (left)
+        *to = (uint8_t)('0' + value % 10);
+    return to + count;
+}
+
 /* Standard alphabet, padded. */
 RELIVE_TOOL void rl_base64_encode(struct buffer *to, struct slice bytes);
 /* Standard or URL alphabet, padded or not. False if the text is neither. */

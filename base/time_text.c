@@ -21,15 +21,14 @@ struct written_time {
     bool has_seconds;
 };
 
-static void write_digits(struct buffer *to, char before, int64_t value, size_t count)
+static inline void write_digits(struct buffer *to, char before, int64_t value, size_t count)
 {
     uint8_t *text = rl_buffer_extend(to, count + (before != '\0'));
     if (!text)
         return;
     if (before)
         *text++ = (uint8_t)before;
-    for (; count; value /= 10)
-        text[--count] = (uint8_t)('0' + value % 10);
+    rl_put_digits(text, (uint64_t)value, count);
 }
 
 static void write_seconds(struct buffer *to, int64_t seconds)

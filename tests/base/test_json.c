@@ -2,6 +2,7 @@
 #include "tests/base/fixture.h"
 
 #include <glob.h>
+#include <stdio.h>
 
 static relive_error error;
 
@@ -141,6 +142,41 @@ static void written_strings_are_valid_and_safe_on_a_terminal(void **state)
                         "\"\\\"\\\\\\n\\u001b\\u007f\\u0085\\u2029ž\ufffd!\ufffd\ufffd\"");
 }
 
+static void any_byte_at_any_place_is_written_as_it_is_alone(void **state)
+{
+    (void)state;
+    static const char letters[] = "abcdefghijklmnopq";
+    for (unsigned byte = 0; byte <= UINT8_MAX; byte++) {
+        uint8_t text[sizeof letters] = {(uint8_t)byte};
+        char alone[16], expected[64];
+        rl_json_write_string(&fixture.out, rl_slice(text, 1));
+        int width = snprintf(alone, sizeof alone, "%s", take_output()) - 2;
+        for (int size = 2; size < (int)sizeof letters; size++) {
+            for (int at = 0; at < size; at++) {
+                memcpy(text, letters, sizeof letters);
+                text[at] = (uint8_t)byte;
+                snprintf(expected, sizeof expected, "\"%.*s%.*s%.*s\"", at, letters, width,
+                         alone + 1, size - at - 1, letters + at + 1);
+                rl_json_write_string(&fixture.out, rl_slice(text, (size_t)size));
+                assert_string_equal(take_output(), expected);
+            }
+        }
+    }
+}
+
+static void integers_of_every_length_are_written_as_printf_does(void **state)
+{
+    (void)state;
+    for (uint64_t power = 1, length = 1; length <= 20; power *= 10, length++) {
+        for (uint64_t below = 0; below <= 100; below++) {
+            char expected[24];
+            snprintf(expected, sizeof expected, "%llu", (unsigned long long)(power - below));
+            rl_json_write_u64(&fixture.out, power - below);
+            assert_string_equal(take_output(), expected);
+        }
+    }
+}
+
 static void integers_are_written_to_their_extremes(void **state)
 {
     (void)state;
@@ -210,6 +246,8 @@ int main(void)
         FIXTURE_TEST(nesting_is_accepted_up_to_the_limit_and_no_further),
         FIXTURE_TEST(a_text_may_hold_only_so_many_values),
         FIXTURE_TEST(written_strings_are_valid_and_safe_on_a_terminal),
+        FIXTURE_TEST(any_byte_at_any_place_is_written_as_it_is_alone),
+        FIXTURE_TEST(integers_of_every_length_are_written_as_printf_does),
         FIXTURE_TEST(integers_are_written_to_their_extremes),
         FIXTURE_TEST(running_out_of_memory_inside_yajl_leaks_nothing),
         FIXTURE_TEST(the_valid_files_of_json_test_suite_come_back_equal),
