@@ -171,6 +171,16 @@ inspect_value(struct inspection *inspection, const ProtobufCMessage *message,
     return is_implicit && !text[0] ? RELIVE_OK : count_sized(inspection, field, strlen(text));
 }
 
+static size_t packed_size(const ProtobufCFieldDescriptor *field, struct field_values values)
+{
+    size_t stride = rl_field_size(field), size = 0;
+    if (rl_wire_type(field) != PROTOBUF_C_WIRE_TYPE_VARINT)
+        return values.count * stride;
+    for (size_t i = 0; i < values.count; i++)
+        size += rl_varint_size(rl_wire_scalar(field, values.first + i * stride).bits);
+    return size;
+}
+
 static relive_status inspect_explicit_field(struct inspection *inspection,
                                             const ProtobufCMessage *message,
                                             const ProtobufCFieldDescriptor *field, unsigned depth)
@@ -184,16 +194,12 @@ static relive_status inspect_explicit_field(struct inspection *inspection,
         return refuse_field(inspection, message, field, "has a count but no array");
     if (values.count > inspection->room)
         return refuse_size(inspection);
-    if (rl_field_is_packed(field)) {
-        size_t size = 0;
-        for (size_t i = 0; i < values.count; i++)
-            size += rl_wire_scalar_size(rl_wire_scalar(field, rl_field_value(field, values, i)));
-        return count_sized(inspection, field, size);
-    }
+    if (rl_field_is_packed(field))
+        return count_sized(inspection, field, packed_size(field, values));
     relive_status status = RELIVE_OK;
+    size_t stride = rl_field_size(field);
     for (size_t i = 0; i < values.count && status == RELIVE_OK; i++)
-        status = inspect_value(inspection, message, field, rl_field_value(field, values, i), false,
-                               depth);
+        status = inspect_value(inspection, message, field, values.first + i * stride, false, depth);
     return status;
 }
 

@@ -162,11 +162,41 @@ static const uint8_t *skip_value(const uint8_t *at, const uint8_t *end, Protobuf
     return size <= (size_t)(end - at) ? at + size : NULL;
 }
 
-/* Where the list's next value starts, or NULL after its last. Packed values have no tag: 0. */
-static inline const uint8_t *next_in_list(const uint8_t *at, const uint8_t *end, uint64_t tag)
+static char *allocate_list(struct decoder *decoder, ProtobufCMessage *message,
+                           const ProtobufCFieldDescriptor *field, size_t count)
 {
-    if (!tag)
-        return at < end ? at : NULL;
+    char *values = allocate(decoder, count * rl_field_size(field));
+    *(void **)rl_field_member(message, field) = values;
+    *rl_field_count(message, field) = count;
+    return values;
+}
+
+/* The field is a copy, which no value that is stored can alias, so its type is looked at once. */
+static const uint8_t *read_packed(struct decoder *decoder, struct slice packed,
+                                  ProtobufCMessage *message, ProtobufCFieldDescriptor field)
+{
+    const uint8_t *at = packed.data, *end = at + packed.size;
+    ProtobufCWireType wire_type = rl_wire_type(&field);
+    size_t size = rl_field_size(&field), count = 0;
+    if (wire_type != PROTOBUF_C_WIRE_TYPE_VARINT)
+        count = packed.size / size;
+    else
+        for (size_t i = 0; i < packed.size; i++)
+            count += at[i] < 0x80;
+    char *values = count ? allocate_list(decoder, message, &field, count) : NULL;
+    if (values && rl_wire_is_verbatim(&field)) {
+        memcpy(values, at, count * size);
+        at += count * size;
+    } else if (values) {
+        for (size_t i = 0; i < count && at; i++)
+            at = read_scalar(at, end, &field, wire_type, values + i * size);
+    }
+    return at == end ? at : NULL;
+}
+
+/* Gives NULL if another tag is there, or none. */
+static inline const uint8_t *skip_tag(const uint8_t *at, const uint8_t *end, uint64_t tag)
+{
     uint64_t next = 0;
     at = read_varint(at, end, PREFIX_MAX_BYTES, &next);
     return next == tag ? at : NULL;
@@ -182,25 +212,19 @@ static const uint8_t *read_list(struct decoder *decoder, const uint8_t *at, cons
         struct slice packed;
         if ((tag & 7) != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED || !read_sized(at, end, &packed))
             return NULL;
-        at = packed.data;
-        end = at + packed.size;
-        tag = 0;
-        if (at == end)
-            return at;
+        return read_packed(decoder, packed, message, *field);
     }
     size_t count = 0, size = rl_field_size(field);
-    for (const uint8_t *next = at; next; next = next_in_list(next, end, tag), count++) {
+    for (const uint8_t *next = at; next; next = skip_tag(next, end, tag), count++) {
         next = skip_value(next, end, wire_type);
         if (!next)
             return NULL;
     }
-    char *values = allocate(decoder, count * size);
+    char *values = allocate_list(decoder, message, field, count);
     if (!values)
         return NULL;
-    *(void **)rl_field_member(message, field) = values;
-    *rl_field_count(message, field) = count;
     for (size_t i = 0; i < count && at; i++)
-        at = read_value(decoder, i ? next_in_list(at, end, tag) : at, end, field, wire_type,
+        at = read_value(decoder, i ? skip_tag(at, end, tag) : at, end, field, wire_type,
                         values + i * size);
     return at;
 }

@@ -57,22 +57,31 @@ put_value(uint8_t *to, const ProtobufCFieldDescriptor *field, const void *value,
     return rl_put_slice(rl_put_varint(put_sized_tag(to, field), bytes.size), bytes);
 }
 
+/* The field is a copy, which no byte that is written can alias, so its type is looked at once. */
+static uint8_t *put_packed(uint8_t *start, ProtobufCFieldDescriptor field,
+                           struct field_values values)
+{
+    size_t stride = rl_field_size(&field), size = values.count * stride;
+    if (rl_wire_is_verbatim(&field))
+        return rl_put_slice(rl_put_varint(start, size), rl_slice(values.first, size));
+    uint8_t *to = start + 1;
+    for (size_t at = 0; at < size; at += stride)
+        to = put_scalar(to, rl_wire_scalar(&field, values.first + at));
+    return put_size_before(start, to);
+}
+
 static uint8_t *put_explicit_field(uint8_t *to, const ProtobufCMessage *message,
                                    const ProtobufCFieldDescriptor *field)
 {
     if (!rl_field_is_repeated(field) && !rl_field_is_present(message, field))
         return to;
     struct field_values values = rl_field_values(message, field);
-    if (!values.count || !rl_field_is_packed(field)) {
-        for (size_t i = 0; i < values.count; i++)
-            to = put_value(to, field, rl_field_value(field, values, i), false);
-        return to;
-    }
-    uint8_t *start = put_sized_tag(to, field);
-    to = start + 1;
+    if (values.count && rl_field_is_packed(field))
+        return put_packed(put_sized_tag(to, field), *field, values);
+    size_t stride = rl_field_size(field);
     for (size_t i = 0; i < values.count; i++)
-        to = put_scalar(to, rl_wire_scalar(field, rl_field_value(field, values, i)));
-    return put_size_before(start, to);
+        to = put_value(to, field, values.first + i * stride, false);
+    return to;
 }
 
 uint8_t *rl_proto_pack(const ProtobufCMessage *message, uint8_t *to)

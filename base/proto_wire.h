@@ -84,6 +84,12 @@ rl_wire_scalar(const ProtobufCFieldDescriptor *field, const void *value)
     }
 }
 
+/* Whether an array of its values is in memory just as it is packed. */
+static inline bool rl_wire_is_verbatim(const ProtobufCFieldDescriptor *field)
+{
+    return BYTE_ORDER == LITTLE_ENDIAN && rl_wire_type(field) != PROTOBUF_C_WIRE_TYPE_VARINT;
+}
+
 static inline size_t rl_wire_scalar_size(struct wire_scalar scalar)
 {
     if (scalar.type == PROTOBUF_C_WIRE_TYPE_VARINT)
