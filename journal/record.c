@@ -19,20 +19,42 @@ static struct slice read_text(struct reader *reader)
     return text;
 }
 
+/* Every record of a block is read to find one, so the commonest sizes get a way without a loop. */
+static inline uint64_t read_number(struct reader *reader)
+{
+    if (reader->left < 2)
+        return rl_read_varint(reader);
+    uint64_t low = reader->at[0];
+    if (low < 0x80) {
+        reader->at++;
+        reader->left--;
+        return low;
+    }
+    uint64_t high = reader->at[1];
+    if (high >= 0x80)
+        return rl_read_varint(reader);
+    reader->at += 2;
+    reader->left -= 2;
+    return (low & 0x7f) | high << 7;
+}
+
 bool rl_record_read(struct reader *reader, struct record *record)
 {
-    const uint8_t *start = reader->at;
-    size_t left_before = reader->left;
-    struct reader body = rl_reader(rl_read_sized(reader));
-    record->bytes = rl_slice(start, left_before - reader->left);
-    record->flags = rl_read_u8(&body);
-    record->name = read_text(&body);
-    record->seq_before = rl_read_varint(&body);
-    record->event_count = rl_read_varint(&body);
-    record->sections = rl_slice(body.at, body.left);
+    /* A copy, which can stay in registers. */
+    struct reader rest = *reader;
+    struct reader body = rl_reader(rl_read_bytes(&rest, read_number(&rest)));
+    struct slice bytes = rl_slice(reader->at, reader->left - rest.left);
+    *reader = rest;
+    uint8_t flags = rl_read_u8(&body);
+    struct slice name = rl_read_bytes(&body, read_number(&body));
+    uint8_t terminator = rl_read_u8(&body);
+    uint64_t seq_before = read_number(&body);
+    uint64_t event_count = read_number(&body);
+    *record =
+        (struct record){bytes, flags, name, seq_before, event_count, rl_slice(body.at, body.left)};
     /* Each event takes some bytes, so a count that passes is safe to size things by. */
-    return !reader->failed && !body.failed && record->event_count <= body.left &&
-           record->seq_before < UINT64_MAX - record->event_count;
+    return !rest.failed && !body.failed && !terminator && event_count <= body.left &&
+           seq_before < UINT64_MAX - event_count;
 }
 
 static size_t body_size(const struct record *record)
@@ -193,8 +215,14 @@ static bool is_same_id(const struct subject *stored, const struct subject *wante
 
 bool rl_record_matches(const struct record *record, const struct subject *subject)
 {
-    if (!rl_slice_equal(record->name, subject->name))
+    /* Names mostly start alike, so their last bytes tell them apart soonest. */
+    size_t size = subject->name.size;
+    if (record->name.size != size ||
+        (size && record->name.data[size - 1] != subject->name.data[size - 1]) ||
+        !rl_slice_equal(record->name, subject->name))
         return false;
+    if (subject->kind == SUBJECT_HISTORY)
+        return !(record->flags & RECORD_SYSTEM) && rl_record_is_history(record);
     struct subject subjects[RECORD_MAX_SUBJECTS];
     size_t count = rl_record_subjects(record, subjects);
     for (size_t i = 0; i < count; i++)

@@ -19,10 +19,17 @@ enum {
     HIGHEST_RATIO = 32 * 1024,
 };
 
+/* A chunk's records, known by its checksum, which covers its key too. */
+struct unpacked {
+    struct buffer plain; /* empty if it holds none */
+    uint64_t checksum;
+};
+
 struct unpacker {
     struct unpacker *next;
     ZSTD_DCtx *context;
-    struct buffer plain;
+    struct unpacked last;
+    struct unpacked kept;
 };
 
 struct dictionary {
@@ -111,7 +118,8 @@ void rl_ranges_free(struct ranges *ranges)
         struct unpacker *unpacker = ranges->idle;
         ranges->idle = unpacker->next;
         ZSTD_freeDCtx(unpacker->context);
-        rl_buffer_free(&unpacker->plain);
+        rl_buffer_free(&unpacker->last.plain);
+        rl_buffer_free(&unpacker->kept.plain);
         rl_release(allocator, unpacker);
     }
     pthread_mutex_destroy(&ranges->mutex);
@@ -119,11 +127,23 @@ void rl_ranges_free(struct ranges *ranges)
 
 void rl_ranges_take_back(struct ranges *ranges, struct unpacker *unpacker)
 {
-    rl_buffer_reset(&unpacker->plain, UNPACKER_KEPT_BYTES);
+    rl_buffer_reset(&unpacker->last.plain, UNPACKER_KEPT_BYTES);
     pthread_mutex_lock(&ranges->mutex);
     unpacker->next = ranges->idle;
     ranges->idle = unpacker;
     pthread_mutex_unlock(&ranges->mutex);
+}
+
+void rl_range_keep_chunk(struct view *view)
+{
+    struct unpacker *unpacker = view->unpacker;
+    if (!unpacker || !unpacker->last.plain.size ||
+        unpacker->last.plain.capacity > UNPACKER_KEPT_BYTES)
+        return;
+    struct unpacked spare = unpacker->kept;
+    unpacker->kept = unpacker->last;
+    unpacker->last = spare;
+    rl_buffer_clear(&unpacker->last.plain);
 }
 
 static struct unpacker *borrow_unpacker(struct ranges *ranges)
@@ -139,7 +159,9 @@ static struct unpacker *borrow_unpacker(struct ranges *ranges)
     ZSTD_DCtx *context = ZSTD_createDCtx();
     unpacker = context ? rl_allocate(allocator, sizeof *unpacker) : NULL;
     if (unpacker)
-        *unpacker = (struct unpacker){NULL, context, rl_buffer(allocator)};
+        *unpacker = (struct unpacker){.context = context,
+                                      .last.plain = rl_buffer(allocator),
+                                      .kept.plain = rl_buffer(allocator)};
     else
         ZSTD_freeDCtx(context);
     return unpacker;
@@ -257,17 +279,30 @@ static relive_status locate_chunk(struct view *view, const struct item *pack, ui
 
 /* `plain` comes in with its size, and goes out with no data if the bytes do not come to that. */
 static relive_status decompress(struct view *view, const ZSTD_DDict *dictionary,
-                                struct slice packed, struct slice *plain, relive_error *error)
+                                struct slice packed, uint64_t checksum, struct slice *plain,
+                                relive_error *error)
 {
     if (!view->unpacker)
         view->unpacker = borrow_unpacker(&view->generation->ranges);
     struct unpacker *unpacker = view->unpacker;
-    uint8_t *room = unpacker ? rl_buffer_reserve(&unpacker->plain, plain->size) : NULL;
+    if (!unpacker)
+        return rl_no_memory(error);
+    if (unpacker->kept.checksum == checksum && unpacker->kept.plain.size == plain->size) {
+        plain->data = unpacker->kept.plain.data;
+        return RELIVE_OK;
+    }
+    struct unpacked *last = &unpacker->last;
+    rl_buffer_clear(&last->plain);
+    uint8_t *room = rl_buffer_reserve(&last->plain, plain->size);
     if (!room)
         return rl_no_memory(error);
     size_t size = ZSTD_decompress_usingDDict(unpacker->context, room, plain->size, packed.data,
                                              packed.size, dictionary);
-    plain->data = size == plain->size ? room : NULL;
+    if (size == plain->size) {
+        plain->data = room;
+        last->plain.size = size;
+        last->checksum = checksum;
+    }
     return RELIVE_OK;
 }
 
@@ -297,11 +332,14 @@ relive_status rl_range_read_chunk(struct view *view, uint64_t last, uint32_t chu
         status = load_dictionary(view, last, &dictionary, error);
         pthread_mutex_unlock(&view->generation->ranges.mutex);
     }
+    struct reader whole = rl_reader(stored);
+    uint64_t checksum = rl_read_u64(&whole);
     struct slice plain = rl_slice(NULL, (size_t)size);
     if (codec == CHUNK_PLAIN)
         plain = rl_read_bytes(&reader, size);
     else if (status == RELIVE_OK)
-        status = decompress(view, dictionary, rl_slice(reader.at, reader.left), &plain, error);
+        status =
+            decompress(view, dictionary, rl_slice(reader.at, reader.left), checksum, &plain, error);
     if (status != RELIVE_OK)
         return status;
     if (!plain.data)

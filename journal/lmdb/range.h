@@ -85,6 +85,9 @@ relive_status rl_range_read_part(struct view *view, uint64_t last, uint32_t part
 /* The records last until the view ends or reads another chunk. */
 relive_status rl_range_read_chunk(struct view *view, uint64_t last, uint32_t chunk,
                                   struct records *records, relive_error *error);
+/* Spares a later view the work of decompressing the chunk that this one read last, if it can. That
+ * view still checks the stored bytes. */
+void rl_range_keep_chunk(struct view *view);
 
 /* Adds a range to a generation that has nothing but ranges yet. It covers the positions up to
  * `last`. The one that reaches the end of `log` links to whatever would have followed that. */

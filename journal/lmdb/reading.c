@@ -15,13 +15,15 @@ struct search {
     struct view view;
     const struct subject *subject;
     uint64_t key;
+    uint64_t next_block; /* the last position of the one to be visited after this; 0 if unknown */
 };
 
 /* The subject's records that one index entry leads to. None if another subject has the same key. */
 struct matches {
     uint64_t first_position; /* 0 if there is none */
     uint64_t first_seq_before;
-    struct record last;
+    struct slice last;
+    uint64_t last_seq;
     uint64_t last_position;
     int64_t last_recorded;
 };
@@ -31,6 +33,7 @@ static relive_status begin(struct store *store, const struct subject *subject,
 {
     relive_status status = rl_store_enter(store, &search->view, error);
     search->subject = subject;
+    search->next_block = 0;
     search->key = status == RELIVE_OK ? rl_index_key(search->view.generation, subject) : 0;
     return status;
 }
@@ -61,9 +64,13 @@ static relive_status visit(struct search *search, const struct entry *entry, uin
 {
     struct records records;
     *matches = (struct matches){0};
+    uint64_t next_block = search->next_block;
+    search->next_block = 0;
     relive_status status = open_entry(&search->view, entry, &records, error);
     if (status != RELIVE_OK)
         return status;
+    if (next_block)
+        rl_view_prefetch(&search->view, next_block);
     size_t count_before = list ? list->count : 0;
     bool reached = false;
     for (struct record record; !reached && rl_records_next(&records, &record);) {
@@ -76,7 +83,8 @@ static relive_status visit(struct search *search, const struct entry *entry, uin
         if (!matches->first_position)
             *matches = (struct matches){.first_position = records.position,
                                         .first_seq_before = record.seq_before};
-        matches->last = record;
+        matches->last = record.bytes;
+        matches->last_seq = record.seq_before + record.event_count;
         matches->last_position = records.position;
         matches->last_recorded = records.recorded;
     }
@@ -131,8 +139,11 @@ relive_status rl_store_find_last(struct backend *backend, const struct subject *
     if (status == RELIVE_OK && subject->kind != SUBJECT_DELETION)
         status = check_hole(search.view.generation, &hole, matches.last_position, error);
     if (status == RELIVE_OK && matches.last_position &&
-        !rl_record_list_add(list, matches.last.bytes, matches.last_position, matches.last_recorded))
+        !rl_record_list_add(list, matches.last, matches.last_position, matches.last_recorded))
         status = rl_no_memory(error);
+    /* Whoever asks where a history ends mostly reads it next. */
+    if (subject->kind == SUBJECT_HISTORY)
+        rl_range_keep_chunk(&search.view);
     rl_store_leave(rl_store_of(backend), &search.view);
     return status;
 }
@@ -186,6 +197,7 @@ static relive_status read_entries(struct search *search, const struct entry *ent
     for (size_t i = 0; i < count && !*paused; i++) {
         const struct entry *entry = &entries[i];
         struct matches matches;
+        search->next_block = i + 1 < count && !entry[1].chunk ? entry[1].position : 0;
         relive_status status = visit(search, entry, scan->after, list, &matches, error);
         if (status == RELIVE_DAMAGED) {
             if (from_seq > 1 && next_if_early(search, entry->position, from_seq))
@@ -199,7 +211,7 @@ static relive_status read_entries(struct search *search, const struct entry *ent
         if (!matches.last_position)
             continue;
         scan->after = matches.last_position;
-        uint64_t reached = matches.last.seq_before + matches.last.event_count;
+        uint64_t reached = matches.last_seq;
         bool far_behind = from_seq > reached && from_seq - reached > FAR_BEHIND_EVENTS;
         if (far_behind)
             scan->after = skip_ahead(search, scan->after, from_seq);

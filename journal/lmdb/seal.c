@@ -11,8 +11,10 @@
 #include <zstd.h>
 
 enum {
-    /* A chunk ends with an actor once it has the first size, and within one before the second. */
+    /* A chunk ends with an actor once it has enough, and within one before it is full. Reading an
+     * actor unpacks its neighbours too, so it has as few as still compress well. */
     CHUNK_ENOUGH_BYTES = 1536,
+    CHUNK_ENOUGH_WITH_DICTIONARY_BYTES = 768,
     CHUNK_FULL_BYTES = 3072,
     COMPRESSION_LEVEL = 1,
     DICTIONARY_BYTES = 16 << 10,
@@ -61,13 +63,15 @@ static size_t cut_chunk(struct sealer *sealer, size_t next)
 {
     struct record_place previous = {0};
     struct buffer *plain = &sealer->plain;
+    size_t enough =
+        sealer->dictionary.size ? CHUNK_ENOUGH_WITH_DICTIONARY_BYTES : CHUNK_ENOUGH_BYTES;
     plain->size = 0;
     for (size_t start = next; next < sealer->records->count; next++) {
         size_t index = (size_t)sealer->order[next].position;
         struct slice bytes = rl_record_list_get(sealer->records, index).bytes;
-        if (next > start && (plain->size + bytes.size > CHUNK_FULL_BYTES ||
-                             (plain->size >= CHUNK_ENOUGH_BYTES &&
-                              sealer->order[next].key != sealer->order[next - 1].key)))
+        if (next > start &&
+            (plain->size + bytes.size > CHUNK_FULL_BYTES ||
+             (plain->size >= enough && sealer->order[next].key != sealer->order[next - 1].key)))
             break;
         rl_records_append(plain, &previous, &sealer->records->places[index], bytes);
     }

@@ -1,8 +1,11 @@
 /* The table, the arena, the buffer and the reader. */
+#include "base/hash.h"
 #include "base/table.h"
 #include "tests/base/fixture.h"
 
 #include <stdalign.h>
+
+#include <xxhash.h>
 
 static int times_found(const struct table *table, uint64_t hash, const void *item)
 {
@@ -145,9 +148,23 @@ static void sizes_that_overflow_are_not_allocated(void **state)
     assert_int_equal(capacity, 0);
 }
 
+/* Stores move between machines, whose processors take different ways to a long hash. */
+static void a_hash_of_any_length_is_that_of_portable_xxh3(void **state)
+{
+    (void)state;
+    uint8_t bytes[4200];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (uint8_t)(i * i >> 3);
+    for (size_t size = 0; size < sizeof bytes; size += size < 300 ? 1 : 61)
+        for (uint64_t seed = 0; seed < 2; seed++)
+            assert_int_equal(rl_hash(rl_slice(bytes + 1, size), seed),
+                             XXH3_64bits_withSeed(bytes + 1, size, seed));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_hash_of_any_length_is_that_of_portable_xxh3),
         FIXTURE_TEST(a_table_agrees_with_a_model_through_collisions_and_wrapping),
         FIXTURE_TEST(a_table_that_cannot_grow_keeps_its_items),
         FIXTURE_TEST(an_arena_gives_aligned_blocks_that_do_not_overlap),

@@ -3,6 +3,9 @@
 
 #include "journal/journal.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 enum {
     GROUPS = 10,
     GROUP_ACTORS = 4,
@@ -260,6 +263,37 @@ static void a_damaged_chunk_stops_only_its_actors_and_one_dictionary_is_enough(v
     assert_int_equal(verify_store(rig).problems, 1);
 }
 
+static size_t offset_of_first_zstd_frame(const char *path)
+{
+    size_t size = file_bytes(path);
+    char *bytes = malloc(size);
+    FILE *file = fopen(path, "r");
+    assert_int_equal(fread(bytes, 1, size, file), size);
+    assert_int_equal(fclose(file), 0);
+    const char *frame = memmem(bytes, size, "\x28\xb5\x2f\xfd", 4);
+    assert_non_null(frame);
+    size_t offset = (size_t)(frame - bytes);
+    free(bytes);
+    return offset;
+}
+
+static void a_chunk_that_was_just_unpacked_is_checked_again(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    open_store(rig, RELIVE_CREATE);
+    commit_turns(rig, 0, 1, 5);
+    compact_store(rig, 100000);
+    assert_int_equal(head_of(rig, 0, &error), 5);
+    assert_int_equal(read_history(rig, 0, 1, &error), 5);
+    const char *path = file_path(rig, SECOND "/data.mdb");
+    size_t offset = offset_of_first_zstd_frame(path) + 10;
+    flip_byte(path, offset);
+    assert_int_equal(read_history(rig, 0, 1, &error), REFUSED);
+    flip_byte(path, offset);
+    assert_whole(rig);
+}
+
 static size_t count_listed_as_damaged(struct rig *rig, const char *name, size_t listed)
 {
     relive_error error;
@@ -384,6 +418,7 @@ int main(void)
         rig_test(a_damaged_or_missing_index_page_stops_its_keys_until_a_rebuild),
         rig_test(a_damaged_filter_stops_nobody),
         rig_test(the_store_opens_on_either_copy_of_its_state),
+        rig_test(a_chunk_that_was_just_unpacked_is_checked_again),
         rig_test(a_damaged_chunk_stops_only_its_actors_and_one_dictionary_is_enough),
         rig_test(a_damaged_snapshot_is_refused_alone_and_stays_so_through_compaction),
         rig_test(verify_finds_a_flip_in_any_value_and_no_read_is_wrong),
