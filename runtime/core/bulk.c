@@ -106,7 +106,7 @@ static relive_turn *find_blame(relive_turn *first, relive_status returned)
     return last && last->verdict == returned ? NULL : blamed;
 }
 
-void rl_bulk_conclude(relive_turn *first, relive_status returned)
+OUT_OF_LINE void rl_bulk_conclude(relive_turn *first, relive_status returned)
 {
     relive_turn *blamed = returned == RELIVE_OK ? NULL : find_blame(first, returned);
     if (blamed) {

@@ -81,7 +81,7 @@ struct cell {
     bool scheduled;        /* queued, running, or parked with someone who will queue it */
     bool closed;           /* the mailbox takes nothing more */
     bool held;             /* an ancestor has failed */
-    bool adopting : 1;     /* it may get new children */
+    bool adopting;         /* it may get new children; its own turns alone change this */
     bool is_watchable : 1; /* it has not yet told its watchers */
     bool is_moving : 1;    /* its name goes to another node, so it stops when it has no more mail */
     bool has_moved : 1;    /* it is stopping for that reason, and takes no more commands */
@@ -136,7 +136,8 @@ struct cell {
     bool holds_children; /* it or an ancestor has failed; written in its own turns */
 
     /* Under the lock. */
-    bool lacks_alarm;              /* see rl_timer_queue_look_later */
+    bool has_adopted; /* ever; final, and so read without the lock, once it is not `adopting` */
+    bool lacks_alarm; /* see rl_timer_queue_look_later */
     struct failure *reports;       /* of children's failures: the newest, in a ring */
     struct failure *restart_cause; /* with ORDER_RESTART */
     struct envelope *watchers;

@@ -245,6 +245,32 @@ relive_status rl_class_for_props(relive_system *system, const relive_props *give
     return status == RELIVE_OK ? rl_class_keep(system, &wanted, actor_class, error) : status;
 }
 
+/* Whether they point to nothing that could have changed by the next spawn. */
+static bool stand_alone(const relive_props *props)
+{
+    return !props->kind && !props->supervision && !props->mailbox_policy && !props->dispatcher &&
+           !props->stage;
+}
+
+relive_status rl_class_recall(relive_system *system, struct class_memo *memo,
+                              const relive_props *given, const struct actor_class **actor_class,
+                              relive_error *error)
+{
+    /* The caller's padding is anything, and the props have it only at their end. */
+    const size_t compared = offsetof(relive_props, batch_size) + sizeof given->batch_size;
+    _Static_assert(sizeof *given - offsetof(relive_props, batch_size) <= sizeof(void *),
+                   "a new field of the props must be compared too");
+    bool is_eligible = given && given->size == sizeof *given && stand_alone(given);
+    if (is_eligible && memcmp(given, &memo->props, compared) == 0) {
+        *actor_class = memo->actor_class;
+        return RELIVE_OK;
+    }
+    relive_status status = rl_class_for_props(system, given, actor_class, error);
+    if (status == RELIVE_OK && is_eligible)
+        *memo = (struct class_memo){.props = *given, .actor_class = *actor_class};
+    return status;
+}
+
 relive_status rl_class_keep(relive_system *system, const struct actor_class *wanted,
                             const struct actor_class **actor_class, relive_error *error)
 {

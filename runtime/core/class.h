@@ -150,4 +150,15 @@ relive_status rl_class_keep(relive_system *system, const struct actor_class *wan
 relive_status rl_class_for_props(relive_system *system, const relive_props *given,
                                  const struct actor_class **actor_class, relive_error *error);
 
+/* The props that a worker last spawned from, and their class. Zeroed at first. */
+struct class_memo {
+    relive_props props;
+    const struct actor_class *actor_class;
+};
+
+/* As rl_class_for_props, but without a check or a lock for the same props as last time. */
+relive_status rl_class_recall(relive_system *system, struct class_memo *memo,
+                              const relive_props *given, const struct actor_class **actor_class,
+                              relive_error *error);
+
 #endif

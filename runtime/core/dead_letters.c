@@ -104,8 +104,8 @@ static void show(struct courier *courier, relive_ref subscriber, const struct en
     rl_envelope_free(copy);
 }
 
-void rl_dead_letter_publish(struct courier *courier, const struct envelope *envelope,
-                            relive_status reason, const char *text)
+OUT_OF_LINE void rl_dead_letter_publish(struct courier *courier, const struct envelope *envelope,
+                                        relive_status reason, const char *text)
 {
     struct dead_letters *office = &courier->system->dead_letters;
     rl_count(courier, COUNT_DEAD);

@@ -4,6 +4,7 @@
 
 #include "runtime/core/bulk.h"
 #include "runtime/core/cell.h"
+#include "runtime/core/class.h"
 #include "runtime/core/courier.h"
 #include "runtime/core/spares.h"
 #include "runtime/core/turn.h"
@@ -15,6 +16,7 @@ struct worker {
     relive_turn turn;
     struct bulk_room bulk_room;
     struct spares spares;
+    struct class_memo class_memo;
     struct tally tally;
 
     /* The actor that its handler last made ready. It runs next, here, with a warm cache and with no

@@ -41,17 +41,21 @@ static void open_cell(struct cell *cell, const struct cell *parent)
 }
 
 /* A parent that stops adopting takes its family lock later, and so finds every child it got. */
-static bool is_adopting(relive_system *system, relive_ref actor)
+static bool agrees_to_adopt(relive_system *system, const struct birth *birth, struct cell *parent)
 {
-    struct cell *cell = rl_cell_lock(&system->cells, actor);
+    if (birth->is_in_parents_turn && parent->has_adopted)
+        return parent->adopting;
+    struct cell *cell = rl_cell_lock(&system->cells, birth->parent);
     if (!cell)
         return false;
     bool adopting = cell->adopting;
+    if (adopting && !cell->has_adopted)
+        cell->has_adopted = true;
     pthread_mutex_unlock(&cell->lock);
     return adopting;
 }
 
-static relive_status adopt(relive_system *system, relive_ref parent_ref, struct cell *cell,
+static relive_status adopt(relive_system *system, const struct birth *birth, struct cell *cell,
                            relive_error *error)
 {
     struct cell *parent = cell->parent;
@@ -60,7 +64,7 @@ static relive_status adopt(relive_system *system, relive_ref parent_ref, struct 
     if (status != RELIVE_OK)
         return status;
     rl_family_lock(&system->cells, parent);
-    if (!is_adopting(system, parent_ref)) {
+    if (!agrees_to_adopt(system, birth, parent)) {
         status = atomic_load(&system->state) == SYSTEM_STOPPING
                      ? rl_fail(error, RELIVE_CLOSED, "the system is shut down")
                      : rl_fail(error, RELIVE_STOPPED, "an actor that is stopping cannot spawn");
@@ -92,7 +96,7 @@ static relive_status adopt_by_name(relive_system *system, const struct birth *bi
     } else if (!rl_table_insert(&place.shard->table, place.hash, cell)) {
         status = rl_no_memory(error);
     } else {
-        status = adopt(system, birth->parent, cell, error);
+        status = adopt(system, birth, cell, error);
         if (status != RELIVE_OK)
             rl_table_remove(&place.shard->table, place.hash, cell);
     }
@@ -114,7 +118,7 @@ relive_status rl_family_add(relive_system *system, const struct birth *birth, st
         open_cell(cell, NULL);
     } else {
         status = birth->name.size ? adopt_by_name(system, birth, cell, actor, error)
-                                  : adopt(system, birth->parent, cell, error);
+                                  : adopt(system, birth, cell, error);
     }
     if (status != RELIVE_OK) {
         rl_pool_leave(system, cell);
@@ -183,6 +187,13 @@ void rl_family_stop(struct courier *courier, relive_ref actor)
             rl_child_stop_locked(courier, cell);
     }
     rl_family_unlock(&courier->system->cells, parent);
+}
+
+void rl_family_stop_self(struct courier *courier, struct cell *cell)
+{
+    rl_family_lock(&courier->system->cells, cell->parent);
+    rl_child_stop_locked(courier, cell);
+    rl_family_unlock(&courier->system->cells, cell->parent);
 }
 
 void rl_children_stop(struct courier *courier, struct cell *cell, unsigned spared_marks)

@@ -7,6 +7,7 @@
 
 struct birth {
     relive_ref parent; /* zero for a guardian */
+    bool is_in_parents_turn;
     const struct actor_class *actor_class;
     struct slice name; /* checked; empty for none */
     void *argument;
@@ -23,6 +24,8 @@ relive_status rl_family_add(relive_system *system, const struct birth *birth, st
 bool rl_family_may_stop(relive_system *system, relive_ref actor);
 /* From any thread. If its parent restarts, it first waits for this one to end. */
 void rl_family_stop(struct courier *courier, relive_ref actor);
+/* The same in the actor's own turn, unless it is a guardian. */
+void rl_family_stop_self(struct courier *courier, struct cell *cell);
 /* With the parent's family lock held. */
 void rl_child_stop_locked(struct courier *courier, struct cell *child);
 /* The same. Takes one hold on the cause. */

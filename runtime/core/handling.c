@@ -17,7 +17,7 @@ enum {
 
 /* Timers, notices and answers can be called off while they are queued, so they count as sent only
  * here. Returns what is to be handled, if anything. */
-static struct envelope *take(relive_turn *turn, struct envelope *envelope)
+OUT_OF_LINE static struct envelope *take(relive_turn *turn, struct envelope *envelope)
 {
     struct cell *cell = turn->cell;
     switch (envelope->kind) {
@@ -126,7 +126,7 @@ static int64_t busy_since(relive_turn *turn, const struct stopwatch *watch, int6
     return since;
 }
 
-static void note_service(relive_turn *turn, const struct stopwatch *watch)
+OUT_OF_LINE static void note_service(relive_turn *turn, const struct stopwatch *watch)
 {
     struct cell *cell = turn->cell;
     int64_t now = rl_monotonic_ns(&turn->system->host);
@@ -196,7 +196,7 @@ static struct envelope *pop_mail(relive_turn *turn)
     return envelope;
 }
 
-static void fill_batch(struct worker *worker, struct stopwatch *watch)
+OUT_OF_LINE static void fill_batch(struct worker *worker, struct stopwatch *watch)
 {
     relive_turn *first = &worker->turn, *last = first;
     struct cell *cell = first->cell;

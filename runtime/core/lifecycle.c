@@ -100,7 +100,7 @@ static bool shut_door(struct cell *cell, bool leaves_mail)
     return is_shut;
 }
 
-enum pace rl_lifecycle_move_out(relive_turn *turn)
+OUT_OF_LINE enum pace rl_lifecycle_move_out(relive_turn *turn)
 {
     struct cell *cell = turn->cell;
     /* What is behind the gate may yet be mail to itself, or a promise. */
@@ -129,7 +129,7 @@ static void resume(relive_turn *turn)
     rl_children_resume(turn->courier, cell);
 }
 
-void rl_lifecycle_obey(relive_turn *turn, unsigned orders, struct failure *cause)
+OUT_OF_LINE void rl_lifecycle_obey(relive_turn *turn, unsigned orders, struct failure *cause)
 {
     struct cell *cell = turn->cell;
     if (orders & ORDER_FORGET)
@@ -159,24 +159,28 @@ void rl_lifecycle_fail_with(relive_turn *turn, struct failure *failure)
     rl_children_update_hold(turn->courier, turn->cell);
 }
 
+OUT_OF_LINE static void fail_for(relive_turn *turn, const relive_turn *culprit)
+{
+    struct failure *failure = rl_failure_create(culprit);
+    if (failure) {
+        rl_lifecycle_fail_with(turn, failure);
+    } else if (turn->cell->phase == PHASE_FAILING) {
+        rl_failure_log_turn(turn, "escalate");
+    } else {
+        /* With no memory to tell its parent, the one safe decision is taken here. */
+        rl_failure_log_turn(culprit, "stop");
+        if (turn->cell->parent)
+            begin_stop(turn);
+        else
+            rl_core_stop(turn->system, turn->courier);
+    }
+}
+
 void rl_lifecycle_end_turn(relive_turn *turn)
 {
     const relive_turn *culprit = turn->has_failed || turn->next_item ? rl_bulk_culprit(turn) : NULL;
-    if (culprit) {
-        struct failure *failure = rl_failure_create(culprit);
-        if (failure) {
-            rl_lifecycle_fail_with(turn, failure);
-        } else if (turn->cell->phase == PHASE_FAILING) {
-            rl_failure_log_turn(turn, "escalate");
-        } else {
-            /* With no memory to tell its parent, the one safe decision is taken here. */
-            rl_failure_log_turn(culprit, "stop");
-            if (turn->cell->parent)
-                begin_stop(turn);
-            else
-                rl_core_stop(turn->system, turn->courier);
-        }
-    }
+    if (culprit)
+        fail_for(turn, culprit);
     rl_turn_end(turn);
 }
 
@@ -302,7 +306,7 @@ static enum pace start(relive_turn *turn)
     return PACE_DONE;
 }
 
-void rl_lifecycle_reload(relive_turn *turn)
+OUT_OF_LINE void rl_lifecycle_reload(relive_turn *turn)
 {
     turn->cell->actor_class->extension->unload(turn);
     move(turn->cell, PHASE_STARTING);
@@ -386,23 +390,28 @@ static enum pace restart(relive_turn *turn)
     return PACE_DONE;
 }
 
+static enum pace end(relive_turn *turn);
+static enum pace vanish(relive_turn *turn);
+
 static enum pace stop(relive_turn *turn)
 {
     struct cell *cell = turn->cell;
     if (!is_settled(cell))
         return PACE_PARK;
-    /* Only now, so that it follows all that the actor has sent them and stored. */
-    if (!cell->has_stopped_children)
-        rl_children_stop(turn->courier, cell, 0);
-    cell->has_stopped_children = true;
-    if (has_children_stopping(turn->system, cell))
-        return PACE_IDLE;
-    rl_supervision_drop_reports(turn->system, cell, "stop");
+    if (cell->has_adopted) {
+        /* Only now, so that it follows all that the actor has sent them and stored. */
+        if (!cell->has_stopped_children)
+            rl_children_stop(turn->courier, cell, 0);
+        cell->has_stopped_children = true;
+        if (has_children_stopping(turn->system, cell))
+            return PACE_IDLE;
+        rl_supervision_drop_reports(turn->system, cell, "stop");
+    }
     if (cell->has_instance)
         take_leave(turn);
     drop_instance(turn);
     move(cell, PHASE_ENDING);
-    return PACE_DONE;
+    return end(turn);
 }
 
 void rl_lifecycle_free_extras(relive_turn *turn)
@@ -442,7 +451,8 @@ static enum pace end(relive_turn *turn)
     if (actor_class->lingers)
         rl_watch_notify(turn->courier, rl_watch_detach(cell));
     move(cell, PHASE_ENDED);
-    return PACE_DONE;
+    /* Only what becomes of a name that lingers can depend on an order. */
+    return actor_class->lingers ? PACE_DONE : vanish(turn);
 }
 
 static bool keeps_its_name(struct cell *cell)
@@ -513,7 +523,7 @@ static enum pace doze(relive_turn *turn)
     return turn->cell->actor_class->sleep_hooks->doze(turn);
 }
 
-enum pace rl_lifecycle_advance(relive_turn *turn)
+OUT_OF_LINE enum pace rl_lifecycle_advance(relive_turn *turn)
 {
     static enum pace (*const steps[])(relive_turn *) = {
         [PHASE_STARTING] = start, [PHASE_FAILING] = report, [PHASE_RESTARTING] = restart,

@@ -7,8 +7,8 @@
 #include "runtime/core/overflow.h"
 
 /* For an actor whose mailbox is closed; under its lock, or in its own turn. */
-static relive_status explain_stop(relive_system *system, const struct cell *cell, bool in_own_turn,
-                                  relive_error *error)
+OUT_OF_LINE static relive_status explain_stop(relive_system *system, const struct cell *cell,
+                                              bool in_own_turn, relive_error *error)
 {
     if (atomic_load(&system->state) == SYSTEM_STOPPING)
         return rl_system_check_open(system, error);
@@ -209,8 +209,8 @@ void rl_mailbox_unlock_after_taking(relive_system *system, struct cell *cell)
         rl_holds_release(system, rl_cell_ref(cell));
 }
 
-void rl_mailbox_put_back(struct courier *courier, struct cell *cell,
-                         struct envelope_queue *envelopes)
+OUT_OF_LINE void rl_mailbox_put_back(struct courier *courier, struct cell *cell,
+                                     struct envelope_queue *envelopes)
 {
     pthread_mutex_lock(&cell->lock);
     for (const struct envelope *each = envelopes->first; each; each = each->next)

@@ -60,8 +60,8 @@ bool rl_has_expired(const struct actor_class *actor_class, const struct envelope
            now - envelope->queued_at > life;
 }
 
-void rl_expire(struct courier *courier, const struct actor_class *actor_class,
-               struct envelope *envelope)
+OUT_OF_LINE void rl_expire(struct courier *courier, const struct actor_class *actor_class,
+                           struct envelope *envelope)
 {
     rl_meter_add(actor_class->meter, courier->shard, TICK_EXPIRED, 1);
     /* The queue has just proved to be at least that long. */
@@ -227,8 +227,8 @@ static relive_status apply_policy(struct courier *courier, const struct fullness
     }
 }
 
-relive_status rl_overflow(struct courier *courier, struct cell *cell, struct envelope *envelope,
-                          relive_error *error)
+OUT_OF_LINE relive_status rl_overflow(struct courier *courier, struct cell *cell,
+                                      struct envelope *envelope, relive_error *error)
 {
     const struct actor_class *actor_class = cell->actor_class;
     if (envelope->size > actor_class->mailbox.max_bytes) {

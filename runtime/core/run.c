@@ -107,7 +107,7 @@ static enum pace step(struct worker *worker, struct cell *cell, struct share *sh
     return pace == PACE_IDLE ? PACE_DONE : pace;
 }
 
-bool rl_actor_run(struct worker *worker, struct cell *cell)
+FLATTENED bool rl_actor_run(struct worker *worker, struct cell *cell)
 {
     relive_turn *turn = &worker->turn;
     relive_system *system = turn->system;

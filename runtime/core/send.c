@@ -127,8 +127,8 @@ static relive_status offer(struct courier *courier, relive_address to, struct en
     return status;
 }
 
-relive_status rl_send_uncounted(struct courier *courier, relive_address to,
-                                struct envelope *envelope, relive_error *error)
+OUT_OF_LINE relive_status rl_send_uncounted(struct courier *courier, relive_address to,
+                                            struct envelope *envelope, relive_error *error)
 {
     relive_status status;
     do
@@ -140,8 +140,12 @@ relive_status rl_send_uncounted(struct courier *courier, relive_address to,
 static relive_status send_anywhere(struct courier *courier, relive_address to,
                                    struct envelope *envelope, relive_error *error)
 {
+    if (to.ref.id) {
+        envelope->to = to.ref;
+        return rl_mailbox_offer(courier, envelope, error);
+    }
     struct switchboard *switchboard = courier->system->switchboard;
-    if (switchboard && !to.ref.id && to.name)
+    if (switchboard && to.name)
         return switchboard->send(switchboard, courier, to.name, envelope, error);
     return rl_send_uncounted(courier, to, envelope, error);
 }

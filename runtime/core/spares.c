@@ -14,7 +14,8 @@
 enum {
     BUNDLE_SPARES = 64,
     BUNDLES_TRIMMED_AT_ONCE = 64,
-    REVIEW_MS = 1000,
+    REVIEW_MS = 5000, /* a burst that finds no spares costs three times as much */
+    HEAP_STEP_SPARES = 512,
 };
 
 struct spare {
@@ -88,13 +89,22 @@ int64_t rl_depot_trim(struct depot *depot, int64_t now)
                                       : DEADLINE_NEVER;
 }
 
+/* The C library grows a thread's heap by just what is lacking, with a system call for each page,
+ * which is a third of the cost of a growing backlog. A block that is freed at once leaves room. */
+static void *make_spare(struct spares *spares, const struct allocator *allocator)
+{
+    if (++spares->made_count % HEAP_STEP_SPARES == 0)
+        rl_release(allocator, rl_allocate(allocator, (size_t)HEAP_STEP_SPARES * SPARE_BYTES));
+    return rl_allocate(allocator, SPARE_BYTES);
+}
+
 void *rl_spare_take(struct spares *spares, struct depot *depot)
 {
     if (!spares->loose) {
         spares->loose = spares->bundle ? spares->bundle : fetch_bundle(depot);
         spares->bundle = NULL;
         if (!spares->loose)
-            return rl_allocate(depot->allocator, SPARE_BYTES);
+            return make_spare(spares, depot->allocator);
         spares->loose_count = BUNDLE_SPARES;
     }
     struct spare *spare = spares->loose;

@@ -18,6 +18,7 @@ struct spares {
     struct spare *loose;
     size_t loose_count;
     struct spare *bundle; /* a full one, or NULL */
+    size_t made_count;
 };
 
 /* A system's. It never holds more than were in use at once, and gives back what stays unused. */
@@ -35,8 +36,8 @@ struct depot {
 
 void rl_depot_init(struct depot *depot, const struct allocator *allocator);
 void rl_depot_free(struct depot *depot);
-/* Releases some of the bundles that nobody has needed for a second. From one thread, which is to
- * call it again at the time that it returns, or at any time. */
+/* Releases some of the bundles that nobody has needed for five seconds. From one thread, which is
+ * to call it again at the time that it returns, or at any time. */
 int64_t rl_depot_trim(struct depot *depot, int64_t now);
 
 /* A long list of spares, or of mail in them, mostly runs through memory at an even stride. The next

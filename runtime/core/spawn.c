@@ -105,7 +105,13 @@ relive_status rl_turn_spawn(relive_turn *turn, struct birth birth, const relive_
 
     struct cell *cell;
     birth.parent = rl_cell_ref(turn->cell);
-    relive_status status = create(system, birth, props, options, &cell, child, &turn->error);
+    birth.is_in_parents_turn = true;
+    relive_status status = birth.actor_class
+                               ? RELIVE_OK
+                               : rl_class_recall(system, &turn->courier->worker->class_memo, props,
+                                                 &birth.actor_class, &turn->error);
+    if (status == RELIVE_OK)
+        status = create(system, birth, props, options, &cell, child, &turn->error);
     if (status != RELIVE_OK) {
         rl_envelope_free(start);
     } else if (start) {

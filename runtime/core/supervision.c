@@ -207,7 +207,7 @@ static relive_directive decide(relive_turn *turn, relive_ref child, const relive
     return directive;
 }
 
-enum pace rl_supervise(relive_turn *turn)
+OUT_OF_LINE enum pace rl_supervise(relive_turn *turn)
 {
     static const char *const names[] = {[RELIVE_ESCALATE] = "escalate",
                                         [RELIVE_RESUME] = "resume",

@@ -89,7 +89,7 @@ static relive_status set_verdict(relive_turn *turn, relive_status status, bool f
     return status;
 }
 
-relive_status rl_turn_break(relive_turn *turn, relive_status status)
+OUT_OF_LINE relive_status rl_turn_break(relive_turn *turn, relive_status status)
 {
     set_verdict(turn, RELIVE_FAILED, true, turn->error.message);
     return status;
@@ -432,12 +432,38 @@ static void foresee_outputs(const relive_turn *first)
                 rl_mailbox_foresee(turn->system, output);
 }
 
-void rl_turn_end(relive_turn *first)
+static bool has_unstashed(const relive_turn *turn)
+{
+    return turn->cell->extras && turn->cell->extras->unstashed.first;
+}
+
+/* Most turns of plain actors: it went well, nobody is to be answered, and all it sent has left. */
+static bool leaves_nothing(const relive_turn *turn)
+{
+    const struct envelope *envelope = turn->envelope;
+    return !turn->is_gated && !turn->next_item && turn->verdict == RELIVE_OK &&
+           turn->disposal == DISPOSAL_ANSWER && !turn->has_reply && !has_unstashed(turn) &&
+           (!envelope || (envelope->kind == ENVELOPE_MAIL && !envelope->asking));
+}
+
+static void end_simply(relive_turn *turn)
+{
+    if (turn->envelope) {
+        rl_count(turn->courier, COUNT_HANDLED);
+        rl_envelope_give_back(turn->courier, turn->envelope);
+    }
+    turn->envelope = NULL;
+    turn->is_open = false;
+    if (turn->arena.used)
+        rl_arena_reset(&turn->arena);
+}
+
+OUT_OF_LINE static void end_batch(relive_turn *first)
 {
     const struct actor_extension *extension = first->cell->actor_class->extension;
     for (relive_turn *turn = first; turn; turn = turn->next_item)
         gather_outputs(turn);
-    if (first->cell->extras && first->cell->extras->unstashed.first)
+    if (has_unstashed(first))
         rl_unstash(first);
     if (extension && atomic_load(&first->system->has_key_functions))
         foresee_outputs(first);
@@ -452,5 +478,13 @@ void rl_turn_end(relive_turn *first)
         if (turn->arena.used)
             rl_arena_reset(&turn->arena);
     }
+}
+
+void rl_turn_end(relive_turn *first)
+{
+    if (leaves_nothing(first))
+        end_simply(first);
+    else
+        end_batch(first);
     rl_courier_flush(first->courier);
 }

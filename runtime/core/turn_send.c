@@ -25,8 +25,8 @@ static relive_status keep_address(relive_turn *turn, relive_address to, char **n
 }
 
 /* Takes the envelope. */
-static relive_status output_to(relive_turn *turn, relive_address to, struct envelope *envelope,
-                               release_fn *release)
+OUT_OF_LINE static relive_status output_to(relive_turn *turn, relive_address to,
+                                           struct envelope *envelope, release_fn *release)
 {
     envelope->to = to.ref;
     relive_status status = keep_address(turn, to, &envelope->to_name);
@@ -60,8 +60,9 @@ static relive_status send_from(relive_turn *turn, relive_address to, struct enve
     return rl_send_now(turn->courier, to, envelope, &turn->error);
 }
 
-relive_status relive_turn_tell(relive_turn *turn, relive_address to,
-                               const ProtobufCMessage *message, const relive_send_options *options)
+FLATTENED relive_status relive_turn_tell(relive_turn *turn, relive_address to,
+                                         const ProtobufCMessage *message,
+                                         const relive_send_options *options)
 {
     if (!rl_turn_is_live(turn))
         return RELIVE_MISUSE;
@@ -188,6 +189,10 @@ relive_status relive_turn_stop(relive_turn *turn, relive_address actor, relive_s
         return RELIVE_MISUSE;
     if (!rl_family_may_stop(turn->system, actor.ref))
         return rl_fail(&turn->error, RELIVE_MISUSE, "a guardian stops only with relive_shutdown");
+    if (mode == RELIVE_STOP_NOW && !turn->is_gated && actor.ref.id == rl_cell_ref(turn->cell).id) {
+        rl_family_stop_self(turn->courier, turn->cell);
+        return RELIVE_OK;
+    }
     struct envelope *stop;
     relive_ref found; /* only to report a bad address now: it may be asleep in a moment */
     relive_status status =

@@ -337,11 +337,57 @@ static void distinct_props_are_bounded_and_known_ones_still_spawn(void **state)
     assert_ok(relive_spawn(rig->system, &props, NULL, NULL, &error));
 }
 
+/* How many messages a child takes before it has run. */
+static int room_in_child(relive_turn *turn, const relive_props *props)
+{
+    const relive_raw message = relive_bytes("byte", "x", 1);
+    relive_ref child;
+    assert_ok(relive_turn_spawn(turn, props, NULL, &child));
+    int count = 0;
+    while (relive_turn_tell(turn, relive_to(child), &message.base, NULL) == RELIVE_OK)
+        count++;
+    return count;
+}
+
+static relive_status spawn_from_changing_props(relive_turn *turn, void *state)
+{
+    (void)state;
+    relive_props props = {RELIVE_PROPS_INIT, .receive = take_nothing, .mailbox_capacity = 3};
+    assert_int_equal(room_in_child(turn, &props), 3);
+    assert_int_equal(room_in_child(turn, &props), 3);
+    props.mailbox_capacity = 5;
+    assert_int_equal(room_in_child(turn, &props), 5);
+    props.batch_size = 1;
+    for (int i = 0; i < 2; i++)
+        assert_turn_refused(relive_turn_spawn(turn, &props, NULL, NULL), RELIVE_INVALID,
+                            "needs a bulk handler");
+    props.batch_size = 0;
+    relive_mailbox_policy policy = {RELIVE_MAILBOX_POLICY_INIT, .max_bytes = 2};
+    props.mailbox_policy = &policy;
+    assert_int_equal(room_in_child(turn, &props), 2);
+    policy.max_bytes = 4;
+    assert_int_equal(room_in_child(turn, &props), 4);
+    return RELIVE_OK;
+}
+
+static void props_that_change_between_spawns_are_read_again(void **state)
+{
+    struct rig *rig = *state;
+    rig_open(rig, NULL);
+    relive_props props = {RELIVE_PROPS_INIT, .receive = take_nothing,
+                          .pre_start = spawn_from_changing_props};
+    uint64_t before = rig_counts(rig).actors;
+    assert_ok(relive_spawn(rig->system, &props, NULL, NULL, &error));
+    rig_settle(rig);
+    assert_int_equal(rig_counts(rig).actors, before + 6);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCENE(null_handles_are_misuse, PLAIN),
         RIG_TEST(distinct_props_are_bounded_and_known_ones_still_spawn),
+        RIG_TEST(props_that_change_between_spawns_are_read_again),
         SCENE(calls_after_shutdown_are_refused, ALL),
         SCENE(an_inbox_and_its_answers_outlive_the_system, ALL),
         SCENE(a_turn_that_is_null_or_kept_past_its_callback_is_misuse, ALL),
