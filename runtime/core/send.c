@@ -77,7 +77,7 @@ relive_status rl_address_resolve(struct courier *courier, relive_address address
  * was stopped keeps its name. */
 static bool has_lost_name(relive_system *system, relive_address address, relive_ref actor)
 {
-    return !address.ref.id && actor.id &&
+    return !address.ref.id && address.name && actor.id &&
            rl_name_find(&system->names, NULL, rl_slice_of(address.name)).id != actor.id;
 }
 
