@@ -58,7 +58,7 @@ static const struct host *host_of(const struct node *node)
 static void open_shards(struct node *node)
 {
     struct cluster *cluster = node->cluster;
-    uint64_t mark = rl_cluster_mark(cluster);
+    uint64_t mark = atomic_load(&cluster->mark);
     shard_set shards = 0, wanted = ~(node->open | node->closing | atomic_load(&cluster->surplus));
     for (unsigned shard = 0; shard < SHARD_COUNT; shard++) {
         if ((wanted & rl_shard_bit(shard)) && rl_cluster_has_held_since(cluster, shard, mark)) {

@@ -182,9 +182,11 @@ def main() -> int:
     chosen = choose(list_tests(arguments.asan), arguments.names)
     threaded = [name for name, suites in list_tests(arguments.tsan).items()
                 if "threaded" in suites and name in chosen]
+    # Many tests mostly wait: for the disk, a server or a lease.
+    at_once = [f"--num-processes={len(os.sched_getaffinity(0)) + 2}"]
     with spark_hidden():
-        run(arguments.asan, chosen, "ASan and UBSan", tally)
-        run(arguments.tsan, threaded, "TSan", tally)
+        run(arguments.asan, chosen, "ASan and UBSan", tally, at_once)
+        run(arguments.tsan, threaded, "TSan", tally, at_once)
 
     print(tally.report())
     return 1 if tally.failed else 0

@@ -17,9 +17,16 @@ def first_commands(build: Path) -> dict[Path, dict[str, str]]:
     return commands
 
 
+def compiler_arguments() -> list[str]:
+    """RELIVE_ANALYSER_STEPS bounds how far the static analyser follows each function."""
+    steps = os.environ.get("RELIVE_ANALYSER_STEPS")
+    bound = ["-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={steps}"] if steps else []
+    return [f"--extra-arg={word}" for word in ["-Wno-unknown-warning-option", *bound]]
+
+
 def is_clean(database: str, file: Path) -> bool:
     result = subprocess.run(
-        ["clang-tidy", "--quiet", "-p", database, "--extra-arg=-Wno-unknown-warning-option", file],
+        ["clang-tidy", "--quiet", "-p", database, *compiler_arguments(), file],
         stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
     if result.returncode != 0:
         print(result.stdout, end="", flush=True)
