@@ -24,6 +24,8 @@ static inline void rl_prefetch(const void *memory, size_t size)
 {
     for (size_t offset = 0; memory && offset < size; offset += CACHE_LINE_BYTES)
         __builtin_prefetch((const char *)memory + offset, 1);
+    /* GCC takes a function that only prefetches for one without effect, and drops calls to it. */
+    __asm__ volatile("");
 }
 
 #endif

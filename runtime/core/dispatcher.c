@@ -72,14 +72,25 @@ void rl_worker_share_next(struct worker *worker)
         share(worker->dispatcher, cell);
 }
 
-/* While one actor runs, the memory of the next is on its way, and the cell of the one after. */
-static void prefetch_locked(const struct cell *next)
+/* While one actor runs, the memory of the next is on its way, and the cell of the one after. Even a
+ * prefetch waits for its page to be looked up, so it comes after the lock is released. */
+struct upcoming {
+    const void *envelope;
+    const void *durable;
+    const struct cell *later;
+};
+
+static struct upcoming upcoming_locked(const struct cell *next)
 {
-    if (!next)
-        return;
-    rl_prefetch(next->woken_by, sizeof(struct envelope) + sizeof(struct asking));
-    rl_prefetch(next->durable, 4 * (size_t)CACHE_LINE_BYTES);
-    rl_cell_prefetch(next->next_ready);
+    return next ? (struct upcoming){next->woken_by, next->durable, next->next_ready}
+                : (struct upcoming){0};
+}
+
+static void prefetch(struct upcoming upcoming)
+{
+    rl_prefetch(upcoming.durable, 4 * (size_t)CACHE_LINE_BYTES);
+    rl_prefetch(upcoming.envelope, sizeof(struct envelope) + sizeof(struct asking));
+    rl_cell_prefetch(upcoming.later);
 }
 
 /* Queues `unfinished`, which may be NULL, and takes the first that is ready. With none, the worker
@@ -100,14 +111,15 @@ static struct cell *exchange(struct worker *worker, struct cell *unfinished)
     struct cell *cell = dispatcher->first_ready;
     if (cell) {
         dispatcher->first_ready = cell->next_ready;
-        prefetch_locked(cell->next_ready);
     } else {
         worker->is_asleep = true;
         worker->next_asleep = dispatcher->first_asleep;
         dispatcher->first_asleep = worker;
         dispatcher->asleep_count++;
     }
+    struct upcoming upcoming = upcoming_locked(dispatcher->first_ready);
     unlock_and_rouse(dispatcher);
+    prefetch(upcoming);
     return cell;
 }
 

@@ -152,8 +152,11 @@ relive_status relive_send(relive_inbox *inbox, relive_address to, const Protobuf
     relive_system *system;
     struct sending sending = {.asked = true};
     relive_status status = rl_inbox_check_open(inbox, &system, error);
-    if (status == RELIVE_OK)
-        status = rl_sending_prepare(&sending, system, message, options, error);
+    if (status != RELIVE_OK)
+        return status;
+    /* It arrives while the message is encoded. */
+    rl_name_prefetch(&system->names, to.ref.id ? NULL : to.name);
+    status = rl_sending_prepare(&sending, system, message, options, error);
     if (status != RELIVE_OK)
         return status;
 
@@ -212,6 +215,15 @@ static void wait_for_answer(relive_inbox *inbox, uint32_t timeout_ms)
     refill(inbox, NULL);
 }
 
+/* Another processor wrote them: the next answer, and the envelope that leads to the one after. */
+static void prefetch_answers(const struct envelope *next)
+{
+    if (!next)
+        return;
+    rl_prefetch(next->asking, sizeof *next->asking);
+    rl_prefetch(next->next, sizeof *next);
+}
+
 relive_answer *relive_inbox_take(relive_inbox *inbox, uint32_t timeout_ms)
 {
     if (!inbox)
@@ -228,5 +240,6 @@ relive_answer *relive_inbox_take(relive_inbox *inbox, uint32_t timeout_ms)
     /* So that the descriptor stops being readable with the last answer, not a call later. */
     if (!inbox->taken.first)
         refill(inbox, NULL);
+    prefetch_answers(inbox->taken.first);
     return &envelope->asking->answer;
 }

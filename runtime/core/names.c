@@ -5,6 +5,7 @@
 #include "runtime/core/class.h"
 
 #include <inttypes.h>
+#include <relive/limits.h>
 #include <stdio.h>
 
 void rl_names_init(struct names *names, const struct allocator *allocator)
@@ -20,12 +21,31 @@ void rl_names_free(struct names *names)
         rl_table_free(&names->shards[i].table);
 }
 
-struct name_place rl_name_lock(struct names *names, const struct cell *parent, struct slice name)
+static struct name_place lock_shard(struct names *names, const struct cell *parent,
+                                    struct slice name)
 {
     struct name_place place = {.hash = rl_hash(name, (uintptr_t)parent)};
     /* The table takes the low bits. */
     place.shard = &names->shards[(place.hash >> 32) % NAME_SHARDS];
     pthread_mutex_lock(&place.shard->lock);
+    return place;
+}
+
+void rl_name_prefetch(struct names *names, const char *name)
+{
+    if (!name)
+        return;
+    struct name_place place =
+        lock_shard(names, NULL, rl_slice(name, strnlen(name, RELIVE_MAX_NAME_BYTES)));
+    const struct table *table = &place.shard->table;
+    if (table->capacity)
+        __builtin_prefetch(&table->slots[rl_table_search(table, place.hash).index]);
+    rl_name_unlock(&place);
+}
+
+struct name_place rl_name_lock(struct names *names, const struct cell *parent, struct slice name)
+{
+    struct name_place place = lock_shard(names, parent, name);
     struct table_search search = rl_table_search(&place.shard->table, place.hash);
     while ((place.cell = rl_table_match(&place.shard->table, &search))) {
         rl_cell_prefetch(place.cell);

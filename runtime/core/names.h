@@ -36,6 +36,8 @@ static inline void rl_name_unlock(const struct name_place *place)
     pthread_mutex_unlock(&place->shard->lock);
 }
 
+/* Starts to fetch what a look-up of this durable name will read first. Takes NULL. */
+void rl_name_prefetch(struct names *names, const char *name);
 /* Whoever has the name, or zero. */
 relive_ref rl_name_find(struct names *names, const struct cell *parent, struct slice name);
 /* Frees the cell's name, if it still has it. */
