@@ -328,9 +328,14 @@ relive_status rl_range_read_chunk(struct view *view, uint64_t last, uint32_t chu
 
     const ZSTD_DDict *dictionary = NULL;
     if (codec == CHUNK_ZSTD_DICTIONARY) {
+        /* The chunk may lie in this buffer, where the dictionary would be joined over it. */
+        struct buffer joined = view->joined;
+        view->joined = rl_buffer(view->generation->host->allocator);
         pthread_mutex_lock(&view->generation->ranges.mutex);
         status = load_dictionary(view, last, &dictionary, error);
         pthread_mutex_unlock(&view->generation->ranges.mutex);
+        rl_buffer_free(&view->joined);
+        view->joined = joined;
     }
     struct reader whole = rl_reader(stored);
     uint64_t checksum = rl_read_u64(&whole);

@@ -2,6 +2,7 @@
 #include "tests/journal/lmdb/rig.h"
 
 #include "journal/journal.h"
+#include "journal/lmdb/segments.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -263,6 +264,42 @@ static void a_damaged_chunk_stops_only_its_actors_and_one_dictionary_is_enough(v
     assert_int_equal(verify_store(rig).problems, 1);
 }
 
+/* From the last item back, so that the new ones do not change the index of those to come. */
+static void cut_ranges_into_segments(struct rig *rig)
+{
+    struct raw_table raw = raw_open(rig, SECOND, "sealed");
+    for (size_t index = raw.items; index--;) {
+        MDB_val key, value;
+        mdb_cursor_close(raw_item(&raw, index, &key, &value));
+        uint8_t *copy = malloc(key.mv_size + value.mv_size);
+        memcpy(copy, key.mv_data, key.mv_size);
+        memcpy(copy + key.mv_size, value.mv_data, value.mv_size);
+        struct segments segments = {
+            .whole = {rl_slice(copy, key.mv_size), rl_slice(copy + key.mv_size, value.mv_size)}};
+        for (struct item item; rl_segments_next(&segments, &item);) {
+            key = rl_value_of(item.key);
+            value = rl_value_of(item.value);
+            assert_int_equal(mdb_put(raw.transaction, raw.table, &key, &value, 0), 0);
+        }
+        free(copy);
+    }
+    raw_commit(&raw);
+}
+
+static void a_chunk_in_segments_outlasts_the_joining_of_its_dictionary(void **state)
+{
+    struct rig *rig = *state;
+    open_store(rig, RELIVE_CREATE);
+    commit_turns(rig, 0, 1000, 10000);
+    compact_store(rig, 100000);
+    cut_ranges_into_segments(rig);
+    for (size_t actor = 0; actor < 3; actor++) {
+        relive_error error;
+        open_store(rig, RELIVE_READ);
+        assert_int_equal(read_history(rig, actor, 1, &error), 10);
+    }
+}
+
 static size_t offset_of_first_zstd_frame(const char *path)
 {
     size_t size = file_bytes(path);
@@ -418,6 +455,7 @@ int main(void)
         rig_test(a_damaged_or_missing_index_page_stops_its_keys_until_a_rebuild),
         rig_test(a_damaged_filter_stops_nobody),
         rig_test(the_store_opens_on_either_copy_of_its_state),
+        rig_test(a_chunk_in_segments_outlasts_the_joining_of_its_dictionary),
         rig_test(a_chunk_that_was_just_unpacked_is_checked_again),
         rig_test(a_damaged_chunk_stops_only_its_actors_and_one_dictionary_is_enough),
         rig_test(a_damaged_snapshot_is_refused_alone_and_stays_so_through_compaction),
