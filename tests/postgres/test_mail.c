@@ -38,6 +38,13 @@ static int set_up(void **state)
     return 0;
 }
 
+/* A test that fails may have left an actor at the gate. */
+static int tear_down(void **state)
+{
+    is_gate_open = true;
+    return nodes_tear_down(state);
+}
+
 static struct account_name named(const char *kind, unsigned number)
 {
     struct account_name name;
@@ -461,7 +468,9 @@ static void what_was_read_before_shards_were_taken_has_no_second_effect(void **s
     assert_int_equal(at_gate, 1);
     for (int loss = 0; loss < 3; loss++) {
         uint64_t mark = rl_cluster_mark(nodes_cluster(nodes, 0));
-        test_database_sql(&nodes->database, "UPDATE shards SET epoch = epoch + 1");
+        test_database_sql(
+            &nodes->database,
+            "SELECT FROM shards ORDER BY shard FOR UPDATE; UPDATE shards SET epoch = epoch + 1");
         for (int i = 0; rl_cluster_mark(nodes_cluster(nodes, 0)) == mark && i < NODES_PATIENCE_MS;
              i++)
             usleep(1000);
@@ -545,7 +554,7 @@ static void a_sole_owners_lanes_go_on_by_the_databases_clock(void **state)
     assert_in_range(timer.due - HOUR_MS * 1000, began, database_us(nodes));
 }
 
-#define MAIL_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, nodes_tear_down)
+#define MAIL_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(int argc, char **argv)
 {

@@ -396,7 +396,8 @@ static struct account_name add_deaf_node(const struct nodes *nodes)
         "VALUES (99, '', 0, '1 hour', 'infinity', 0, '-infinity');"
         "SELECT 0 FROM announce('shards')");
     test_database_await(&nodes->database, "SELECT count(*) = 32 FROM shards WHERE node IS NULL");
-    test_database_sql(&nodes->database, "UPDATE shards SET node = 99 WHERE node IS NULL");
+    test_database_sql(&nodes->database, "SELECT FROM shards ORDER BY shard FOR UPDATE; "
+                                        "UPDATE shards SET node = 99 WHERE node IS NULL");
     for (unsigned number = 0;; number++) {
         struct account_name name = tally_named(number);
         if (!(rl_cluster_open_shards(nodes_cluster(nodes, 0)) &

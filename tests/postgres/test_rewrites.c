@@ -210,7 +210,9 @@ static void an_owner_whose_epochs_have_passed_rewrites_nothing(void **state)
     struct modelled *modelled = *state;
     struct model *model = modelled->model;
     add_and_delete_bulk(model, "a");
-    test_database_sql(&modelled->database, "UPDATE shards SET epoch = epoch + 1");
+    test_database_sql(
+        &modelled->database,
+        "SELECT FROM shards ORDER BY shard FOR UPDATE; UPDATE shards SET epoch = epoch + 1");
     assert_status(relive_journal_compact(model->journal, NULL, &error), RELIVE_NOT_STORED, &error);
     assert_int_equal(count_events(modelled, "a"), BULK_EVENTS);
 }

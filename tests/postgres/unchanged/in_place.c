@@ -138,7 +138,9 @@ static relive_status close_owner(struct backend *backend, relive_error *error)
     pthread_mutex_unlock(&lock);
     relive_status status = real_table->close(backend, error);
     if (has_crashed)
-        test_database_sql(&store->database, "UPDATE shards SET is_unclean = true");
+        test_database_sql(
+            &store->database,
+            "SELECT FROM shards ORDER BY shard FOR UPDATE; UPDATE shards SET is_unclean = true");
     return status;
 }
 
