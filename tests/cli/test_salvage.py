@@ -17,12 +17,15 @@ from command import (BANK, Result, Row, StoreTest, Word, column, command, conten
                      deposit, json_lines, relive, stored_bytes)
 
 PAGE = 4096
+LEAF = 2
 MEMORY = "/dev/shm"
 WORKERS = 3
 SEEDS = int(os.environ.get("RELIVE_DAMAGE_SEEDS", 500))
 ALL_VERBS = bool(os.environ.get("RELIVE_ALL_VERBS"))
 # These make LMDB's own figures absurd, which only some verbs meet.
 SEEDS_FOR_ALL_VERBS = {217, 412, 469}
+# LMDB's node for the table `meta`, whose 48 bytes end with the number of its page.
+META_TABLE = re.compile(re.escape(struct.pack("=IHH", 48, 2, 4)) + b"meta.{40}(.{8})", re.DOTALL)
 STATE: list[Word] = ["state", "--plugin", BANK]
 READING: list[list[Word]] = [
     ["events"], ["events", "account/1"], ["actors"], ["snapshots"], STATE,
@@ -67,6 +70,32 @@ def intact_positions(blocks: list[Block], damaged: dict[str, bytes]) -> set[int]
         if block.codec < 2 and is_whole and is_intact(block) and all(map(is_intact, parts)):
             positions.update(range(block.first, block.last + 1))
     return positions
+
+
+def page_of_state(data: bytes, root: int) -> bytes | None:
+    """The number of the page that this list of tables gives for `meta`; None if it is no list."""
+    page = data[root * PAGE:(root + 1) * PAGE]
+    number, flags, lower = struct.unpack_from("=Q2xHH", page)
+    if (number, flags) == (root, LEAF):
+        # Only nodes that are listed count: a page's unused part keeps what it held before.
+        for (offset,) in struct.iter_unpack("=H", page[16:lower]):
+            if found := META_TABLE.match(page, offset):
+                return found[1]
+    return None
+
+
+def newest_root(data: bytes) -> int:
+    metas = (struct.unpack_from("=Q8xQ", data, page + 128) for page in (0, PAGE))
+    return int(max(metas, key=lambda meta: meta[1])[0])
+
+
+def rival_roots(data: bytes) -> list[int]:
+    """Freed lists of tables whose page for the state was used again, for the newest state."""
+    root = newest_root(data)
+    state = page_of_state(data, root)
+    assert state
+    return [page for page in range(2, len(data) // PAGE)
+            if page != root and page_of_state(data, page) == state]
 
 
 def facts(rows: list[Row]) -> set[str]:
@@ -206,8 +235,26 @@ class Salvage(StoreTest):
         self.assertEqual(list(map(int, project())), column(result.rows, "position"))
 
     def zero_metas(self) -> None:
+        """Leaves one tree that leads to the newest state. Whether a freed page makes a second
+        depends on how the background's transactions fell."""
+        data = bytearray(read_files(self.store)["data.mdb"])
+        for page in [0, 1, *rival_roots(bytes(data))]:
+            data[page * PAGE:(page + 1) * PAGE] = bytes(PAGE)
+        self.write_files({"data.mdb": bytes(data)})
+
+    def test_of_two_trees_that_lead_to_the_newest_state_neither_is_trusted(self) -> None:
+        self.send([deposit(1, 1)] * 250)
+        self.rows("trim", "--yes")
+        before = self.rows("events"), self.balances()
         data = read_files(self.store)["data.mdb"]
+        root, rival = newest_root(data), len(data) // PAGE
+        data += struct.pack("=Q", rival) + data[root * PAGE + 8:(root + 1) * PAGE]
+        self.assertIn(rival, rival_roots(data))
         self.write_files({"data.mdb": bytes(2 * PAGE) + data[2 * PAGE:]})
+        self.assertIn("was not dropped", str(self.salvage(3)["lost"]))
+        self.assertEqual(self.refusing(), ["account/1"])
+        self.row("recover", "--accept-loss", "all")
+        self.assertEqual((self.rows("events"), self.balances()), before)
 
     def test_what_is_erased_or_trimmed_does_not_come_back(self) -> None:
         self.send([deposit("secret", 1, "a private id")] + [deposit("secret", 1)] * 110
