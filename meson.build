@@ -31,6 +31,14 @@ zstd = dependency('libzstd')
 xxhash = dependency('libxxhash')
 yajl = dependency('yajl')
 libpq = dependency('libpq', version: '>= 14', required: get_option('postgres'))
+# Debian's libpq.pc lists private libraries that it does not ship, which would fail every static
+# link of Relive. So relive.pc names the library, and not its package.
+if libpq.found() and libpq.type_name() == 'pkgconfig'
+  libpq = declare_dependency(
+    compile_args: '-I' + libpq.get_variable('includedir'),
+    link_args: ['-L' + libpq.get_variable('libdir'), '-lpq'],
+  )
+endif
 library_dependencies = [protobuf_c, threads, maths, lmdb, zstd, xxhash, yajl, libpq]
 
 public_includes = include_directories('include')

@@ -73,4 +73,11 @@ def installation() -> Installation:
 
 def unsanitized_build() -> Path:
     """The build under test if it has no sanitizer, else that of the installation."""
-    return BUILD if os.environ.get("RELIVE_SANITIZERS") == "none" else installation().build
+    if os.environ.get("RELIVE_SANITIZERS") == "none":
+        return BUILD
+    # Meson puts the build under test there, whose library would take the plain one's place.
+    folders = os.environ.pop("LD_LIBRARY_PATH", "").split(os.pathsep)
+    others = [folder for folder in folders if folder and not Path(folder).is_relative_to(BUILD)]
+    if others:
+        os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(others)
+    return installation().build
