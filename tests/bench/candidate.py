@@ -101,3 +101,7 @@ def started(name: str, command: list[str], folder: Path) -> Iterator[Process]:
             yield Process(name, child)
         finally:
             child.kill()
+            # Or what could not be sent to a dead one would hide the failure that names it.
+            with suppress(BrokenPipeError):
+                assert child.stdin
+                child.stdin.close()
