@@ -35,7 +35,8 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
         epilog=f"rows: {' '.join(row.name for row in all_rows(Path(), 1))}")
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help="all of them, if none is named")
-    add("--quick", action="store_true", help="fewer and shorter runs of the same work")
+    add("--quick", action="store_true", help="fewer and shorter runs of the same work; "
+        f"unless named, not {' '.join(row.name for row in all_rows(Path(), 1) if row.is_long)}")
     add("--json", action="store_true", help="one JSON object a row")
     add("--rounds", type=int, help=f"runs of each candidate; {FULL[0]}, at least {MIN_ROUNDS}")
     add("--seconds", type=positive, help=f"the length of a run; {FULL[1]}")
@@ -58,15 +59,15 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     if not options.folder.is_dir():
         parser.error(f"{options.folder} is not a folder")
 
-    known = {row.name: row
-             for row in all_rows(options.build.resolve(), options.scale, options.quick)}
-    for name in options.rows or known:
+    known = {row.name: row for row in all_rows(options.build.resolve(), options.scale)}
+    names = options.rows or [name for name in known if not (options.quick and known[name].is_long)]
+    for name in names:
         if name not in known:
             parser.error(f"there is no row '{name}'; there are: {' '.join(known)}")
         if options.only and options.only not in known[name].commands:
             parser.error(f"{name} has no candidate '{options.only}'; "
                          f"it has: {' '.join(known[name].commands)}")
-    return options, [known[name] for name in options.rows or known]
+    return options, [known[name] for name in names]
 
 
 @contextmanager

@@ -31,17 +31,19 @@ class Row:
     limit: float | None = None  # stands in for a peer's median, in a row that has no peers
     # Each run is cut into this many shorter ones, where the gap to be seen is less than the drift.
     slices: int = 1
+    # It is there to show a size, which takes minutes, so a quick run has it only if it is named.
+    is_long: bool = False
     # What else it reports: fields for JSON, and the same as lines of text.
     describe: Callable[[Runs], tuple[dict[str, object], list[str]]] | None = None
 
 
-def all_rows(build: Path, scale: float, quick: bool = False) -> list[Row]:
+def all_rows(build: Path, scale: float) -> list[Row]:
     programs = build / "tests" / "bench"
     return [
         *durable_rows(programs / "durable", scale),
         *reading_rows(programs / "durable", scale),
         reopen_row(programs / "durable", scale),
-        sustained_row(programs / "durable", scale / 10 if quick else scale),
+        sustained_row(programs / "durable", scale),
         postgres_row(programs / "durable", scale),
         *actor_rows(programs / "actors", scale),
         *metrics_rows(programs, scale),
@@ -128,7 +130,7 @@ def sustained_row(programs: Path, scale: float) -> Row:
     return Row("sustained", f"writing after a load of {load:,} events to {many:,} actors (large), "
                "at a tenth of the events (short), and of the actors too (few)", "events/s", 0.67,
                {"large": store(many, many + load), "short": store(many, tenth),
-                "few": store(few, tenth)}, ("short",), describe=growth.describe)
+                "few": store(few, tenth)}, ("short",), is_long=True, describe=growth.describe)
 
 
 def postgres_row(programs: Path, scale: float) -> Row:
@@ -211,7 +213,7 @@ def sleep_row(programs: Path, scale: float) -> Row:
     actors, awake = (max(1, round(count * scale)) for count in (5_000_000, 100_000))
     return Row("sleep", f"peak anonymous memory for {actors:,} actors, {awake:,} awake at most",
                "MB", 1, {"relive": [f"{programs}/relive", "store", str(actors), str(awake)]}, (),
-               lower_is_better=True, limit=512, describe=rates)
+               lower_is_better=True, limit=512, is_long=True, describe=rates)
 
 
 def send_row(programs: Path, relive: Path, scale: float) -> Row:
@@ -240,7 +242,7 @@ def import_rows(relive: Path, scale: float) -> list[Row]:
             {"relive": small, "sqlite": candidate("sqlite3", rows)}, ("sqlite",)),
         Row("import-growth", f"{10 * rows:,} rows, and a tenth of that", "rows/s", 0.67,
             {"large": candidate(relive, 10 * rows), "small": small}, ("small",),
-            describe=imports.describe_growth),
+            is_long=True, describe=imports.describe_growth),
     ]
 
 
@@ -258,5 +260,5 @@ def flow_rows(relive: Path, scale: float) -> list[Row]:
             "rows/s", round(10 / flows.MAX_GROWTH, 3),
             {function + suffix: candidate(function, count) for function in flows.FUNCTIONS
              for suffix, count in [("", rows), ("/10", rows // 10)]},
-            ("calc-local/10",), describe=flows.describe_growth),
+            ("calc-local/10",), is_long=True, describe=flows.describe_growth),
     ]

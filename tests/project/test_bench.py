@@ -14,6 +14,7 @@ sys.path.append(str(ROOT / "tests" / "bench"))
 import growth  # noqa: E402 (it needs the path above)
 import loads  # noqa: E402 (the same)
 from candidate import is_in_memory  # noqa: E402 (the same)
+from rows import all_rows  # noqa: E402 (the same)
 
 BENCH = [sys.executable, str(ROOT / "tests/bench/bench.py"), "--build", str(BUILD),
          "--scale=0.001", "--seconds=0.02", "--quick"]
@@ -22,7 +23,9 @@ on_disk = unittest.skipIf(is_in_memory(BUILD), "the build folder is not on a rea
 
 @functools.cache
 def every_row() -> dict[str, dict]:
-    return {row["row"]: row for row in map(json.loads, run(*BENCH, "--json").splitlines())}
+    long = [row.name for row in all_rows(BUILD, 1) if row.is_long]
+    lines = (run(*BENCH, "--json") + run(*BENCH, "--json", *long)).splitlines()
+    return {row["row"]: row for row in map(json.loads, lines)}
 
 
 class Bench(unittest.TestCase):
@@ -35,6 +38,12 @@ class Bench(unittest.TestCase):
         best = max(single["sqlite"]["median"], single["rocksdb"]["median"])
         self.assertAlmostEqual(rows["durable-1"]["ratio"], single["relive"]["median"] / best, 2)
         self.assertLessEqual(single["relive"]["p50_us"], single["relive"]["p99_us"])
+
+    @on_disk
+    def test_a_quick_run_leaves_out_only_the_rows_that_show_a_size(self) -> None:
+        names = list(every_row())
+        self.assertCountEqual(names, [row.name for row in all_rows(BUILD, 1)])
+        self.assertEqual(names[-4:], ["sustained", "sleep", "import-growth", "flow-growth"])
 
     @on_disk
     def test_transfers_are_set_against_deposits(self) -> None:
