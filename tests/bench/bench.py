@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shlex
 import signal
 import statistics
@@ -42,6 +43,8 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Row]]:
     add("--seconds", type=positive, help=f"the length of a run; {FULL[1]}")
     add("--scale", type=positive, default=1, help="multiplies the actors, messages and preload")
     add("--folder", type=Path, help="where the stores go, on a real disk; .build/bench")
+    add("--slow-sync", type=positive, default=0, metavar="MS",
+        help="adds this to every sync, as a slower disk would")
     add("--only", metavar="CANDIDATE", help="run one candidate alone, such as relive")
     add("--attach", metavar="COMMAND",
         help="with --only: runs beside the timed runs, such as 'perf record -g -p {pid}'")
@@ -137,7 +140,8 @@ def report(row: Row, runs: Runs, options: argparse.Namespace) -> str:
             "row": row.name, "ratio": ratio and round(ratio, 3), "target": row.target, "to": peer,
             "unit": row.unit, "rounds": options.rounds * row.slices,
             "seconds": options.seconds / row.slices,
-            "scale": options.scale, "candidates": candidates, **more_fields})
+            "scale": options.scale, "slow_sync_ms": options.slow_sync,
+            "candidates": candidates, **more_fields})
 
     lines = [f"{row.name}: {row.title}"]
     width = max(10, *map(len, candidates)) + 1
@@ -163,6 +167,9 @@ def main() -> int:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
 
+    if options.slow_sync:
+        os.environ |= {"LD_PRELOAD": str(options.build.resolve() / "tests/bench/libslow_sync.so"),
+                       "SLOW_SYNC_US": str(round(options.slow_sync * 1000))}
     if not options.json:
         print(f"Medians of {options.rounds} interleaved runs of {options.seconds:g} s, "
               "with the lowest and highest.\n", flush=True)

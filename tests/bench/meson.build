@@ -5,7 +5,10 @@ bench_shared = declare_dependency(
   link_with: static_library('bench_shared', 'program.c'),
   include_directories: include_directories('.'),
 )
-bench_programs = [relive_command]
+bench_programs = [
+  relive_command,
+  shared_module('slow_sync', 'slow_sync.c', override_options: ['b_sanitize=none']),
+]
 
 # The library without its metrics. Only the files that count are compiled again.
 counting = []

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import subprocess
 import sys
 import unittest
@@ -44,6 +45,14 @@ class Bench(unittest.TestCase):
         names = list(every_row())
         self.assertCountEqual(names, [row.name for row in all_rows(BUILD, 1)])
         self.assertEqual(names[-4:], ["sustained", "sleep", "import-growth", "flow-growth"])
+
+    @on_disk
+    def test_no_candidate_outruns_a_slowed_sync(self) -> None:
+        options = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+        row = json.loads(run(*BENCH, "--json", "--slow-sync=10", "durable-1",
+                             env=os.environ | {"ASAN_OPTIONS": options}))
+        self.assertEqual([name for name, rates in row["candidates"].items() if rates["max"] <= 100],
+                         ["relive", "sqlite", "rocksdb", "floor"])
 
     @on_disk
     def test_transfers_are_set_against_deposits(self) -> None:
