@@ -13,6 +13,9 @@ enum {
     META_PAGES = 2,
     NODE_OVERFLOWS = 1,
     NODE_IS_TABLE = 2,
+    /* The handles of LMDB's own two trees. */
+    FREE_LIST = 0,
+    TABLE_OF_TABLES = 1,
 };
 
 /* Offsets of nodes follow it up to `lower`, and the nodes fill the page from `upper` on. An

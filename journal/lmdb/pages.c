@@ -246,13 +246,19 @@ static void note_table(struct walk *walk, uint64_t page, const struct item *item
     note_fault(walk, page, "names a table that a store does not have");
 }
 
+static bool is_stamp(const struct item *item)
+{
+    return rl_slice_equal(item->key, rl_slice_of(STAMP_KEY)) &&
+           item->value.size == sizeof(uint64_t);
+}
+
 static void visit_item(struct walk *walk, uint64_t page, const struct found_node *node)
 {
     struct item item = {node->key, node->rest};
     bool wanted = walk->tree >= TABLE_COUNT || (walk->each && walk->tree < TABLE_INDEX);
     walk->items++;
-    if (walk->tree == TREE_OF_TABLES ? node->head.flags != NODE_IS_TABLE
-                                     : node->head.flags > NODE_OVERFLOWS)
+    bool is_table = walk->tree == TREE_OF_TABLES && !is_stamp(&item);
+    if (is_table ? node->head.flags != NODE_IS_TABLE : node->head.flags > NODE_OVERFLOWS)
         note_fault(walk, page, "has a node with the wrong flags");
     if (node->head.flags & NODE_OVERFLOWS)
         wanted = follow_overflow(walk, node, wanted ? &item.value : NULL);
@@ -260,9 +266,9 @@ static void visit_item(struct walk *walk, uint64_t page, const struct found_node
         return;
     if (walk->tree == TREE_OF_FREE_PAGES)
         check_free_pages(walk, page, &item);
-    else if (walk->tree == TREE_OF_TABLES)
+    else if (is_table)
         note_table(walk, page, &item);
-    else
+    else if (walk->tree < TABLE_COUNT)
         walk->status = walk->each(walk->context, (enum table_id)walk->tree, &item, walk->error);
 }
 

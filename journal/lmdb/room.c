@@ -7,9 +7,6 @@
 #include <sys/stat.h>
 
 enum {
-    /* LMDB's own two trees. */
-    FREE_LIST = 0,
-    TABLE_OF_TABLES = 1,
     /* A reader that is no further behind than this is just reading. */
     USUAL_LAG = 2,
     /* Snapshots are changed some thousand at a time. */

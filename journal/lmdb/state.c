@@ -2,15 +2,32 @@
 #include "journal/lmdb/state.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "journal/lmdb/generation.h"
+#include "journal/lmdb/layout.h"
 
 enum {
     KEY_BYTES = 6,
-    STATE_NUMBERS = 26,
+    STATE_NUMBERS = 27,
     STATE_BYTES = CHECKSUM_BYTES + STORE_ID_BYTES + STATE_NUMBERS * 8,
 };
 
 static const char *const keys[STATE_COPIES] = {"state1", "state2"};
+
+static uint64_t stamp_of(struct slice value)
+{
+    return rl_hash(rl_slice(value.data + CHECKSUM_BYTES, value.size - CHECKSUM_BYTES), 0);
+}
+
+/* Every commit writes that page anyway. */
+static int put_stamp(MDB_txn *transaction, uint64_t stamp)
+{
+    uint8_t bytes[sizeof stamp];
+    rl_put_u64(bytes, stamp);
+    MDB_val key = rl_value_of(rl_slice_of(STAMP_KEY));
+    MDB_val value = rl_value_of(rl_slice(bytes, sizeof bytes));
+    return mdb_put(transaction, TABLE_OF_TABLES, &key, &value, 0);
+}
 
 int rl_state_put(const struct database *database, MDB_txn *transaction, const struct state *state)
 {
@@ -41,7 +58,8 @@ int rl_state_put(const struct database *database, MDB_txn *transaction, const st
                                              pass->has_spared,
                                              pass->events,
                                              state->forgotten.from,
-                                             state->forgotten.before};
+                                             state->forgotten.before,
+                                             mdb_txn_id(transaction)};
     uint8_t value[STATE_BYTES];
     uint8_t *at = rl_put_slice(value + CHECKSUM_BYTES, rl_slice(chain->store_id, STORE_ID_BYTES));
     for (size_t i = 0; i < STATE_NUMBERS; i++)
@@ -53,7 +71,7 @@ int rl_state_put(const struct database *database, MDB_txn *transaction, const st
         code = rl_database_put(database, transaction, TABLE_META, key,
                                rl_slice(value, sizeof value), 0);
     }
-    return code;
+    return code == 0 ? put_stamp(transaction, stamp_of(rl_slice(value, sizeof value))) : code;
 }
 
 static void parse_pass(struct reader *reader, struct pass *pass)
@@ -90,6 +108,7 @@ static bool parse(struct reader *reader, struct state *state)
     parse_pass(reader, &state->pass);
     state->forgotten.from = rl_read_u64(reader);
     state->forgotten.before = rl_read_u64(reader);
+    state->transaction = rl_read_u64(reader);
     return !reader->failed && state->ring_bytes >= RING_MIN_BYTES &&
            state->ring_bytes <= RING_MAX_BYTES && state->ring_offset <= state->ring_bytes &&
            (state->ring_bytes | state->ring_offset) % PAGE_BYTES == 0 && state->hash_bits >= 1 &&
@@ -102,7 +121,10 @@ bool rl_state_parse(const struct item *item, struct state *state)
     if (item->key.size != KEY_BYTES)
         return false;
     struct reader reader = rl_item_open(item, STATE_BYTES);
-    return parse(&reader, state);
+    if (!parse(&reader, state))
+        return false;
+    state->stamp = stamp_of(item->value);
+    return true;
 }
 
 relive_status rl_state_read_copy(struct view *view, uint8_t copy, struct state *state,

@@ -9,6 +9,10 @@ enum {
     STATE_COPIES = 2
 };
 
+/* The one item of LMDB's list of tables that is no table. It holds the state's stamp, so that a
+ * freed list whose page numbers happen to lead to a later state is not taken for that state's. */
+#define STAMP_KEY "stamp"
+
 /* The pass of reclaiming that is under way, or else the last one; see reclaim.h. */
 struct pass {
     uint64_t at;
@@ -38,13 +42,17 @@ struct state {
     relive_health health;
     struct pass pass;
     struct forgotten forgotten;
+
+    /* Only as parsed: rl_state_put works them out. */
+    uint64_t transaction; /* LMDB's number for the one that wrote it */
+    uint64_t stamp;       /* a hash of all the rest */
 };
 
 relive_status rl_state_read_copy(struct view *view, uint8_t copy, struct state *state,
                                  relive_error *error);
 /* The first copy that is intact. */
 relive_status rl_state_read(struct view *view, struct state *state, relive_error *error);
-/* Returns 0 or LMDB's code. */
+/* Writes both copies and the stamp. Returns 0 or LMDB's code. */
 int rl_state_put(const struct database *database, MDB_txn *transaction, const struct state *state);
 
 /* False unless the item is an intact copy, of any store. */

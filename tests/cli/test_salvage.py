@@ -18,14 +18,13 @@ from command import (BANK, Result, Row, StoreTest, Word, column, command, conten
 
 PAGE = 4096
 LEAF = 2
+IS_TABLE = 2
 MEMORY = "/dev/shm"
 WORKERS = 3
 SEEDS = int(os.environ.get("RELIVE_DAMAGE_SEEDS", 500))
 ALL_VERBS = bool(os.environ.get("RELIVE_ALL_VERBS"))
 # These make LMDB's own figures absurd, which only some verbs meet.
 SEEDS_FOR_ALL_VERBS = {217, 412, 469}
-# LMDB's node for the table `meta`, whose 48 bytes end with the number of its page.
-META_TABLE = re.compile(re.escape(struct.pack("=IHH", 48, 2, 4)) + b"meta.{40}(.{8})", re.DOTALL)
 STATE: list[Word] = ["state", "--plugin", BANK]
 READING: list[list[Word]] = [
     ["events"], ["events", "account/1"], ["actors"], ["snapshots"], STATE,
@@ -72,30 +71,23 @@ def intact_positions(blocks: list[Block], damaged: dict[str, bytes]) -> set[int]
     return positions
 
 
-def page_of_state(data: bytes, root: int) -> bytes | None:
-    """The number of the page that this list of tables gives for `meta`; None if it is no list."""
-    page = data[root * PAGE:(root + 1) * PAGE]
-    number, flags, lower = struct.unpack_from("=Q2xHH", page)
-    if (number, flags) == (root, LEAF):
-        # Only nodes that are listed count: a page's unused part keeps what it held before.
-        for (offset,) in struct.iter_unpack("=H", page[16:lower]):
-            if found := META_TABLE.match(page, offset):
-                return found[1]
-    return None
+def tables_in(page: bytes) -> dict[bytes, slice]:
+    """Where a list of tables has the number of each table's first page; empty if it is no list."""
+    flags, lower = struct.unpack_from("=10xHH", page)
+    tables = {}
+    # Only nodes that are listed count: a page's unused part keeps what it held before.
+    for (offset,) in struct.iter_unpack("=H", page[16:lower] if flags == LEAF else b""):
+        size, flags, name_size = struct.unpack_from("=IHH", page, offset)
+        value = offset + 8 + name_size
+        if flags == IS_TABLE:
+            tables[page[offset + 8:value]] = slice(value + size - 8, value + size)
+    return tables
 
 
-def newest_root(data: bytes) -> int:
+def newest_list_of_tables(data: bytes) -> bytes:
     metas = (struct.unpack_from("=Q8xQ", data, page + 128) for page in (0, PAGE))
-    return int(max(metas, key=lambda meta: meta[1])[0])
-
-
-def rival_roots(data: bytes) -> list[int]:
-    """Freed lists of tables whose page for the state was used again, for the newest state."""
-    root = newest_root(data)
-    state = page_of_state(data, root)
-    assert state
-    return [page for page in range(2, len(data) // PAGE)
-            if page != root and page_of_state(data, page) == state]
+    root = max(metas, key=lambda meta: meta[1])[0]
+    return data[root * PAGE:(root + 1) * PAGE]
 
 
 def facts(rows: list[Row]) -> set[str]:
@@ -234,23 +226,42 @@ class Salvage(StoreTest):
         self.row("recover", "--accept-loss", "all")
         self.assertEqual(list(map(int, project())), column(result.rows, "position"))
 
-    def zero_metas(self) -> None:
-        """Leaves one tree that leads to the newest state. Whether a freed page makes a second
-        depends on how the background's transactions fell."""
-        data = bytearray(read_files(self.store)["data.mdb"])
-        for page in [0, 1, *rival_roots(bytes(data))]:
-            data[page * PAGE:(page + 1) * PAGE] = bytes(PAGE)
-        self.write_files({"data.mdb": bytes(data)})
+    def zero_metas(self, *added_pages: bytes) -> None:
+        data = bytes(2 * PAGE) + read_files(self.store)["data.mdb"][2 * PAGE:]
+        for page in added_pages:
+            data += struct.pack("=Q", len(data) // PAGE) + page[8:]
+        self.write_files({"data.mdb": data})
 
-    def test_of_two_trees_that_lead_to_the_newest_state_neither_is_trusted(self) -> None:
+    def list_of_tables(self) -> bytearray:
+        return bytearray(newest_list_of_tables(read_files(self.store)["data.mdb"]))
+
+    def trim_so_that_a_snapshot_is_needed(self) -> tuple[list[Row], dict[str, int]]:
         self.send([deposit(1, 1)] * 250)
         self.rows("trim", "--yes")
-        before = self.rows("events"), self.balances()
-        data = read_files(self.store)["data.mdb"]
-        root, rival = newest_root(data), len(data) // PAGE
-        data += struct.pack("=Q", rival) + data[root * PAGE + 8:(root + 1) * PAGE]
-        self.assertIn(rival, rival_roots(data))
-        self.write_files({"data.mdb": bytes(2 * PAGE) + data[2 * PAGE:]})
+        return self.rows("events"), self.balances()
+
+    def test_a_freed_tree_that_leads_to_the_newest_state_is_told_from_the_true_one(self) -> None:
+        self.send([deposit(1, 1)])
+        freed = self.list_of_tables()
+        before = self.trim_so_that_a_snapshot_is_needed()
+        newest = self.list_of_tables()
+        # As when the page of its state is used again, for the newest state.
+        freed[tables_in(bytes(freed))[b"meta"]] = newest[tables_in(bytes(newest))[b"meta"]]
+        self.zero_metas(bytes(freed))
+        self.assertEqual(self.salvage(0)["lost"], [])
+        self.assertEqual((self.rows("events"), self.balances()), before)
+
+    def test_a_tree_that_a_transaction_copied_unchanged_is_no_rival(self) -> None:
+        before = self.trim_so_that_a_snapshot_is_needed()
+        self.zero_metas(bytes(self.list_of_tables()))
+        self.assertEqual(self.salvage(0)["lost"], [])
+        self.assertEqual((self.rows("events"), self.balances()), before)
+
+    def test_of_two_trees_with_one_stamp_and_other_tables_neither_is_trusted(self) -> None:
+        before = self.trim_so_that_a_snapshot_is_needed()
+        rival = self.list_of_tables()
+        rival[tables_in(bytes(rival))[b"log"]] = bytes(8)
+        self.zero_metas(bytes(rival))
         self.assertIn("was not dropped", str(self.salvage(3)["lost"]))
         self.assertEqual(self.refusing(), ["account/1"])
         self.row("recover", "--accept-loss", "all")

@@ -98,21 +98,28 @@ static void descend(struct descent *descent, uint64_t number, unsigned depth)
     }
 }
 
-/* A root is the leaf that lists the tables. */
-static bool find_table(const struct wreck *wreck, uint64_t root, const char *name,
-                       struct tree *tree)
+/* A root is the leaf that lists the tables. Empty if it has no such item. */
+static struct slice find_listed(const struct wreck *wreck, uint64_t root, const char *name,
+                                uint16_t flags)
 {
     struct page page = page_at(wreck, root);
     struct node node;
     struct item item;
-    for (size_t i = 0; page.flags == LEAF_PAGE && i < page.count; i++) {
-        if (read_node(wreck, &page, i, &node, &item) && node.flags == NODE_IS_TABLE &&
-            item.value.size == sizeof *tree && rl_slice_equal(item.key, rl_slice_of(name))) {
-            memcpy(tree, item.value.data, sizeof *tree);
-            return true;
-        }
-    }
-    return false;
+    for (size_t i = 0; page.flags == LEAF_PAGE && i < page.count; i++)
+        if (read_node(wreck, &page, i, &node, &item) && node.flags == flags &&
+            rl_slice_equal(item.key, rl_slice_of(name)))
+            return item.value;
+    return rl_slice(NULL, 0);
+}
+
+static bool find_table(const struct wreck *wreck, uint64_t root, const char *name,
+                       struct tree *tree)
+{
+    struct slice value = find_listed(wreck, root, name, NODE_IS_TABLE);
+    if (value.size != sizeof *tree)
+        return false;
+    memcpy(tree, value.data, sizeof *tree);
+    return true;
 }
 
 /* True if it met as many items as the table should have. */
@@ -128,8 +135,8 @@ static bool walk_table(struct wreck *wreck, uint64_t root, const char *name, lea
 
 /* ---- The state ---- */
 
-/* 0 if their order cannot be told. */
-static int compare_states(const struct state *a, const struct state *b)
+/* 0 if they differ at most in what is beside the log. */
+static int compare_logs(const struct state *a, const struct state *b)
 {
     const uint64_t first[] = {a->chain.epoch, a->chain.position, a->clean, a->pass.stretches,
                               a->next_run};
@@ -138,12 +145,18 @@ static int compare_states(const struct state *a, const struct state *b)
     return rl_compare_numbers(first, second, COUNT_OF(first));
 }
 
+static bool is_newer(const struct state *a, const struct state *b)
+{
+    int order = compare_logs(a, b);
+    return order ? order > 0 : a->transaction > b->transaction;
+}
+
 static void consider_state(struct wreck *wreck, const struct item *item)
 {
     struct state state;
     if (rl_state_parse(item, &state) &&
         memcmp(state.chain.store_id, wreck->store_id, STORE_ID_BYTES) == 0 &&
-        (!wreck->has_state || compare_states(&state, &wreck->state) > 0)) {
+        (!wreck->has_state || is_newer(&state, &wreck->state))) {
         wreck->state = state;
         wreck->has_state = true;
     }
@@ -163,11 +176,22 @@ static bool read_state(const struct wreck *wreck, uint64_t root, struct state *s
     return false;
 }
 
-static bool has_newest_state(const struct wreck *wreck, uint64_t root)
+static bool has_newest_stamp(const struct wreck *wreck, uint64_t root)
 {
-    struct state state;
-    return wreck->has_state && read_state(wreck, root, &state) &&
-           compare_states(&state, &wreck->state) == 0;
+    struct slice stamp = find_listed(wreck, root, STAMP_KEY, 0);
+    return stamp.size == sizeof(uint64_t) && rl_get_u64(stamp.data) == wreck->state.stamp;
+}
+
+/* A transaction that writes no state copies the stamp, and may have made or dropped a table. */
+static bool have_same_tables(const struct wreck *wreck, uint64_t root, uint64_t other)
+{
+    for (enum table_id table = TABLE_LOG; table < TABLE_COUNT; table++) {
+        const char *name = rl_table_name(table);
+        if (table != TABLE_INDEX && !rl_slice_equal(find_listed(wreck, root, name, NODE_IS_TABLE),
+                                                    find_listed(wreck, other, name, NODE_IS_TABLE)))
+            return false;
+    }
+    return true;
 }
 
 /* Returns how many of the two look right. */
@@ -183,26 +207,28 @@ static size_t read_newest_meta(const struct wreck *wreck, struct meta_page *newe
     return count;
 }
 
-/* Without meta pages, it is the only one that leads to the newest state. 0 if that is not sure. */
+/* Without meta pages, it is the one with the newest state's stamp. 0 if that is not sure. */
 static uint64_t find_root(struct wreck *wreck)
 {
     struct meta_page meta = {0};
     size_t metas = read_newest_meta(wreck, &meta), pages = wreck->data.size / PAGE_BYTES;
-    if (metas == META_PAGES && has_newest_state(wreck, meta.tables.root))
+    struct state state;
+    bool has_named_state = metas == META_PAGES && read_state(wreck, meta.tables.root, &state);
+    if (has_named_state && wreck->has_state && compare_logs(&state, &wreck->state) == 0) {
+        wreck->state = state; /* a later one was never committed */
         return meta.tables.root;
+    }
     wreck->is_cut_short =
         wreck->data.size % PAGE_BYTES != 0 ||
         (metas ? meta.last_page >= pages : wreck->state.used_bytes > wreck->data.size);
     /* The newest state that is found may then be an older one. */
-    struct state state;
-    if (wreck->is_cut_short ||
-        (metas == META_PAGES && !read_state(wreck, meta.tables.root, &state)))
+    if (!wreck->has_state || wreck->is_cut_short || (metas == META_PAGES && !has_named_state))
         return 0;
     uint64_t root = 0;
     for (size_t number = META_PAGES; number < pages; number++) {
-        if (!has_newest_state(wreck, number))
+        if (!has_newest_stamp(wreck, number))
             continue;
-        if (root)
+        if (root && !have_same_tables(wreck, root, number))
             return 0;
         root = number;
     }
