@@ -9,6 +9,7 @@ sources += files(
   'host.c',
   'json.c',
   'json_write.c',
+  'lock.c',
   'manual_host.c',
   'message.c',
   'number_text.c',

@@ -23,7 +23,7 @@ static uint8_t origin_shard_of(relive_system *system, const struct envelope *env
     unsigned shard = cell->actor_class && cell->actor_class->extension
                          ? rl_shard_of_name(rl_slice(cell->name, cell->name_size))
                          : NO_SHARD;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     return (uint8_t)shard;
 }
 

@@ -9,10 +9,7 @@ enum {
 
 void rl_cells_init(struct cells *cells, const struct host *host, uint32_t capacity)
 {
-    *cells = (struct cells){
-        .allocator = host->allocator, .capacity = capacity, .lock = BUSY_MUTEX_INITIALIZER};
-    for (size_t i = 0; i < FAMILY_LOCKS; i++)
-        cells->family_locks[i] = (pthread_mutex_t)BUSY_MUTEX_INITIALIZER;
+    *cells = (struct cells){.allocator = host->allocator, .capacity = capacity};
     rl_random(host, &cells->first_generation, sizeof cells->first_generation);
     /* Never 0, and with at least three quarters of the generations still ahead. */
     cells->first_generation = cells->first_generation / 4 + 1;
@@ -26,9 +23,9 @@ void rl_cells_free(struct cells *cells)
 
 uint32_t rl_cells_live(struct cells *cells)
 {
-    pthread_mutex_lock(&cells->lock);
+    rl_lock(&cells->lock);
     uint32_t live = cells->live;
-    pthread_mutex_unlock(&cells->lock);
+    rl_unlock(&cells->lock);
     return live;
 }
 
@@ -51,8 +48,7 @@ static bool ready_more(struct cells *cells)
         return false;
     struct cell *first = &cells->pages[page][cells->used - rl_cell_page_start(page)];
     for (uint32_t i = 0; i < READIED_AT_ONCE; i++)
-        first[i] = (struct cell){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .generation = cells->first_generation,
+        first[i] = (struct cell){.generation = cells->first_generation,
                                  .index = cells->used + i,
                                  .scheduled = true,
                                  .closed = true};
@@ -80,38 +76,37 @@ static relive_status take_locked(struct cells *cells, struct cell **cell, relive
 
 relive_status rl_cell_take(struct cells *cells, struct cell **cell, relive_error *error)
 {
-    pthread_mutex_lock(&cells->lock);
+    rl_lock(&cells->lock);
     relive_status status = take_locked(cells, cell, error);
     if (status == RELIVE_OK)
         cells->live++;
-    pthread_mutex_unlock(&cells->lock);
+    rl_unlock(&cells->lock);
     return status;
 }
 
 void rl_cell_give_back(struct cells *cells, struct cell *cell)
 {
-    pthread_mutex_lock(&cell->lock);
-    uint32_t generation = cell->generation + 1;
+    rl_lock(&cell->lock);
+    uint32_t generation = ++cell->generation;
     uint32_t index = cell->index;
     char *name = cell->name == cell->short_name ? NULL : cell->name;
     void *argument = cell->owns_argument ? cell->argument : NULL;
     memset(&cell->mail, 0, sizeof *cell - offsetof(struct cell, mail));
-    cell->generation = generation;
     cell->index = index;
     cell->scheduled = true;
     cell->closed = true;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     rl_release(cells->allocator, name);
     rl_release(cells->allocator, argument);
 
-    pthread_mutex_lock(&cells->lock);
+    rl_lock(&cells->lock);
     cells->live--;
     /* A cell that has run out of generations is retired, or an old reference could reach it. */
     if (generation != UINT32_MAX) {
         cell->next_ready = cells->first_free;
         cells->first_free = cell;
     }
-    pthread_mutex_unlock(&cells->lock);
+    rl_unlock(&cells->lock);
 }
 
 struct extras *rl_cell_extras(struct cell *cell, const struct allocator *allocator)

@@ -71,11 +71,11 @@ enum {
 };
 
 struct cell {
-    pthread_mutex_t lock;
+    struct lock lock;
 
     /* Under the lock. */
-    struct envelope_queue mail;
     uint32_t generation;
+    struct envelope_queue mail;
     uint32_t mail_count; /* of those that count against the capacity */
     uint8_t orders;
     bool scheduled;        /* queued, running, or parked with someone who will queue it */
@@ -164,12 +164,16 @@ struct cells {
     uint32_t first_generation; /* random, so that another system's references miss */
     _Atomic(uint32_t) ready;   /* cells that have a lock and a generation */
 
-    pthread_mutex_t lock;
+    struct lock lock;
     struct cell *first_free;
     uint32_t used; /* indexes handed out so far */
     uint32_t live;
 
-    pthread_mutex_t family_locks[FAMILY_LOCKS]; /* shared, so that they cost an actor no memory */
+    /* Shared, so that they cost an actor no memory. */
+    struct {
+        uint8_t apart[CACHE_LINE_BYTES - sizeof(struct lock)];
+        struct lock lock;
+    } families[FAMILY_LOCKS];
 };
 
 void rl_cells_init(struct cells *cells, const struct host *host, uint32_t capacity);
@@ -213,7 +217,7 @@ static inline struct cell *rl_cell_check(struct cell *cell, relive_ref ref)
 {
     if (cell->generation == ref.id >> 32)
         return cell;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     return NULL;
 }
 
@@ -223,25 +227,25 @@ static inline struct cell *rl_cell_lock(const struct cells *cells, relive_ref re
     struct cell *cell = rl_cell_at(cells, ref);
     if (!cell)
         return NULL;
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     return rl_cell_check(cell, ref);
 }
 
 /* Guards the list of a parent's children, and what it has noted about them. The parent's cell may
  * be anybody's by now. */
-static inline pthread_mutex_t *rl_family_mutex(struct cells *cells, const struct cell *parent)
+static inline struct lock *rl_family_lock_of(struct cells *cells, const struct cell *parent)
 {
-    return &cells->family_locks[(uintptr_t)parent / sizeof *parent % FAMILY_LOCKS];
+    return &cells->families[(uintptr_t)parent / sizeof *parent % FAMILY_LOCKS].lock;
 }
 
 static inline void rl_family_lock(struct cells *cells, const struct cell *parent)
 {
-    pthread_mutex_lock(rl_family_mutex(cells, parent));
+    rl_lock(rl_family_lock_of(cells, parent));
 }
 
 static inline void rl_family_unlock(struct cells *cells, const struct cell *parent)
 {
-    pthread_mutex_unlock(rl_family_mutex(cells, parent));
+    rl_unlock(rl_family_lock_of(cells, parent));
 }
 
 /* For a caller that knows the cell cannot be given back meanwhile. */

@@ -16,7 +16,7 @@ static bool is_alive(relive_system *system, relive_ref actor)
     if (!cell)
         return false;
     bool alive = !cell->closed;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     return alive;
 }
 

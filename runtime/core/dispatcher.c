@@ -38,14 +38,14 @@ static void push_locked(struct dispatcher *dispatcher, struct cell *cell)
 static void unlock_and_rouse(struct dispatcher *dispatcher)
 {
     struct worker *roused = rouse_locked(dispatcher);
-    pthread_mutex_unlock(&dispatcher->lock);
+    rl_unlock(&dispatcher->lock);
     if (roused)
         rl_task_wake(roused->task);
 }
 
 static void share(struct dispatcher *dispatcher, struct cell *cell)
 {
-    pthread_mutex_lock(&dispatcher->lock);
+    rl_lock(&dispatcher->lock);
     push_locked(dispatcher, cell);
     unlock_and_rouse(dispatcher);
 }
@@ -98,10 +98,10 @@ static void prefetch(struct upcoming upcoming)
 static struct cell *exchange(struct worker *worker, struct cell *unfinished)
 {
     struct dispatcher *dispatcher = worker->dispatcher;
-    pthread_mutex_lock(&dispatcher->lock);
+    rl_lock(&dispatcher->lock);
     /* An executor may run a step that nobody woke. */
     if (worker->is_asleep) {
-        pthread_mutex_unlock(&dispatcher->lock);
+        rl_unlock(&dispatcher->lock);
         return NULL;
     }
     dispatcher->waking_count -= worker->is_waking;
@@ -180,7 +180,6 @@ relive_status rl_dispatcher_open(relive_system *system, const relive_dispatcher 
         return rl_no_memory(error);
     dispatcher->system = system;
     dispatcher->name = settings->name;
-    rl_busy_mutex_init(&dispatcher->lock);
     for (unsigned i = 0; i < worker_count; i++) {
         relive_status status = start_worker(dispatcher, settings, first_shard + i, error);
         if (status != RELIVE_OK) {
@@ -206,14 +205,13 @@ void rl_dispatcher_free(struct dispatcher *dispatcher)
         rl_spares_free(&dispatcher->workers[i].spares, &dispatcher->system->depot);
         rl_bulk_room_free(&dispatcher->workers[i].bulk_room, dispatcher->system->host.allocator);
     }
-    pthread_mutex_destroy(&dispatcher->lock);
     rl_release(dispatcher->system->host.allocator, dispatcher);
 }
 
 bool rl_dispatcher_is_idle(struct dispatcher *dispatcher)
 {
-    pthread_mutex_lock(&dispatcher->lock);
+    rl_lock(&dispatcher->lock);
     bool is_idle = dispatcher->asleep_count == dispatcher->worker_count;
-    pthread_mutex_unlock(&dispatcher->lock);
+    rl_unlock(&dispatcher->lock);
     return is_idle;
 }

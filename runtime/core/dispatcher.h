@@ -44,7 +44,7 @@ struct dispatcher {
     struct dispatcher *older;      /* see struct pools */
     struct dispatcher *next_spare; /* the same */
 
-    pthread_mutex_t lock;
+    struct lock lock;
     struct cell *first_ready;
     struct cell *last_ready;
     struct worker *first_asleep;

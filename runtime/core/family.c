@@ -29,7 +29,7 @@ static bool furnish(relive_system *system, struct cell *cell, const struct birth
 
 static void open_cell(struct cell *cell, const struct cell *parent)
 {
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     cell->orders = 0;
     cell->until_sample = (uint8_t)((cell->index + cell->generation) % SAMPLE_EVERY);
     cell->closed = false;
@@ -37,7 +37,7 @@ static void open_cell(struct cell *cell, const struct cell *parent)
     cell->is_watchable = true;
     cell->held = cell->holds_children = parent && parent->holds_children;
     cell->depth = (uint8_t)(parent ? parent->depth + 1 : 0);
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
 }
 
 /* A parent that stops adopting takes its family lock later, and so finds every child it got. */
@@ -51,7 +51,7 @@ static bool agrees_to_adopt(relive_system *system, const struct birth *birth, st
     bool adopting = cell->adopting;
     if (adopting && !cell->has_adopted)
         cell->has_adopted = true;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     return adopting;
 }
 
@@ -140,9 +140,9 @@ bool rl_family_may_stop(relive_system *system, relive_ref actor)
 
 void rl_child_order_locked(struct courier *courier, struct cell *child, enum order order)
 {
-    pthread_mutex_lock(&child->lock);
+    rl_lock(&child->lock);
     rl_order_locked(courier, child, order);
-    pthread_mutex_unlock(&child->lock);
+    rl_unlock(&child->lock);
 }
 
 void rl_child_stop_locked(struct courier *courier, struct cell *child)
@@ -156,13 +156,13 @@ void rl_child_stop_locked(struct courier *courier, struct cell *child)
 void rl_child_restart_locked(struct courier *courier, struct cell *child, struct failure *cause)
 {
     child->marks &= (uint8_t) ~(MARK_SURVIVOR | MARK_UNDECIDED);
-    pthread_mutex_lock(&child->lock);
+    rl_lock(&child->lock);
     if (!child->closed && !child->restart_cause) {
         child->restart_cause = cause;
         cause = NULL;
         rl_order_locked(courier, child, ORDER_RESTART);
     }
-    pthread_mutex_unlock(&child->lock);
+    rl_unlock(&child->lock);
     rl_failure_release(courier->system, cause);
 }
 
@@ -173,7 +173,7 @@ void rl_family_stop(struct courier *courier, relive_ref actor)
     if (!cell)
         return;
     struct cell *parent = cell->closed ? NULL : cell->parent;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     if (!parent)
         return;
 
@@ -182,7 +182,7 @@ void rl_family_stop(struct courier *courier, relive_ref actor)
     cell = rl_cell_lock(cells, actor);
     if (cell) {
         bool is_open = !cell->closed;
-        pthread_mutex_unlock(&cell->lock);
+        rl_unlock(&cell->lock);
         if (is_open)
             rl_child_stop_locked(courier, cell);
     }
@@ -238,19 +238,19 @@ void rl_children_update_hold(struct courier *courier, struct cell *cell)
 {
     bool is_suspended = cell->phase == PHASE_FAILING || cell->phase == PHASE_FAILED ||
                         cell->phase == PHASE_RESTARTING || cell->is_restart;
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     bool hold = is_suspended || cell->held;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     /* Children that are being stopped must not get to their mail on the way. */
     if (hold == cell->holds_children || cell->phase >= PHASE_STOPPING)
         return;
     rl_family_lock(&courier->system->cells, cell);
     cell->holds_children = hold;
     for (struct cell *child = cell->first_child; child; child = child->next_sibling) {
-        pthread_mutex_lock(&child->lock);
+        rl_lock(&child->lock);
         child->held = hold;
         rl_order_locked(courier, child, ORDER_LOOK);
-        pthread_mutex_unlock(&child->lock);
+        rl_unlock(&child->lock);
     }
     rl_family_unlock(&courier->system->cells, cell);
 }
@@ -271,10 +271,10 @@ void rl_family_leave(struct courier *courier, struct cell *cell)
     rl_cell_give_back(&courier->system->cells, cell);
     bool may_sleep = !parent->first_child && parent->actor_class->sleep_hooks;
     if ((was_awaited && --parent->children_stopping == 0) || may_sleep) {
-        pthread_mutex_lock(&parent->lock);
+        rl_lock(&parent->lock);
         if (parent->holds_children || !parent->adopting || may_sleep)
             rl_order_locked(courier, parent, ORDER_LOOK);
-        pthread_mutex_unlock(&parent->lock);
+        rl_unlock(&parent->lock);
     }
     rl_family_unlock(&courier->system->cells, parent);
     rl_release(courier->system->host.allocator, restarts);

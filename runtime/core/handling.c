@@ -189,7 +189,7 @@ static bool repeats_an_id(const relive_turn *first, struct id_filter *filter,
 static struct envelope *pop_mail(relive_turn *turn)
 {
     struct cell *cell = turn->cell;
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     bool is_mail = cell->mail.first && cell->mail.first->kind == ENVELOPE_MAIL;
     struct envelope *envelope = is_mail ? rl_mailbox_pop_locked(turn->courier, cell) : NULL;
     rl_mailbox_unlock_after_taking(turn->system, cell);

@@ -51,7 +51,7 @@ static relive_ref waiter_of(relive_system *system, relive_ref sender)
         return sender;
     const struct stage_hooks *hooks = cell->closed ? NULL : cell->actor_class->stage_hooks;
     relive_ref waiter = hooks && !hooks->is_collector ? rl_cell_ref(cell->parent) : sender;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     return waiter;
 }
 
@@ -101,7 +101,7 @@ static bool will_release(relive_system *system, relive_ref receiver)
         struct courier courier = rl_courier(system);
         cell->actor_class->stage_hooks->note_full_locked(&courier, cell);
     }
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     return will;
 }
 
@@ -123,7 +123,7 @@ static void count_hold(struct courier *courier, relive_ref sender, int change)
     cell->hold_count += (uint32_t)change;
     if (!cell->hold_count)
         rl_order_locked(courier, cell, ORDER_LOOK);
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
 }
 
 static bool add_locked(relive_system *system, relive_ref waiter, relive_ref sender,

@@ -57,9 +57,9 @@ static bool is_hollow(const struct cell *cell)
 
 static void set_adopting(struct cell *cell, bool adopting)
 {
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     cell->adopting = adopting;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
 }
 
 /* ---- Orders ---- */
@@ -93,10 +93,10 @@ static void begin_stop(relive_turn *turn)
 /* False if it is to wait for its mail, and has some. */
 static bool shut_door(struct cell *cell, bool leaves_mail)
 {
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     bool is_shut = cell->phase < PHASE_STOPPING && (leaves_mail || !cell->mail.first);
     cell->has_moved |= is_shut;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     return is_shut;
 }
 
@@ -243,9 +243,9 @@ static enum pace put_off_start(relive_turn *turn)
     struct cell *cell = turn->cell;
     rl_mailbox_turn_away(turn->courier, cell, &turn->error);
     rl_courier_flush(turn->courier);
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     bool has_duties = cell->mail.first || cell->reports || !cell->actor_class->lingers;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     /* It would keep its seat for ever: only one that is running can fall asleep. */
     has_duties |= cell->actor_class->sleep_hooks != NULL;
     int64_t deadline = rl_deadline_in(&turn->system->host, RETRY_LOAD_MS);
@@ -459,9 +459,9 @@ static bool keeps_its_name(struct cell *cell)
 {
     if (!cell->actor_class->lingers || cell->is_forgotten)
         return false;
-    pthread_mutex_lock(&cell->parent->lock);
+    rl_lock(&cell->parent->lock);
     bool is_wanted = cell->parent->adopting;
-    pthread_mutex_unlock(&cell->parent->lock);
+    rl_unlock(&cell->parent->lock);
     return is_wanted;
 }
 
@@ -474,12 +474,12 @@ static enum pace vanish(relive_turn *turn)
     if (cell->actor_class->lingers)
         rl_name_release(&system->names, cell);
 
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     struct failure *failures[] = {cell->failure, cell->restart_cause};
     cell->failure = NULL;
     cell->restart_cause = NULL;
     cell->actor_class = NULL;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     for (size_t i = 0; i < COUNT_OF(failures); i++)
         rl_failure_release(system, failures[i]);
 

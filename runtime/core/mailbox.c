@@ -75,7 +75,7 @@ void rl_mailbox_push_and_unlock(struct courier *courier, struct cell *cell,
     rl_queue_push(&cell->mail, envelope);
     bool wakes = !cell->scheduled;
     cell->scheduled = true;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     if (wakes) {
         cell->woken_by = envelope;
         rl_schedule(courier->worker, cell);
@@ -97,7 +97,7 @@ static struct cell *lock_receiver(struct courier *courier, relive_ref actor)
     struct cell *cell = courier->worker && courier->repeated_sends > FLOOD_SENDS
                             ? rl_cell_at(&system->cells, actor)
                             : NULL;
-    if (cell && pthread_mutex_trylock(&cell->lock) == 0)
+    if (cell && rl_try_lock(&cell->lock))
         return rl_cell_check(cell, actor);
     if (cell) {
         struct latch never = {0};
@@ -116,7 +116,7 @@ static struct cell *lock_open(struct courier *courier, relive_ref actor, relive_
         return cell;
     *status = explain_stop(system, cell, false, error);
     if (cell)
-        pthread_mutex_unlock(&cell->lock);
+        rl_unlock(&cell->lock);
     return NULL;
 }
 
@@ -130,7 +130,7 @@ relive_status rl_mailbox_offer(struct courier *courier, struct envelope *envelop
             return cell->actor_class->routing->offer(courier, cell, envelope, error);
         if (cell->has_moved && envelope->kind == ENVELOPE_MAIL) {
             status = explain_stop(courier->system, cell, false, error);
-            pthread_mutex_unlock(&cell->lock);
+            rl_unlock(&cell->lock);
             return status;
         }
         if (!rl_envelope_is_bounded(envelope) || rl_mailbox_fits(cell, envelope)) {
@@ -147,7 +147,7 @@ relive_status rl_mailbox_check_open(struct courier *courier, relive_ref actor, r
     relive_status status = RELIVE_OK;
     struct cell *cell = lock_open(courier, actor, &status, error);
     if (cell)
-        pthread_mutex_unlock(&cell->lock);
+        rl_unlock(&cell->lock);
     return status;
 }
 
@@ -159,7 +159,7 @@ void rl_mailbox_foresee(relive_system *system, struct envelope *envelope)
     if (cell && !cell->closed && cell->actor_class->routing)
         cell->actor_class->routing->foresee(cell, envelope);
     else if (cell)
-        pthread_mutex_unlock(&cell->lock);
+        rl_unlock(&cell->lock);
 }
 
 relive_status rl_mailbox_force(struct courier *courier, struct envelope *envelope,
@@ -186,7 +186,7 @@ void rl_order_by_ref(struct courier *courier, relive_ref actor, enum order order
     struct cell *cell = rl_cell_lock(&courier->system->cells, actor);
     if (cell) {
         rl_order_locked(courier, cell, order);
-        pthread_mutex_unlock(&cell->lock);
+        rl_unlock(&cell->lock);
     }
 }
 
@@ -204,7 +204,7 @@ void rl_mailbox_unlock_after_taking(relive_system *system, struct cell *cell)
     bool releases = cell->has_held_senders && rl_mailbox_has_drained(cell);
     if (releases)
         cell->has_held_senders = false;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     if (releases)
         rl_holds_release(system, rl_cell_ref(cell));
 }
@@ -212,19 +212,19 @@ void rl_mailbox_unlock_after_taking(relive_system *system, struct cell *cell)
 OUT_OF_LINE void rl_mailbox_put_back(struct courier *courier, struct cell *cell,
                                      struct envelope_queue *envelopes)
 {
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     for (const struct envelope *each = envelopes->first; each; each = each->next)
         if (rl_envelope_is_bounded(each))
             rl_mailbox_count_in(courier, cell, each);
     rl_queue_append(envelopes, &cell->mail);
     rl_queue_append(&cell->mail, envelopes);
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
 }
 
 static struct envelope_queue take_all(struct courier *courier, struct cell *cell, bool close)
 {
     struct envelope_queue all = {0};
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     rl_queue_append(&all, &cell->mail);
     rl_meter_add(cell->actor_class->meter, courier->shard, TICK_DEQUEUED, cell->mail_count);
     cell->mail_count = 0;
@@ -252,13 +252,13 @@ void rl_mailbox_close(struct courier *courier, struct cell *cell)
     if (!all.first)
         return;
     relive_error why;
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     relive_status status =
         cell->has_moved ? rl_fail(&why, RELIVE_NOT_STORED,
                                   "%s left this node before it got to the message; try again",
                                   rl_cell_label(cell).text)
                         : explain_stop(courier->system, cell, true, &why);
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     for (struct envelope *envelope; (envelope = rl_queue_pop(&all));) {
         switch (envelope->kind) {
         case ENVELOPE_ANSWER:

@@ -233,7 +233,7 @@ OUT_OF_LINE relive_status rl_overflow(struct courier *courier, struct cell *cell
     const struct actor_class *actor_class = cell->actor_class;
     if (envelope->size > actor_class->mailbox.max_bytes) {
         struct label label = rl_cell_label(cell);
-        pthread_mutex_unlock(&cell->lock);
+        rl_unlock(&cell->lock);
         rl_meter_add(actor_class->meter, courier->shard, TICK_REFUSED, 1);
         return rl_fail(error, RELIVE_INVALID,
                        "the message has %u bytes, and the whole mailbox of %s holds %zu",
@@ -250,7 +250,7 @@ OUT_OF_LINE relive_status rl_overflow(struct courier *courier, struct cell *cell
     if (fits)
         rl_mailbox_push_and_unlock(courier, cell, envelope);
     else
-        pthread_mutex_unlock(&cell->lock);
+        rl_unlock(&cell->lock);
 
     for (struct envelope *each; (each = rl_queue_pop(&expired));)
         rl_expire(courier, actor_class, each);

@@ -15,7 +15,7 @@ static relive_ref parent_of(relive_system *system, relive_ref actor)
     if (!cell)
         return nobody;
     relive_ref parent = !cell->closed && cell->parent ? rl_cell_ref(cell->parent) : nobody;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     return parent;
 }
 

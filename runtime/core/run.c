@@ -47,13 +47,13 @@ static bool is_used_up(const relive_system *system, const struct share *share)
 static enum pace step(struct worker *worker, struct cell *cell, struct share *share)
 {
     relive_turn *turn = &worker->turn;
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     if (cell->orders && !cell->must_start) {
         unsigned orders = cell->orders;
         struct failure *cause = cell->restart_cause;
         cell->orders = 0;
         cell->restart_cause = NULL;
-        pthread_mutex_unlock(&cell->lock);
+        rl_unlock(&cell->lock);
         share->is_waiting = share->has_rested = false;
         rl_lifecycle_obey(turn, orders, cause);
         if (cell->phase == PHASE_RUNNING && rl_is_collector(cell))
@@ -62,22 +62,22 @@ static enum pace step(struct worker *worker, struct cell *cell, struct share *sh
     }
     if (!has_work(cell, share->is_waiting)) {
         if (cell->is_moving && cell->phase < PHASE_STOPPING && !share->has_rested) {
-            pthread_mutex_unlock(&cell->lock);
+            rl_unlock(&cell->lock);
             share->has_rested = true;
             return rl_lifecycle_move_out(turn);
         }
         if (cell->actor_class->sleep_hooks && cell->phase == PHASE_RUNNING && !share->has_rested) {
-            pthread_mutex_unlock(&cell->lock);
+            rl_unlock(&cell->lock);
             share->has_rested = true;
             return cell->actor_class->sleep_hooks->rest(turn);
         }
         note_backoff(turn->system, cell, cell->mail_count != 0);
         cell->scheduled = false;
-        pthread_mutex_unlock(&cell->lock);
+        rl_unlock(&cell->lock);
         return PACE_IDLE;
     }
     if (is_used_up(turn->system, share)) {
-        pthread_mutex_unlock(&cell->lock);
+        rl_unlock(&cell->lock);
         return PACE_YIELD;
     }
     share->has_rested = false;

@@ -92,7 +92,7 @@ relive_status rl_address_pin(struct courier *courier, relive_address address, re
         bool is_open = cell && !cell->closed;
         if (cell) {
             cell->pins += is_open;
-            pthread_mutex_unlock(&cell->lock);
+            rl_unlock(&cell->lock);
         }
         if (is_open || !has_lost_name(courier->system, address, *actor))
             return RELIVE_OK;
@@ -106,7 +106,7 @@ void rl_address_unpin(struct courier *courier, relive_ref actor)
         return;
     if (!cell->closed && --cell->pins == 0 && cell->actor_class->sleep_hooks)
         rl_order_locked(courier, cell, ORDER_LOOK);
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
 }
 
 static relive_status offer(struct courier *courier, relive_address to, struct envelope *envelope,

@@ -33,7 +33,7 @@ static void release_all(const struct allocator *allocator, struct spare *first)
 
 void rl_depot_init(struct depot *depot, const struct allocator *allocator)
 {
-    *depot = (struct depot){.allocator = allocator, .lock = BUSY_MUTEX_INITIALIZER};
+    *depot = (struct depot){.allocator = allocator};
 }
 
 void rl_spares_free(struct spares *spares, const struct depot *depot)
@@ -46,24 +46,24 @@ static struct spare *fetch_bundle(struct depot *depot)
 {
     if (!atomic_load_explicit(&depot->count, memory_order_relaxed))
         return NULL;
-    pthread_mutex_lock(&depot->lock);
+    rl_lock(&depot->lock);
     struct spare *bundle = depot->newest;
     if (bundle) {
         depot->newest = bundle->older_bundle;
         size_t count = --depot->count;
         depot->fewest = count < depot->fewest ? count : depot->fewest;
     }
-    pthread_mutex_unlock(&depot->lock);
+    rl_unlock(&depot->lock);
     return bundle;
 }
 
 static void store_bundle(struct depot *depot, struct spare *bundle)
 {
-    pthread_mutex_lock(&depot->lock);
+    rl_lock(&depot->lock);
     bundle->older_bundle = depot->newest;
     depot->newest = bundle;
     depot->count++;
-    pthread_mutex_unlock(&depot->lock);
+    rl_unlock(&depot->lock);
 }
 
 void rl_depot_free(struct depot *depot)
@@ -75,10 +75,10 @@ void rl_depot_free(struct depot *depot)
 int64_t rl_depot_trim(struct depot *depot, int64_t now)
 {
     if (!depot->surplus && now - depot->reviewed_ns >= REVIEW_MS * NANOSECONDS_PER_MS) {
-        pthread_mutex_lock(&depot->lock);
+        rl_lock(&depot->lock);
         depot->surplus = depot->fewest;
         depot->fewest = atomic_load(&depot->count);
-        pthread_mutex_unlock(&depot->lock);
+        rl_unlock(&depot->lock);
         depot->reviewed_ns = now;
     }
     for (int i = 0; i < BUNDLES_TRIMMED_AT_ONCE && depot->surplus; i++, depot->surplus--)

@@ -24,7 +24,7 @@ struct spares {
 /* A system's. It never holds more than were in use at once, and gives back what stays unused. */
 struct depot {
     const struct allocator *allocator;
-    pthread_mutex_t lock;
+    struct lock lock;
     _Atomic size_t count; /* written under the lock */
     struct spare *newest; /* bundle */
     size_t fewest;        /* since it was last reviewed */

@@ -35,28 +35,28 @@ void rl_supervision_report(struct courier *courier, struct cell *cell)
     failure->report_number = ++cell->report_count;
     cell->marks &= (uint8_t)~MARK_UNDECIDED;
     rl_family_unlock(&system->cells, parent);
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     cell->orders &= (uint8_t)~ORDER_RESUME;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
 
-    pthread_mutex_lock(&parent->lock);
+    rl_lock(&parent->lock);
     failure->next = parent->reports ? parent->reports->next : failure;
     if (parent->reports)
         parent->reports->next = failure;
     parent->reports = failure;
     rl_order_locked(courier, parent, ORDER_LOOK);
-    pthread_mutex_unlock(&parent->lock);
+    rl_unlock(&parent->lock);
 }
 
 static struct failure *take_report(struct cell *cell)
 {
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     struct failure *oldest = cell->reports ? cell->reports->next : NULL;
     if (oldest == cell->reports)
         cell->reports = NULL;
     else
         cell->reports->next = oldest->next;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     return oldest;
 }
 
@@ -83,7 +83,7 @@ static struct cell *find_child_locked(relive_system *system, relive_ref ref)
     if (!child)
         return NULL;
     bool is_closed = child->closed;
-    pthread_mutex_unlock(&child->lock);
+    rl_unlock(&child->lock);
     return is_closed || (child->marks & MARK_ASKED_TO_STOP) ? NULL : child;
 }
 

@@ -73,10 +73,10 @@ static void rouse_cells_without_alarm(struct courier *courier)
     for (uint64_t index = 0;
          (cell = rl_cell_at(&courier->system->cells, (relive_ref){UINT64_C(1) << 32 | index}));
          index++) {
-        pthread_mutex_lock(&cell->lock);
+        rl_lock(&cell->lock);
         relive_ref actor = cell->lacks_alarm ? rl_cell_ref(cell) : (relive_ref){0};
         cell->lacks_alarm = false;
-        pthread_mutex_unlock(&cell->lock);
+        rl_unlock(&cell->lock);
         if (actor.id)
             rl_order_by_ref(courier, actor, ORDER_LOOK);
     }
@@ -107,9 +107,9 @@ static int64_t fire_due(void *context)
 void rl_timer_queue_look_later(relive_system *system, struct cell *cell, int64_t deadline)
 {
     struct timer_queue *queue = &system->timers;
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     cell->lacks_alarm = true;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     pthread_mutex_lock(&queue->lock);
     if (!queue->search_at || deadline < queue->search_at)
         queue->search_at = deadline;

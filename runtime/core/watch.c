@@ -19,7 +19,7 @@ static struct cell *lock_watched(relive_system *system, relive_ref actor)
 {
     struct cell *cell = rl_cell_lock(&system->cells, actor);
     if (cell && !cell->is_watchable) {
-        pthread_mutex_unlock(&cell->lock);
+        rl_unlock(&cell->lock);
         return NULL;
     }
     return cell;
@@ -37,7 +37,7 @@ void rl_watch_attach(struct courier *courier, struct envelope *notice)
     if (notice->next)
         notice->next->previous = notice;
     watched->watchers = notice;
-    pthread_mutex_unlock(&watched->lock);
+    rl_unlock(&watched->lock);
 }
 
 static struct envelope *find(const struct cell *cell, relive_ref watched)
@@ -64,7 +64,7 @@ bool rl_watch_withdraw(relive_system *system, struct envelope *notice)
         struct courier courier = rl_courier(system);
         rl_order_locked(&courier, watched, ORDER_LOOK);
     }
-    pthread_mutex_unlock(&watched->lock);
+    rl_unlock(&watched->lock);
     return true;
 }
 
@@ -112,11 +112,11 @@ bool rl_watch_take(struct cell *cell, const struct envelope *notice)
 
 struct envelope *rl_watch_detach(struct cell *cell)
 {
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     struct envelope *notices = cell->watchers;
     cell->watchers = NULL;
     cell->is_watchable = false;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     return notices;
 }
 

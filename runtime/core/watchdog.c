@@ -13,7 +13,7 @@ static void report(relive_system *system, relive_ref actor, int64_t stuck_ns)
     char path[512] = "";
     if (!cell->closed)
         rl_cell_write_path(cell, path, sizeof path);
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     if (path[0])
         rl_log(&system->host, RELIVE_LOG_WARNING, RELIVE_TIMEOUT, path,
                "%s is stuck: one of its callbacks has held a worker for %lld ms", path,

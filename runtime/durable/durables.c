@@ -232,12 +232,12 @@ relive_status relive_recreate(relive_system *system, const char *name, relive_er
     struct courier courier = rl_courier(system);
     struct name_place place = rl_name_lock(&system->names, NULL, checked);
     if (place.cell) {
-        pthread_mutex_lock(&place.cell->lock);
+        rl_lock(&place.cell->lock);
         if (place.cell->closed) {
             rl_table_remove(&place.shard->table, place.hash, place.cell);
             rl_order_locked(&courier, place.cell, ORDER_FORGET);
         }
-        pthread_mutex_unlock(&place.cell->lock);
+        rl_unlock(&place.cell->lock);
     }
     rl_name_unlock(&place);
     return RELIVE_OK;

@@ -31,10 +31,10 @@ static void move(relive_system *system, struct table *names, uint64_t hash, stru
 {
     struct courier courier = rl_courier(system);
     rl_table_remove(names, hash, cell);
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     cell->is_moving = true;
     rl_order_locked(&courier, cell, ORDER_FORGET);
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
 }
 
 void rl_resident_settle(struct durables *durables, struct slice name)
@@ -81,13 +81,13 @@ void rl_residents_evict(struct durables *durables, shard_set shards)
         struct cell *child = rl_cell_lock(cells, supervisor) ? parent : NULL;
         if (child) {
             child = parent->first_child;
-            pthread_mutex_unlock(&parent->lock);
+            rl_unlock(&parent->lock);
         }
         for (; child; child = child->next_sibling) {
-            pthread_mutex_lock(&child->lock);
+            rl_lock(&child->lock);
             if (child->is_moving && child->actor_class && lives_in(child, shards))
                 rl_order_locked(&courier, child, ORDER_MOVE);
-            pthread_mutex_unlock(&child->lock);
+            rl_unlock(&child->lock);
         }
         rl_family_unlock(cells, parent);
     }

@@ -70,7 +70,7 @@ static uint64_t load_of(relive_system *system, const struct copy *copy,
         load = (uint64_t)is_full << 34 | (uint64_t)is_stalled << 33 |
                (uint64_t)cell->mail_count << 1 | cell->scheduled;
     }
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     return load;
 }
 

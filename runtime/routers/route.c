@@ -76,7 +76,7 @@ static relive_status route(struct courier *courier, struct router *router,
 static void hold_and_unlock(struct router *router, struct cell *cell)
 {
     atomic_fetch_add(&router->holders, 1);
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
 }
 
 /* The router has no mail of its own to wait for, and stops when the last copy has. */
@@ -86,7 +86,7 @@ static relive_status drain_and_unlock(struct courier *courier, struct cell *cell
     struct router *router = cell->durable;
     struct envelope_queue stops = {0};
     rl_queue_append(&stops, &router->stops);
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     rl_envelope_free(request);
     for (struct envelope *stop; (stop = rl_queue_pop(&stops));)
         if (!rl_mailbox_post(courier, stop))
@@ -105,7 +105,7 @@ static relive_status offer(struct courier *courier, struct cell *cell, struct en
         return RELIVE_OK;
     }
     if (!router) { /* it was found by its path */
-        pthread_mutex_unlock(&cell->lock);
+        rl_unlock(&cell->lock);
         rl_error_set(error, RELIVE_OVERLOADED, "the pool is still being spawned; try again");
         if (error)
             error->retry_after_ms = 1;
@@ -124,7 +124,7 @@ static void foresee(struct cell *cell, struct envelope *envelope)
 {
     struct router *router = cell->durable;
     if (!router || !router->settings.key) {
-        pthread_mutex_unlock(&cell->lock);
+        rl_unlock(&cell->lock);
         return;
     }
     hold_and_unlock(router, cell);

@@ -188,9 +188,9 @@ static relive_status create(struct courier *courier, struct plan *plan, struct c
     }
     if (router->settings.key)
         atomic_store(&system->has_key_functions, true);
-    pthread_mutex_lock(&(*cell)->lock);
+    rl_lock(&(*cell)->lock);
     (*cell)->durable = router;
-    pthread_mutex_unlock(&(*cell)->lock);
+    rl_unlock(&(*cell)->lock);
     return RELIVE_OK;
 }
 

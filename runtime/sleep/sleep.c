@@ -39,9 +39,9 @@ static void stir(struct cell *cell)
  * is a turn of its own, or sends it an ORDER_LOOK. */
 static bool is_kept_awake(relive_system *system, struct cell *cell)
 {
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     bool is_kept = cell->mail.first || cell->held || cell->hold_count || cell->reports;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     rl_family_lock(&system->cells, cell);
     is_kept |= cell->first_child != NULL;
     rl_family_unlock(&system->cells, cell);
@@ -112,13 +112,13 @@ static bool give_up_name(relive_system *system, struct cell *cell)
     struct name_place place =
         rl_name_lock(&system->names, NULL, rl_slice(cell->name, cell->name_size));
     rl_family_lock(&system->cells, cell->parent);
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     bool is_unused = !cell->mail.first && !cell->orders && !cell->watchers && !cell->pins;
     if (is_unused) {
         cell->closed = true;
         rl_table_remove(&place.shard->table, place.hash, cell);
     }
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     rl_family_unlock(&system->cells, cell->parent);
     rl_name_unlock(&place);
     return is_unused;
@@ -132,9 +132,9 @@ static enum pace doze(relive_turn *turn)
         return PACE_PARK;
     if (sleeper->is_leaving)
         finish_leaving(turn);
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     bool has_mail = cell->mail.first != NULL;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
 
     enum standing standing =
         rl_roster_seek_seat(durables_of(cell)->roster, &sleeper->entry, has_mail);
@@ -187,9 +187,9 @@ bool relive_is_falling_asleep(const relive_turn *turn)
     if (!rl_turn_is_live(turn))
         return false;
     struct cell *cell = turn->cell;
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     bool will_be_back = cell->phase == PHASE_ASLEEP || cell->has_moved;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     return will_be_back;
 }
 

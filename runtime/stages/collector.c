@@ -111,7 +111,7 @@ static void look(relive_turn *turn)
     struct stage *stage = rl_stage_of(cell);
     /* First, so that a shutdown either finds the alarm or is seen below. */
     set_alarm(turn, DEADLINE_NEVER);
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     if (stage->is_finishing && is_empty_locked(stage)) {
         stage->is_finishing = false;
         cell->hold_count--;
@@ -160,7 +160,7 @@ static void collect(relive_turn *turn, struct envelope *envelope)
     relive_traits traits;
     relive_error error;
     relive_status status = describe(turn, envelope, &traits, &error);
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     if (status == RELIVE_OK && !rl_backlog_add(&rl_stage_of(cell)->backlog, envelope, &traits))
         status = rl_no_memory(&error);
     if (status != RELIVE_OK)
@@ -193,7 +193,7 @@ static enum pace handle(struct worker *worker, struct envelope *envelope, uint32
         collect(turn, envelope);
         return PACE_DONE;
     }
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     bool ends = envelope->kind == ENVELOPE_POISON || envelope->kind == ENVELOPE_KILL;
     if (ends && !is_empty_locked(rl_stage_of(cell))) {
         put_off_and_unlock(turn, envelope);
@@ -225,13 +225,13 @@ void rl_collector_ending(struct courier *courier, struct cell *cell)
 {
     struct stage *stage = rl_stage_of(cell);
     struct envelope_queue left = {0};
-    pthread_mutex_lock(&cell->lock);
+    rl_lock(&cell->lock);
     while (stage->backlog.count)
         rl_queue_push(&left, rl_backlog_take_oldest(&stage->backlog));
     rl_queue_append(&left, &cell->mail);
     rl_queue_append(&cell->mail, &left);
     cell->durable = NULL;
-    pthread_mutex_unlock(&cell->lock);
+    rl_unlock(&cell->lock);
     rl_backlog_free(&stage->backlog);
     rl_release(courier->system->host.allocator, stage);
 }

@@ -56,7 +56,7 @@ static bool pull(struct attempt *attempt, struct envelope *token)
     struct cell *collector = attempt->collector;
     struct stage *stage = rl_stage_of(collector);
     struct envelope_queue expired = {0};
-    pthread_mutex_lock(&collector->lock);
+    rl_lock(&collector->lock);
     for (const struct envelope *oldest;
          (oldest = rl_backlog_oldest(&stage->backlog)) &&
          rl_has_expired(collector->actor_class, oldest, attempt->started);)
@@ -219,12 +219,12 @@ static bool report(const struct attempt *attempt, bool has_failed)
 {
     struct cell *collector = attempt->collector;
     struct stage *stage = rl_stage_of(collector);
-    pthread_mutex_lock(&collector->lock);
+    rl_lock(&collector->lock);
     bool is_back = has_failed && give_back_locked(attempt);
     stage->batches_out--;
     if (is_back || rl_stage_is_draining_locked(attempt->turn->system, stage))
         rl_order_locked(attempt->turn->courier, collector, ORDER_LOOK);
-    pthread_mutex_unlock(&collector->lock);
+    rl_unlock(&collector->lock);
     return is_back;
 }
 
@@ -280,9 +280,9 @@ static enum pace handle(struct worker *worker, struct envelope *envelope, uint32
 
 static void count_living(struct cell *collector, int change)
 {
-    pthread_mutex_lock(&collector->lock);
+    rl_lock(&collector->lock);
     rl_stage_of(collector)->living += (uint32_t)change;
-    pthread_mutex_unlock(&collector->lock);
+    rl_unlock(&collector->lock);
 }
 
 relive_status rl_performer_spawn(relive_turn *turn, uint32_t number)
@@ -314,7 +314,7 @@ void rl_performer_ending(struct courier *courier, struct cell *cell)
     struct cell *collector = cell->parent;
     struct stage *stage = rl_stage_of(collector);
     struct envelope_queue others = {0};
-    pthread_mutex_lock(&collector->lock);
+    rl_lock(&collector->lock);
     for (struct envelope *token; (token = rl_queue_pop(&stage->idle));) {
         if (token->to.id == rl_cell_ref(cell).id)
             rl_envelope_free(token);
@@ -324,7 +324,7 @@ void rl_performer_ending(struct courier *courier, struct cell *cell)
     rl_queue_append(&stage->idle, &others);
     stage->living--;
     rl_order_locked(courier, collector, ORDER_LOOK);
-    pthread_mutex_unlock(&collector->lock);
+    rl_unlock(&collector->lock);
 }
 
 const struct stage_hooks rl_performer_hooks = {.handle = handle};

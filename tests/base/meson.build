@@ -23,3 +23,4 @@ endforeach
 base_oracle = files('oracle.c')
 unit_tests += {'name': 'base_codec', 'sources': files('test_codec.c') + base_oracle, 'dependencies': [base_types]}
 unit_tests += {'name': 'base_executor', 'sources': files('test_executor.c'), 'threaded': true}
+unit_tests += {'name': 'base_lock', 'sources': files('test_lock.c'), 'threaded': true}

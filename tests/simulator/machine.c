@@ -2,6 +2,7 @@
  * that jumps, crashes between any two steps, and an allocator that counts. */
 #include "tests/simulator/world.h"
 
+#include "base/lock.h"
 #include "journal/handle.h"
 #include "tests/support/support.h"
 
@@ -56,6 +57,14 @@ static bool counts(const pthread_mutex_t *mutex)
     return !journal || mutex != &journal->rewriting;
 }
 
+static void maybe_preempt(void)
+{
+    if (!running->locks && fault(running, running->plan.rates.preempt)) {
+        saw(running, preemptions);
+        machine_dawdle(running);
+    }
+}
+
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 typedef int mutex_fn(pthread_mutex_t *mutex);
 mutex_fn __real_pthread_mutex_lock, __real_pthread_mutex_trylock, __real_pthread_mutex_unlock;
@@ -78,13 +87,34 @@ int __wrap_pthread_mutex_unlock(pthread_mutex_t *mutex)
 {
     int result = __real_pthread_mutex_unlock(mutex);
     running->locks -= counts(mutex);
-    if (!running->locks && fault(running, running->plan.rates.preempt)) {
-        saw(running, preemptions);
-        machine_dawdle(running);
-    }
+    maybe_preempt();
     return result;
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+/* These three take the place of base/lock.c. */
+
+bool rl_try_lock(struct lock *lock)
+{
+    bool is_taken = !atomic_exchange(&lock->state, 1);
+    running->locks += is_taken;
+    return is_taken;
+}
+
+void rl_lock(struct lock *lock)
+{
+    /* There is no other thread that could release it. */
+    if (!rl_try_lock(lock))
+        abort();
+}
+
+void rl_unlock(struct lock *lock)
+{
+    if (!atomic_exchange(&lock->state, 0))
+        abort();
+    running->locks--;
+    maybe_preempt();
+}
 
 /* ---- Tasks ---- */
 

@@ -21,6 +21,7 @@ foreach topic : [
 endforeach
 
 unit_tests += [
+  {'name': 'core_spares', 'sources': files('test_spares.c')},
   {'name': 'core_stress', 'sources': files('crowd.c', 'test_stress.c'), 'threaded': true},
   {'name': 'core_threads', 'sources': files('test_threads.c'), 'threaded': true},
 ]
