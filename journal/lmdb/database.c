@@ -16,13 +16,16 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#define MAX_GROWTH_BYTES ((size_t)1 << 30)
+#define MAX_STEP_BYTES ((size_t)1 << 30)
+#define LEAP_FROM_BYTES ((size_t)256 << 20)
+#define MAX_LEAP_BYTES ((size_t)(SIZE_MAX > UINT32_MAX ? UINT64_C(1) << 40 : 0))
 /* A file system refuses writes a little before its last block is gone. */
 #define FULL_DISK_BYTES ((size_t)1 << 20)
 
 enum {
     MAX_READERS = 1022, /* with LMDB's own header, LOCK_FILE_BYTES */
     TRIES_AT_LIMIT = 4,
+    LEAP_SHARE = 16, /* of the address space that is free */
 };
 
 static const char *const table_names[TABLE_COUNT] = {"meta",      "log",   "sealed",
@@ -77,7 +80,7 @@ static bool has_absurd_size(const char *folder)
         is_absurd = pread(descriptor, &meta, sizeof meta, page * PAGE_BYTES) == sizeof meta &&
                     fstat(descriptor, &file) == 0 &&
                     (meta.free.page_bytes != PAGE_BYTES ||
-                     meta.last_page > (2 * (size_t)file.st_size + MAX_GROWTH_BYTES) / PAGE_BYTES);
+                     meta.last_page > (2 * (size_t)file.st_size + MAX_STEP_BYTES) / PAGE_BYTES);
     }
     close(descriptor);
     return is_absurd;
@@ -140,6 +143,41 @@ static int open_files(MDB_env *environment, const char *folder, unsigned flags)
     return code;
 }
 
+static bool has_address_space(size_t bytes)
+{
+    void *trial = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (trial == MAP_FAILED)
+        return false;
+    munmap(trial, bytes);
+    return true;
+}
+
+static size_t map_bytes_of(const struct database *database)
+{
+    MDB_envinfo info;
+    mdb_env_info(database->environment, &info);
+    return info.me_mapsize;
+}
+
+/* To map again holds all readers up, the longer the more pages they have read, and then they fault
+ * each one in again. So a map that is no longer small grows for good, if address space is plenty.
+ * This gives by how much, or 0. */
+static size_t find_leap(size_t map_bytes)
+{
+    if (map_bytes >= LEAP_FROM_BYTES)
+        for (size_t leap = MAX_LEAP_BYTES; leap > MAX_STEP_BYTES; leap /= 2)
+            if (has_address_space(leap * LEAP_SHARE))
+                return leap;
+    return 0;
+}
+
+/* LMDB maps just what the file holds, so the first new page would undo what replay has mapped. */
+static int leap_at_once(struct database *database)
+{
+    size_t map_bytes = map_bytes_of(database), leap = find_leap(map_bytes);
+    return leap ? mdb_env_set_mapsize(database->environment, map_bytes + leap) : 0;
+}
+
 relive_status rl_database_open(struct database *database, const char *path, enum database_mode mode,
                                size_t map_bytes, relive_error *error)
 {
@@ -168,6 +206,8 @@ relive_status rl_database_open(struct database *database, const char *path, enum
         code = errno;
     if (code == 0 && mode == DATABASE_WRITE)
         code = recover_write_lock(environment);
+    if (code == 0 && mode == DATABASE_WRITE)
+        code = leap_at_once(database);
     return code == 0 ? RELIVE_OK : rl_database_fail(code, "open", error);
 }
 
@@ -231,21 +271,14 @@ void rl_database_open_gate(const struct database *database)
         pthread_rwlock_unlock(database->gate);
 }
 
-static bool has_address_space(size_t bytes)
-{
-    void *trial = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (trial == MAP_FAILED)
-        return false;
-    munmap(trial, bytes);
-    return true;
-}
-
 /* No transaction may be open. LMDB unmaps before it maps again, so the room is tried out first. */
 static relive_status grow_map(struct database *database, relive_error *error)
 {
     MDB_envinfo info;
     mdb_env_info(database->environment, &info);
-    size_t growth = info.me_mapsize < MAX_GROWTH_BYTES ? info.me_mapsize : MAX_GROWTH_BYTES;
+    size_t growth = find_leap(info.me_mapsize);
+    if (!growth)
+        growth = info.me_mapsize < MAX_STEP_BYTES ? info.me_mapsize : MAX_STEP_BYTES;
     if (database->max_map_bytes && growth > database->max_map_bytes - info.me_mapsize)
         growth = database->max_map_bytes - info.me_mapsize;
     while (!has_address_space(growth)) {
@@ -259,13 +292,6 @@ static relive_status grow_map(struct database *database, relive_error *error)
     int code = mdb_env_set_mapsize(database->environment, info.me_mapsize + growth);
     database->unmapped = code != 0;
     return code == 0 ? RELIVE_OK : rl_database_fail(code, "grow the map of", error);
-}
-
-static size_t map_bytes_of(const struct database *database)
-{
-    MDB_envinfo info;
-    mdb_env_info(database->environment, &info);
-    return info.me_mapsize;
 }
 
 relive_status rl_database_limit(struct database *database, size_t max_bytes, relive_error *error)

@@ -15,6 +15,12 @@ unit_tests += [
     'threaded': true,
   },
   {
+    'name': 'lmdb_map',
+    'sources': files('test_map.c'),
+    'dependencies': [lmdb_rig],
+    'threaded': true,
+  },
+  {
     'name': 'lmdb_online',
     'sources': files('test_online.c'),
     'dependencies': [lmdb_rig],
