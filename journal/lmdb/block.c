@@ -88,6 +88,19 @@ bool rl_block_read(struct slice bytes, const uint8_t *store_id, struct block *bl
            (block->codec != BLOCK_RANGE || has_possible_chunks(block));
 }
 
+unsigned rl_block_newer_format(struct slice bytes, const uint8_t *store_id)
+{
+    const uint8_t *header = bytes.data;
+    if (bytes.size < BLOCK_HEADER_BYTES || memcmp(header, magic, sizeof magic) != 0 ||
+        header[AT_FORMAT] <= STORE_FORMAT ||
+        memcmp(header + AT_STORE_ID, store_id, STORE_ID_BYTES) != 0)
+        return 0;
+    size_t size = rl_get_u32(header + AT_SIZE);
+    bool is_intact = size <= bytes.size - BLOCK_HEADER_BYTES &&
+                     rl_get_u64(header + AT_CHECKSUM) == checksum_of(header, size);
+    return is_intact ? header[AT_FORMAT] : 0;
+}
+
 bool rl_chain_extend(struct chain *chain, const struct block *block)
 {
     if (block->codec != BLOCK_RECORDS || block->epoch != chain->epoch ||

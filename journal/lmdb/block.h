@@ -54,6 +54,9 @@ size_t rl_block_claimed_size(const uint8_t *header, const uint8_t *store_id);
 struct block rl_block_parse(const uint8_t *header);
 /* False unless the bytes are exactly one intact block of this store. */
 bool rl_block_read(struct slice bytes, const uint8_t *store_id, struct block *block);
+/* The format of an intact block of this store that starts the bytes, if it is later than ours; else
+ * 0. Every format keeps the magic, checksum, format, id and size where they are. */
+unsigned rl_block_newer_format(struct slice bytes, const uint8_t *store_id);
 /* Moves the chain past the block, if that is the next one. */
 bool rl_chain_extend(struct chain *chain, const struct block *block);
 

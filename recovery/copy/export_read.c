@@ -147,15 +147,21 @@ static relive_status read_start(struct reading *reading, relive_error *error)
         return rl_fail(error, RELIVE_NOT_A_STORE,
                        "this is not what `relive export` writes; unpack it if it is compressed, "
                        "and use `relive import` for other files");
-    status = parse_object(reading, line, error);
-    if (status != RELIVE_OK)
-        return status;
-    uint64_t format = take_count(reading, "relive_export");
+    /* Before the rest of the line, which a later format may shape as it likes. */
+    struct reader rest = rl_reader(rl_slice(line.data + opening.size, line.size - opening.size));
+    struct decimal decimal;
+    uint64_t format = 0;
+    if (!rl_decimal_parse(rl_read_digits(&rest), &decimal) ||
+        rl_decimal_to_integer(&decimal, &format) != INTEGER_FITS || !format)
+        return rl_fail(error, RELIVE_DAMAGED, "it names no format");
     if (format > EXPORT_FORMAT)
         return rl_fail(error, RELIVE_NEWER_FORMAT,
                        "the export has format %" PRIu64 ", which is newer than format %d of this "
                        "version of Relive; upgrade Relive",
                        format, EXPORT_FORMAT);
+    status = parse_object(reading, line, error);
+    if (status != RELIVE_OK)
+        return status;
     reading->check = take_count(reading, "max_bytes");
     return check_members(reading, error);
 }

@@ -2,8 +2,11 @@
 #include "base/error.h"
 #include "base/schema.h"
 #include "runtime/cluster/remote_state.h"
+#include "runtime/control/link.h"
 #include "runtime/control/operation.h"
 #include "runtime/control/showing.h"
+
+#include <inttypes.h>
 
 enum {
     FLAG_PATIENT = 1,
@@ -37,6 +40,7 @@ static bool read_payload(struct reader *reader, const struct durable_kind *kind,
 void rl_command_write(struct buffer *to, const struct errand *errand)
 {
     const struct envelope *envelope = errand->envelope;
+    rl_buffer_append_varint(to, CONTROL_VERSION);
     rl_buffer_append_u8(to, (errand->is_patient ? FLAG_PATIENT : 0) |
                                 (errand->wants_reply ? FLAG_WANTS_REPLY : 0));
     rl_control_append_text(to, errand->name);
@@ -58,6 +62,12 @@ relive_status rl_command_read(const struct durables *durables,
                               struct remote_command *command, relive_error *error)
 {
     struct reader reader = rl_reader(request->body);
+    uint64_t version = rl_read_varint(&reader);
+    if (!reader.failed && version != CONTROL_VERSION)
+        return rl_fail(error, RELIVE_INVALID,
+                       "the node that holds the actor speaks only protocol %d, not %" PRIu64
+                       "; upgrade the older node",
+                       CONTROL_VERSION, version);
     uint8_t flags = rl_read_u8(&reader);
     command->is_patient = flags & FLAG_PATIENT;
     command->wants_reply = flags & FLAG_WANTS_REPLY;

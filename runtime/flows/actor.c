@@ -12,6 +12,7 @@
 #define SNAPSHOT_TYPE "flow.State"
 
 enum {
+    STATE_VERSION = 1, /* of what rl_lane_save and rl_ledger_save write; see docs/format.md */
     LEAST_EVENTS_TO_A_SNAPSHOT = 1000,
     LEDGER_EVENTS_TO_A_SNAPSHOT = 16
 };
@@ -374,6 +375,7 @@ relive_kind rl_flow_kind(const char *name, const struct cast *cast)
                          .name = name,
                          .data = cast,
                          .state_size = sizeof(struct flow_actor),
+                         .state_version = STATE_VERSION,
                          .raw_events = events,
                          .decide = decide,
                          .apply = apply,

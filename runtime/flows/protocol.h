@@ -55,16 +55,17 @@ enum {
     ITEM_SKIPPED = 4
 };
 
+/* These numbers are stored, in the answers to commands. */
 enum note {
-    NOTE_PASS,
-    NOTE_OUTLIER,
-    NOTE_EVENT,
-    NOTE_BATCH,
-    NOTE_MEMBER,
-    NOTE_WINDOW,
-    NOTE_OVERSIZE,
-    NOTE_EXCESS,
-    NOTE_TOO_DEEP
+    NOTE_PASS = 0,
+    NOTE_OUTLIER = 1,
+    NOTE_EVENT = 2,
+    NOTE_BATCH = 3,
+    NOTE_MEMBER = 4,
+    NOTE_WINDOW = 5,
+    NOTE_OVERSIZE = 6,
+    NOTE_EXCESS = 7,
+    NOTE_TOO_DEEP = 8,
 };
 
 struct reply_head {

@@ -74,12 +74,12 @@ struct flow_span {
     int64_t slide; /* at least 1. It may exceed the size, which leaves gaps */
 };
 
-/* In rising order of rank. */
+/* In rising order of rank. These numbers are stored. */
 enum state_function {
-    CALC_LOCAL,
-    COLLECT_LOCAL,
-    LOG_BATCH,
-    SPARK_BATCH,
+    CALC_LOCAL = 0,
+    COLLECT_LOCAL = 1,
+    LOG_BATCH = 2,
+    SPARK_BATCH = 3,
     STATE_FUNCTIONS
 };
 

@@ -15,6 +15,14 @@ void rl_figures_start(const struct role *role, union figures *figures)
         figures->fsm_state = role->node->fsm.start;
 }
 
+/* Figures are stored as their words, so each must keep its place. */
+#define IS_WORD(member, index) (offsetof(union figures, member) == (index) * sizeof(uint64_t))
+_Static_assert(IS_WORD(summary.count, 0) && IS_WORD(summary.min, 1) && IS_WORD(summary.max, 2) &&
+                   IS_WORD(summary.sum, 3) && IS_WORD(summary.sum_error, 4) &&
+                   IS_WORD(summary.origin, 5) && IS_WORD(summary.mean, 6) &&
+                   IS_WORD(summary.squares, 7) && IS_WORD(median, 8),
+               "docs/format.md gives the order of the figures");
+
 void rl_figures_save(struct buffer *to, const struct role *role, const uint64_t *words)
 {
     for (size_t i = 0; i < role->words; i++)

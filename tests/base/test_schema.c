@@ -56,6 +56,15 @@ static void the_bytes_are_those_of_version_1(void **state)
         rl_slice_equal(encode(&modern__node__descriptor), rl_slice(expected, sizeof expected - 1)));
 }
 
+static void a_newer_encoding_is_refused_by_name(void **state)
+{
+    (void)state;
+    const ProtobufCMessageDescriptor *type;
+    assert_status(rl_schema_decode(rl_slice("\2\1\0\1M\0", 6), &fixture.arena, &type, &error),
+                  RELIVE_DAMAGED, &error);
+    assert_non_null(strstr(error.message, "has version 2, and this Relive reads version 1"));
+}
+
 static void a_wide_message_still_tells_its_fields_apart(void **state)
 {
     (void)state;
@@ -161,6 +170,7 @@ int main(void)
         FIXTURE_TEST(a_stored_schema_reads_and_writes_as_the_compiled_type_does),
         FIXTURE_TEST(a_stored_schema_keeps_the_defaults_of_proto2),
         FIXTURE_TEST(the_bytes_are_those_of_version_1),
+        FIXTURE_TEST(a_newer_encoding_is_refused_by_name),
         FIXTURE_TEST(a_wide_message_still_tells_its_fields_apart),
         FIXTURE_TEST(a_type_without_names_is_refused),
         FIXTURE_TEST(a_schema_that_is_cut_or_too_long_is_damaged),

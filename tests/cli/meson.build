@@ -36,6 +36,7 @@ foreach name : [
   'events',
   'everywhere',
   'flow_examples',
+  'formats',
   'import',
   'maintenance',
   'manual',

@@ -104,6 +104,19 @@ class Socket(Live):
         self.assertEqual(owner.ask(deposit(1, 1))["status"], "ok")
         owner.finish()
 
+    def test_an_owner_that_speaks_a_newer_protocol_is_named_and_asked_nothing(self) -> None:
+        self.start_owner()
+        (self.store / "control.sock").unlink()
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.settimeout(PATIENCE_SECONDS)
+            listener.bind(str(self.store / "control.sock"))
+            listener.listen()
+            client = Running(self, "compact", self.store)
+            with listener.accept()[0] as connection:
+                connection.sendall(frame(b"H", b"\2\1"))
+                self.assertEqual(connection.recv(1), b"")
+            self.assertIn("speaks protocol 2, and this command 1", client.finish(4).err)
+
     def test_a_client_that_never_reads_is_held_back_and_delays_no_shutdown(self) -> None:
         owner = self.start_owner()
         client = self.connect()

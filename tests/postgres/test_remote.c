@@ -210,9 +210,20 @@ static void a_malformed_request_is_refused_by_name(void **state)
         &nodes->database,
         "INSERT INTO parties (id, silence) VALUES (2, '1 hour');"
         "INSERT INTO requests (asker, number, shard, sort, body) "
-        "VALUES (2, 1, 0, 1, ''), (2, 2, 0, 1, '\\x00ff'), (2, 3, 0, 1, '\\x0002ff00')");
+        "VALUES (2, 1, 0, 1, ''), (2, 2, 0, 1, '\\x0100ff'), (2, 3, 0, 1, '\\x010002ff00')");
     test_database_await(&nodes->database, "SELECT count(*) = 3 FROM replies "
                                           "WHERE position('malformed' IN body) > 0");
+}
+
+static void a_command_or_an_operation_of_a_newer_protocol_is_refused_by_name(void **state)
+{
+    struct nodes *nodes = *state;
+    nodes_start(nodes, 1);
+    test_database_sql(&nodes->database, "INSERT INTO parties (id, silence) VALUES (2, '1 hour');"
+                                        "INSERT INTO requests (asker, number, shard, sort, body) "
+                                        "VALUES (2, 1, 0, 1, '\\x02'), (2, 2, 0, 2, '\\x02')");
+    test_database_await(&nodes->database, "SELECT count(*) = 2 FROM replies "
+                                          "WHERE position('speaks only protocol 1' IN body) > 0");
 }
 
 /* ---- Order ---- */
@@ -589,6 +600,7 @@ int main(void)
         TALLY_TEST(a_payload_larger_than_a_page_goes_there_and_back),
         TALLY_TEST(actors_tell_ask_and_forward_across_nodes),
         TALLY_TEST(a_malformed_request_is_refused_by_name),
+        TALLY_TEST(a_command_or_an_operation_of_a_newer_protocol_is_refused_by_name),
         TALLY_TEST(order_is_kept_while_shards_move_to_from_and_between_nodes),
         TALLY_TEST(a_full_mailbox_afar_refuses_with_its_hint),
         TALLY_TEST(a_mailbox_that_holds_its_senders_loses_nothing_from_afar),

@@ -91,6 +91,12 @@ static relive_status survey(struct wreck *wreck, relive_error *error)
                        "its files hold nothing that is intact; restore the store from a backup");
     rl_wreck_follow_trees(wreck);
     rl_wreck_scan(wreck);
+    /* CURRENT would have said so, but may be lost. */
+    if (wreck->newer_format)
+        return rl_fail(error, RELIVE_NEWER_FORMAT,
+                       "it has blocks of format %u, which is newer than format %d of this version "
+                       "of Relive; upgrade Relive",
+                       wreck->newer_format, STORE_FORMAT);
     rl_wreck_choose_links(wreck);
     struct buffer *buffers[] = BUFFERS_OF(wreck);
     for (size_t i = 0; i < COUNT_OF(buffers); i++)

@@ -29,8 +29,9 @@ static bool take_id_from(struct wreck *wreck, struct slice file)
         if (left_in(file, at) < BLOCK_HEADER_BYTES)
             break;
         size_t size = rl_block_claimed_size(at, at + AT_STORE_ID);
-        if (size <= left_in(file, at) &&
-            rl_block_read(rl_slice(at, size), at + AT_STORE_ID, &block)) {
+        if ((size <= left_in(file, at) &&
+             rl_block_read(rl_slice(at, size), at + AT_STORE_ID, &block)) ||
+            rl_block_newer_format(rl_slice(at, left_in(file, at)), at + AT_STORE_ID)) {
             memcpy(wreck->store_id, at + AT_STORE_ID, STORE_ID_BYTES);
             return true;
         }
@@ -148,6 +149,8 @@ static size_t take_block(struct wreck *wreck, struct slice file, const uint8_t *
 {
     size_t left = left_in(file, at);
     size_t size = left >= BLOCK_HEADER_BYTES ? rl_block_claimed_size(at, wreck->store_id) : 0;
+    if (!wreck->newer_format)
+        wreck->newer_format = rl_block_newer_format(rl_slice(at, left), wreck->store_id);
     if (!size)
         return 1;
     struct find find = {.block = rl_block_parse(at),

@@ -40,6 +40,7 @@ struct wreck {
     struct slice ring;
     uint8_t store_id[STORE_ID_BYTES];
     struct wreck_facts facts;
+    unsigned newer_format; /* of a block, if a later version of Relive wrote one; else 0 */
 
     bool has_state;
     bool is_state_last; /* no transaction came after it */

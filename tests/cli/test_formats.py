@@ -1,0 +1,125 @@
+"""The stored bytes are those of docs/format.md, and what a later version wrote is refused."""
+
+import base64
+import json
+import struct
+
+import forge
+from command import Row, StoreTest, contents, deposit, json_lines, relive
+
+FLOW = {"name": "f", "actors": [{"name": "all", "type": "stats", "params": {"field": "v"}}]}
+SNAPSHOT_HEADER_BYTES = 22
+
+
+class Stores(StoreTest):
+    def test_the_state_has_its_fields_and_its_stamp_where_the_page_says(self) -> None:
+        self.make_steady_bank(300)
+        status = self.row("status")
+        (path,) = self.store.glob("*/data.mdb")
+        data = path.read_bytes()
+        transaction, root = max(struct.unpack_from("=Q8xQ", data, meta + 128)[::-1]
+                                for meta in (0, 4096))
+        tables = data[root * 4096:][:4096]
+        (page,) = struct.unpack_from("=Q", tables, tables.rindex(b"\4\0meta") + 46)
+        meta = data[page * 4096:][:4096]
+        state = meta[meta.rindex(b"state1") + 6:][:8 + 16 + 27 * 8]
+        checksum, store_id, *fields = struct.unpack(">Q16s27Q", state)
+        self.assertEqual(checksum, forge.checksum(state[8:], forge.checksum(b"state1")))
+        self.assertEqual(store_id.hex(), status["store_id"].replace("-", ""))
+        ring_bytes = path.with_name("ring").stat().st_size
+        self.assertEqual([fields[i] for i in (5, 7, 9, 10, 26)],
+                         [ring_bytes, status["snapshots"], 64, 1, transaction])
+        self.assertIn(b"stamp" + struct.pack(">Q", forge.checksum(state[8:])), tables)
+
+    def salvage_is_refused(self, marker: bytes) -> None:
+        """Once the blocks that hold the marker have format 2, and `CURRENT` is lost."""
+        def raise_format(block: bytes) -> bytes:
+            return block[:12] + b"\2" + block[13:] if marker in block else block
+
+        (self.store / "CURRENT").unlink()
+        for path in (*self.store.glob("*/data.mdb"), *self.store.glob("*/ring")):
+            path.write_bytes(forge.blocks(path.read_bytes(), raise_format))
+        before = contents(self.folder)
+        result = relive("recover", self.store, "--salvage", self.folder / "new", code=1)
+        self.assertRegex(result.err, "format 2, which is newer")
+        self.assertEqual(contents(self.folder), before)
+
+    def test_salvage_does_not_take_newer_blocks_for_lost_ones(self) -> None:
+        self.send([deposit(1, 1)])
+        self.send([deposit(1, 1, "written later")])
+        self.salvage_is_refused(b"written later")
+
+    def test_salvage_names_a_newer_format_of_which_it_can_read_nothing(self) -> None:
+        self.send([deposit(1, 1)])
+        (path,) = self.store.glob("*/data.mdb")
+        path.write_bytes(path.read_bytes().replace(b"state", b"other"))
+        self.salvage_is_refused(b"RLVB")
+
+    def test_what_a_later_version_may_add_is_ignored_and_kept(self) -> None:
+        section = b"\x63\x05later"
+        put = b"\x08\x1a" + b"\0\0\xc8" + bytes(16) + b"\0\0value"  # to list 200
+
+        def add(record: bytes, _: dict[str, int]) -> bytes:
+            if b"the marked one" not in record:
+                return record
+            flags, *rest = record[1 if record[0] < 128 else 2:]
+            body = bytes([flags | 16 | 32, *rest]) + section + put
+            return forge.varint(len(body)) + body
+
+        def flags_of_the_marked() -> list[int]:
+            records = (base64.b64decode(row.get("stored", {}).get("record", ""))
+                       for row in self.rows("export"))
+            return [record[1 if record[0] < 128 else 2] & 48
+                    for record in records if section + put in record]
+
+        self.send([deposit(1, 5, "the marked one")] + [deposit(1, 1)] * 250)
+        text = relive("export", self.store).out
+        self.store = self.folder / "later"
+        relive("restore", "-", self.store, stdin=forge.export(text, "record", add))
+        self.assertEqual(self.balances("--no-snapshot"), {"account/1": 255})
+        self.assertTrue(self.send([deposit(1, 5, "the marked one")])[0]["duplicate"])
+        self.assertGreater(self.row("trim", "--yes")["deleted"], 0)
+        self.row("compact")
+        self.assertEqual(flags_of_the_marked(), [48])
+        self.assertTrue(self.row("verify")["ok"])
+        self.row("erase", "account/1", "--yes")
+        self.assertEqual(flags_of_the_marked(), [])
+
+
+class Exports(StoreTest):
+    def test_a_newer_one_is_named_whatever_follows_its_number(self) -> None:
+        for rest in (b',"more":{"deep":[[1]]}}\n', b" no JSON\n"):
+            result = relive("restore", "-", self.store, stdin=b'{"relive_export":2' + rest, code=1)
+            self.assertIn("format 2, which is newer", result.err)
+
+    def test_one_without_a_format_is_damaged(self) -> None:
+        for number in (b"0", b'"1"', b"9" * 30):
+            text = b'{"relive_export":' + number + b',"max_bytes":0}\n'
+            result = relive("restore", "-", self.store, stdin=text, code=3)
+            self.assertIn("names no format", result.err)
+
+
+class Flows(StoreTest):
+    def export_trimmed_flow(self) -> str:
+        path = self.folder / "flow.json"
+        path.write_text(json.dumps(FLOW))
+        relive("run", self.store, path, stdin=json_lines({"v": v} for v in (2, 4, 9)))
+        self.rows("trim", "f/all", "--yes")
+        return relive("export", self.store).out
+
+    def test_a_state_has_the_bytes_that_the_page_gives(self) -> None:
+        rows: list[Row] = list(map(json.loads, self.export_trimmed_flow().splitlines()))
+        (stored,) = [row["stored"] for row in rows
+                     if row.get("is") == "snapshot" and row["actor"] == "f/all"]
+        self.assertEqual(stored["state_version"], 1)
+        payload = base64.b64decode(stored["snapshot"])[SNAPSHOT_HEADER_BYTES:]
+        numbers = bytes([3, 3, 3, 3, 0, 0, 0, 0, 0, 0, 0, 0, 0])
+        figures = struct.pack(">Q8d", 3, 2, 9, 15, 0, 2, 3, 26, 0)
+        self.assertEqual(payload, b"\1\12flow.State\0" + numbers + figures + bytes(4))
+
+    def test_a_newer_state_is_refused_by_name(self) -> None:
+        text = self.export_trimmed_flow().replace('"state_version":1', '"state_version":2')
+        self.store = self.folder / "later"
+        relive("restore", "-", self.store, stdin=forge.export(text, "", lambda data, _: data))
+        self.assertIn("state version 2, and kind 'f' has version 1",
+                      relive("state", self.store, "f/all", code=1).err)
