@@ -4,6 +4,7 @@
 #include "snapshot/snapshotter.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "journal/cluster.h"
 #include "snapshot/batch.h"
 
@@ -16,15 +17,17 @@ enum {
     LINGER_MS = 100,
     MOST_HELD_BYTES = 32 << 20,
     HURRY_BYTES = MOST_HELD_BYTES / 2, /* from here on it does not linger */
-    /* A commit of snapshots holds up the back end's other work, so a large one is cut. */
+    /* A commit of snapshots holds up the back end's other work, and its sync the journal's, so a
+     * large one is cut. However small a change is, it may rewrite a page of its own. */
     COMMIT_BYTES = 4 << 20,
-    COMMIT_CHANGES = 8192,
+    COMMIT_CHANGES = COMMIT_BYTES / 4096,
 };
 
 struct snapshot_job {
     struct new_snapshot snapshot;
     struct snapshot_job *older;
     uint64_t order; /* of submission */
+    uint64_t place; /* among the stored ones; set just before sorting */
     uint64_t mark;  /* the cluster's, when it was taken */
     size_t size;    /* of all of it */
     uint32_t keep;
@@ -122,10 +125,21 @@ static const struct snapshot_job *job_of(const struct new_snapshot *snapshot)
     return (const struct snapshot_job *)(const void *)snapshot; /* its first member */
 }
 
-static int by_name_and_newest_first(const void *left, const void *right)
+/* LMDB keeps snapshots by this hash. In its order, each page is rewritten by one commit of a round,
+ * and not by all. */
+static uint64_t place_of(struct slice name)
+{
+    uint8_t hash[16];
+    rl_hash_wide(name, hash);
+    return rl_get_u64(hash);
+}
+
+static int by_actor_and_newest_first(const void *left, const void *right)
 {
     const struct new_snapshot *a = *(const struct new_snapshot *const *)left;
     const struct new_snapshot *b = *(const struct new_snapshot *const *)right;
+    if (job_of(a)->place != job_of(b)->place)
+        return job_of(a)->place < job_of(b)->place ? -1 : 1;
     int order = strcmp((const char *)a->entry.name.data, (const char *)b->entry.name.data);
     if (order)
         return order;
@@ -197,10 +211,12 @@ static void store(struct snapshotter *snapshotter, struct snapshot_job *newest)
     if (snapshots) {
         count = 0;
         snapshotter->batch.mark = rl_cluster_mark(rl_journal_cluster(snapshotter->batch.journal));
-        for (const struct snapshot_job *job = newest; job; job = job->older)
+        for (struct snapshot_job *job = newest; job; job = job->older) {
+            job->place = place_of(job->snapshot.entry.name);
             if (!has_moved(snapshotter, job))
                 snapshots[count++] = &job->snapshot;
-        qsort(snapshots, count, sizeof *snapshots, by_name_and_newest_first);
+        }
+        qsort(snapshots, count, sizeof *snapshots, by_actor_and_newest_first);
         store_sorted(snapshotter, snapshots, count);
         rl_release(allocator, snapshots);
     } else {

@@ -1,5 +1,6 @@
 /* The snapshotter: few commits, bounded memory, and pruning that spares what is needed. */
 #include "base/error.h"
+#include "base/hash.h"
 #include "snapshot/snapshotter.h"
 #include "tests/snapshot/fixture.h"
 
@@ -13,6 +14,9 @@ static uint8_t payload[1 << 20] = {RELIVE_BYTES, 1, 's', 0};
 static struct {
     unsigned commits;
     size_t written;
+    size_t largest_commit;
+    size_t steps_back; /* in the order of LMDB's keys */
+    uint8_t last_key[16];
     bool fails;
 } seen;
 
@@ -22,8 +26,15 @@ static relive_status count_changes(struct backend *backend, const struct snapsho
     if (seen.fails)
         return rl_fail(error, RELIVE_IO, "the disk is full");
     seen.commits++;
-    for (size_t i = 0; i < count; i++)
+    if (seen.largest_commit < count)
+        seen.largest_commit = count;
+    for (size_t i = 0; i < count; i++) {
+        uint8_t key[sizeof seen.last_key];
+        rl_hash_wide(changes[i].entry.name, key);
+        seen.steps_back += memcmp(key, seen.last_key, sizeof key) < 0;
+        memcpy(seen.last_key, key, sizeof key);
         seen.written += !changes[i].remove;
+    }
     return fixture_of(backend)->real->change_snapshots(backend, changes, count, error);
 }
 
@@ -91,6 +102,28 @@ static void many_actors_share_one_commit_after_a_linger(void **state)
     fixture->manual.paused = NULL;
     assert_false(rl_manual_host_step(&fixture->manual));
     rl_snapshotter_close(snapshotter);
+}
+
+static void a_crowd_is_stored_in_short_commits_of_neighbours(void **state)
+{
+    enum {
+        CROWD = 1100
+    };
+    struct fixture *fixture = *state;
+    struct snapshotter *snapshotter = start(fixture);
+    for (int i = 0; i < CROWD; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "crowd/%d", i);
+        append(fixture, name, 1);
+        struct snapshot_request request = request_at(1);
+        request.name = rl_slice_of(name);
+        submit(snapshotter, request);
+    }
+    rl_snapshotter_close(snapshotter);
+    assert_int_equal(seen.written, CROWD);
+    assert_int_equal(seen.commits, 2);
+    assert_int_equal(seen.largest_commit, 1024);
+    assert_int_equal(seen.steps_back, 0);
 }
 
 static void only_the_newest_of_a_hot_actor_are_written(void **state)
@@ -234,6 +267,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(many_actors_share_one_commit_after_a_linger),
+        cmocka_unit_test(a_crowd_is_stored_in_short_commits_of_neighbours),
         cmocka_unit_test(only_the_newest_of_a_hot_actor_are_written),
         cmocka_unit_test(past_its_bound_it_has_no_room_and_does_not_linger),
         cmocka_unit_test(a_failed_commit_is_a_warning_and_prunes_nothing),
