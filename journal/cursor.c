@@ -57,21 +57,6 @@ relive_status rl_cursor_fetch(relive_cursor *cursor, const struct subject *subje
     return RELIVE_OK;
 }
 
-void rl_cursor_enter(relive_cursor *cursor, const struct record *record)
-{
-    const struct record_place *place = &cursor->list.places[cursor->next_record++];
-    struct slice id;
-    cursor->sections = rl_reader(record->sections);
-    cursor->events_left = record->event_count;
-    cursor->seq_before_next = record->seq_before;
-    cursor->last_position = place->position;
-    cursor->event.actor = (const char *)record->name.data;
-    cursor->is_actor_wanted =
-        !cursor->filter || rl_filter_takes_actor(cursor->filter, record->name);
-    cursor->event.recorded = place->recorded;
-    cursor->event.command_id = rl_record_command_id(record, &id) ? (const char *)id.data : NULL;
-}
-
 relive_status rl_cursor_take_event(relive_cursor *cursor, relive_error *error)
 {
     relive_event *event = &cursor->event;

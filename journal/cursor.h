@@ -57,7 +57,26 @@ relive_status rl_cursor_fetch(relive_cursor *cursor, const struct subject *subje
                               uint64_t from_seq, relive_error *error);
 
 /* Moves on to the list's next record, which the caller has got already. */
-void rl_cursor_enter(relive_cursor *cursor, const struct record *record);
+static inline void rl_cursor_enter(relive_cursor *cursor, const struct record *record)
+{
+    const struct record_place *place = &cursor->list.places[cursor->next_record++];
+    cursor->sections = rl_reader(record->sections);
+    cursor->events_left = record->event_count;
+    cursor->seq_before_next = record->seq_before;
+    cursor->last_position = place->position;
+    cursor->event.actor = (const char *)record->name.data;
+    cursor->is_actor_wanted =
+        !cursor->filter || rl_filter_takes_actor(cursor->filter, record->name);
+    cursor->event.recorded = place->recorded;
+    cursor->event.command_id = NULL;
+    if (record->flags & RECORD_COMMAND) {
+        /* A copy, so that the caller's record can stay in registers. */
+        struct record copy = *record;
+        struct slice id;
+        if (rl_record_command_id(&copy, &id))
+            cursor->event.command_id = (const char *)id.data;
+    }
+}
 
 /* Makes the record's next event the cursor's `event`; there must be one left. If it is malformed,
  * that is RELIVE_DAMAGED, and the rest of the record is passed over. */

@@ -5,6 +5,7 @@
 
 #include "journal/lookup.h"
 #include "journal/loss.h"
+#include "journal/record_parse.h"
 
 #include <inttypes.h>
 
@@ -77,7 +78,7 @@ static relive_status pass_gap(struct history *history, uint64_t gap_end, relive_
 static relive_status enter_next_record(struct history *history, relive_error *error)
 {
     relive_cursor *cursor = &history->cursor;
-    struct record record = rl_record_list_get(&cursor->list, cursor->next_record);
+    struct record record = rl_record_list_parse(&cursor->list, cursor->next_record);
     uint64_t end = record.seq_before + record.event_count;
     if (record.seq_before >= history->next_seq)
         return pass_gap(history, record.seq_before, error);

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 
 #include "journal/metadata.h"
+#include "journal/record_parse.h"
 #include <stdlib.h>
 
 enum {
@@ -19,42 +20,17 @@ static struct slice read_text(struct reader *reader)
     return text;
 }
 
-/* Every record of a block is read to find one, so the commonest sizes get a way without a loop. */
-static inline uint64_t read_number(struct reader *reader)
-{
-    if (reader->left < 2)
-        return rl_read_varint(reader);
-    uint64_t low = reader->at[0];
-    if (low < 0x80) {
-        reader->at++;
-        reader->left--;
-        return low;
-    }
-    uint64_t high = reader->at[1];
-    if (high >= 0x80)
-        return rl_read_varint(reader);
-    reader->at += 2;
-    reader->left -= 2;
-    return (low & 0x7f) | high << 7;
-}
-
 bool rl_record_read(struct reader *reader, struct record *record)
 {
-    /* A copy, which can stay in registers. */
-    struct reader rest = *reader;
-    struct reader body = rl_reader(rl_read_bytes(&rest, read_number(&rest)));
-    struct slice bytes = rl_slice(reader->at, reader->left - rest.left);
-    *reader = rest;
-    uint8_t flags = rl_read_u8(&body);
-    struct slice name = rl_read_bytes(&body, read_number(&body));
-    uint8_t terminator = rl_read_u8(&body);
-    uint64_t seq_before = read_number(&body);
-    uint64_t event_count = read_number(&body);
-    *record =
-        (struct record){bytes, flags, name, seq_before, event_count, rl_slice(body.at, body.left)};
-    /* Each event takes some bytes, so a count that passes is safe to size things by. */
-    return !rest.failed && !body.failed && !terminator && event_count <= body.left &&
-           seq_before < UINT64_MAX - event_count;
+    if (!reader->failed && rl_record_parse(rl_slice(reader->at, reader->left), record)) {
+        reader->at += record->bytes.size;
+        reader->left -= record->bytes.size;
+        return true;
+    }
+    *record = (struct record){0};
+    reader->failed = true;
+    reader->left = 0;
+    return false;
 }
 
 static size_t body_size(const struct record *record)
@@ -281,12 +257,7 @@ bool rl_record_list_add(struct record_list *list, struct slice bytes, uint64_t p
 
 struct record rl_record_list_get(const struct record_list *list, size_t index)
 {
-    size_t offset = list->places[index].offset;
-    struct reader reader =
-        rl_reader(rl_slice(list->bytes.data + offset, list->bytes.size - offset));
-    struct record record;
-    (void)rl_record_read(&reader, &record); /* it was accepted before it was added */
-    return record;
+    return rl_record_list_parse(list, index);
 }
 
 static int compare_places(const void *left, const void *right)

@@ -290,6 +290,7 @@ static relive_status grow_map(struct database *database, relive_error *error)
                            info.me_mapsize);
     }
     int code = mdb_env_set_mapsize(database->environment, info.me_mapsize + growth);
+    database->remaps++;
     database->unmapped = code != 0;
     return code == 0 ? RELIVE_OK : rl_database_fail(code, "grow the map of", error);
 }
@@ -300,6 +301,7 @@ relive_status rl_database_limit(struct database *database, size_t max_bytes, rel
     if (map_bytes_of(database) <= max_bytes)
         return RELIVE_OK;
     int code = mdb_env_set_mapsize(database->environment, max_bytes);
+    database->remaps++;
     database->unmapped = code != 0;
     return code == 0 ? RELIVE_OK : rl_database_fail(code, "shrink the map of", error);
 }

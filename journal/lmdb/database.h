@@ -34,6 +34,7 @@ struct database {
     bool has_index;
     bool has_agenda;
     bool unmapped;          /* growing failed, and left the handle unusable */
+    uint64_t remaps;        /* each may have moved the map */
     size_t max_map_bytes;   /* under a budget; else 0 */
     pthread_rwlock_t *gate; /* that readers hold; NULL while there can be none */
 };

@@ -26,6 +26,7 @@ static struct generation *allocate(const struct site *site, uint64_t number,
     rl_index_init(&generation->index, allocator);
     rl_agenda_init(&generation->agenda, allocator);
     rl_ranges_init(&generation->ranges, allocator);
+    rl_places_init(&generation->places, allocator);
     return generation;
 }
 
@@ -37,6 +38,7 @@ void rl_generation_close(struct generation *generation)
     rl_index_free(&generation->index);
     rl_agenda_free(&generation->agenda);
     rl_ranges_free(&generation->ranges);
+    rl_places_free(&generation->places);
     rl_queue_free(&generation->queue);
     rl_ring_close(&generation->ring);
     rl_database_close(&generation->database);

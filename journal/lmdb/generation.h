@@ -11,6 +11,7 @@
 #include "journal/lmdb/indexer.h"
 #include "journal/lmdb/open.h"
 #include "journal/lmdb/pages.h"
+#include "journal/lmdb/places.h"
 #include "journal/lmdb/queue.h"
 #include "journal/lmdb/range.h"
 #include "journal/lmdb/ring.h"
@@ -41,6 +42,7 @@ struct generation {
     struct index index;
     struct agenda agenda;
     struct ranges ranges;
+    struct places places;
     uint64_t sealed_to;
     _Atomic uint64_t snapshots;
 

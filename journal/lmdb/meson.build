@@ -23,6 +23,7 @@ sources += files(
   'open.c',
   'pages.c',
   'permissions.c',
+  'places.c',
   'queue.c',
   'range.c',
   'reading.c',

@@ -2,11 +2,14 @@
 #include "journal/lmdb/store.h"
 
 #include "base/error.h"
+#include "journal/record_parse.h"
 
 #include <inttypes.h>
 
 enum {
     ENTRIES_AT_ONCE = 256,
+    BLOCKS_AHEAD = 32,
+    LINE_BYTES = 64,
     ENOUGH_BYTES = 256 << 10,
     FAR_BEHIND_EVENTS = 128, /* from here on, searching is cheaper than reading on */
 };
@@ -15,7 +18,8 @@ struct search {
     struct view view;
     const struct subject *subject;
     uint64_t key;
-    uint64_t next_block; /* the last position of the one to be visited after this; 0 if unknown */
+    struct slice located; /* the block to be visited next, if it is known where that lies */
+    struct slice coming;  /* and the one after it */
 };
 
 /* The subject's records that one index entry leads to. None if another subject has the same key. */
@@ -33,12 +37,12 @@ static relive_status begin(struct store *store, const struct subject *subject,
 {
     relive_status status = rl_store_enter(store, &search->view, error);
     search->subject = subject;
-    search->next_block = 0;
+    search->located = search->coming = rl_slice(NULL, 0);
     search->key = status == RELIVE_OK ? rl_index_key(search->view.generation, subject) : 0;
     return status;
 }
 
-static relive_status open_entry(struct view *view, const struct entry *entry,
+static relive_status open_entry(struct view *view, const struct entry *entry, struct slice located,
                                 struct records *records, relive_error *error)
 {
     if (entry->chunk) {
@@ -49,6 +53,11 @@ static relive_status open_entry(struct view *view, const struct entry *entry,
                    : status;
     }
     struct piece piece;
+    if (rl_block_read(located, view->generation->store_id, &piece.block) &&
+        piece.block.codec == BLOCK_RECORDS && piece.block.last == entry->position) {
+        *records = rl_block_records(&piece.block);
+        return RELIVE_OK;
+    }
     relive_status status = rl_view_piece(view, entry->position - 1, &piece, error);
     if (status != RELIVE_OK)
         return status;
@@ -58,26 +67,58 @@ static relive_status open_entry(struct view *view, const struct entry *entry,
     return RELIVE_OK;
 }
 
+/* As bytes that are read once, so that they do not push LMDB's own pages out of the cache. */
+static void prefetch(struct slice block)
+{
+    for (size_t at = 0; at < block.size && at < PAGE_VALUE_BYTES; at += LINE_BYTES)
+        __builtin_prefetch(block.data + at, 0, 0);
+}
+
+/* Names mostly start alike, so their ends tell them apart. */
+static unsigned ending_of(struct slice name)
+{
+    return name.size < 2 ? 0 : (unsigned)name.data[name.size - 2] << 8 | name.data[name.size - 1];
+}
+
+/* Moves past records of a block that surely have another name and come before `end`. */
+static void pass_others(struct records *records, struct slice name, uint64_t end)
+{
+    struct slice rest = rl_slice(records->reader.at, records->reader.left);
+    uint64_t position = records->position;
+    unsigned ending = ending_of(name);
+    for (struct record record; rl_record_parse(rest, &record);) {
+        uint64_t next = position + rl_record_positions(&record);
+        if (next >= end || (ending_of(record.name) == ending && record.name.size == name.size))
+            break;
+        position = next;
+        rest = rl_slice(rest.data + record.bytes.size, rest.size - record.bytes.size);
+    }
+    records->reader = rl_reader(rest);
+    records->position = position;
+}
+
 /* Looks at the records past `after`, and adds them to the list unless that is NULL. */
 static relive_status visit(struct search *search, const struct entry *entry, uint64_t after,
                            struct record_list *list, struct matches *matches, relive_error *error)
 {
     struct records records;
     *matches = (struct matches){0};
-    uint64_t next_block = search->next_block;
-    search->next_block = 0;
-    relive_status status = open_entry(&search->view, entry, &records, error);
+    struct slice located = search->located, coming = search->coming;
+    search->located = search->coming = rl_slice(NULL, 0);
+    relive_status status = open_entry(&search->view, entry, located, &records, error);
     if (status != RELIVE_OK)
         return status;
-    if (next_block)
-        rl_view_prefetch(&search->view, next_block);
+    prefetch(coming);
     size_t count_before = list ? list->count : 0;
     bool reached = false;
     for (struct record record; !reached && rl_records_next(&records, &record);) {
         reached = records.position == entry->position;
         if (records.position <= after || records.position > entry->position ||
-            !rl_record_matches(&record, search->subject))
+            !rl_record_matches(&record, search->subject)) {
+            if (!records.has_deltas)
+                pass_others(&records, search->subject->name, entry->position);
             continue;
+        }
         if (list && !rl_record_list_add(list, record.bytes, records.position, records.recorded))
             return rl_no_memory(error);
         if (!matches->first_position)
@@ -194,10 +235,16 @@ static relive_status read_entries(struct search *search, const struct entry *ent
                                   bool *paused, relive_error *error)
 {
     size_t enough = list->bytes.size + ENOUGH_BYTES;
+    struct slice blocks[BLOCKS_AHEAD];
     for (size_t i = 0; i < count && !*paused; i++) {
         const struct entry *entry = &entries[i];
         struct matches matches;
-        search->next_block = i + 1 < count && !entry[1].chunk ? entry[1].position : 0;
+        size_t at = i % BLOCKS_AHEAD, left = count - i;
+        if (at == 0)
+            rl_places_find(&search->view, entry, left < BLOCKS_AHEAD ? left : BLOCKS_AHEAD, blocks);
+        search->located = blocks[at];
+        if (left > 1 && at + 1 < BLOCKS_AHEAD)
+            search->coming = blocks[at + 1];
         relive_status status = visit(search, entry, scan->after, list, &matches, error);
         if (status == RELIVE_DAMAGED) {
             if (from_seq > 1 && next_if_early(search, entry->position, from_seq))

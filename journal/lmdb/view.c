@@ -147,22 +147,6 @@ relive_status rl_view_piece(struct view *view, uint64_t after, struct piece *pie
     return RELIVE_OK;
 }
 
-void rl_view_prefetch(struct view *view, uint64_t last)
-{
-    enum {
-        LINE_BYTES = 64
-    };
-    if (view->spoiled || last > view->generation->queue.released_to)
-        return;
-    uint8_t key[sizeof(uint64_t)];
-    struct item item;
-    rl_put_u64(key, last);
-    (void)rl_view_seek(view, TABLE_LOG, rl_slice(key, sizeof key), &item, NULL);
-    /* As bytes that are read once, so that they do not push LMDB's own pages out of the cache. */
-    for (size_t at = 0; at < item.value.size && at < PAGE_VALUE_BYTES; at += LINE_BYTES)
-        __builtin_prefetch(item.value.data + at, 0, 0);
-}
-
 uint64_t rl_view_block_start(struct view *view, uint64_t last)
 {
     uint8_t key[sizeof(uint64_t)];

@@ -53,9 +53,6 @@ struct piece {
  * lasts until the view ends or reads another. */
 relive_status rl_view_piece(struct view *view, uint64_t after, struct piece *piece,
                             relive_error *error);
-/* Starts to bring the block that ends at `last` into the processor's cache. What the view has lent
- * stays good. A bad page on the way spoils the view, as reading that block would. */
-void rl_view_prefetch(struct view *view, uint64_t last);
 /* The first position of the block that ends at `last`, as far as its neighbour tells. */
 uint64_t rl_view_block_start(struct view *view, uint64_t last);
 

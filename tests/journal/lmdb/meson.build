@@ -27,5 +27,6 @@ unit_tests += [
     'threaded': true,
   },
   {'name': 'lmdb_pages', 'sources': files('test_pages.c'), 'dependencies': [lmdb_rig]},
+  {'name': 'lmdb_places', 'sources': files('test_places.c'), 'dependencies': [lmdb_rig]},
   {'name': 'lmdb_ring', 'sources': files('test_ring.c'), 'dependencies': [lmdb_rig]},
 ]
