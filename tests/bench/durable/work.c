@@ -54,11 +54,23 @@ void work_close(struct work *work)
     free(work->seqs);
 }
 
+static uint64_t random_for(uint64_t made, uint64_t word)
+{
+    return mix((made * 4 + word + 1) * UINT64_C(0x9e3779b97f4a7c15));
+}
+
 void work_next(struct work *work, struct item *item)
 {
+    enum {
+        AHEAD = 16
+    };
+    /* A cache miss for each actor's number would be charged to the candidate. */
+    if (work->made % AHEAD == 0 && work->actors > AHEAD)
+        for (uint64_t i = 0; i < AHEAD; i++)
+            __builtin_prefetch(&work->seqs[random_for(work->made + AHEAD + i, 0) % work->actors]);
     uint64_t random[4];
     for (uint64_t i = 0; i < 4; i++)
-        random[i] = mix((work->made * 4 + i + 1) * UINT64_C(0x9e3779b97f4a7c15));
+        random[i] = random_for(work->made, i);
     uint64_t actor = work->made < work->actors ? work->made : random[0] % work->actors;
 
     item->position = ++work->made;
