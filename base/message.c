@@ -42,27 +42,33 @@ relive_raw relive_packed(const ProtobufCMessageDescriptor *descriptor, const voi
     return make_raw(descriptor ? descriptor->name : NULL, RELIVE_PROTOBUF, data, size, descriptor);
 }
 
+/* Most names are, and each message has several checked. The last word overlaps the one before. */
+static bool is_ascii(struct slice text)
+{
+    uint64_t bits = 0, word;
+    if (text.size < sizeof word) {
+        for (size_t i = 0; i < text.size; i++)
+            bits |= text.data[i];
+    } else {
+        memcpy(&bits, text.data + text.size - sizeof word, sizeof word);
+        for (size_t i = 0; i + sizeof word < text.size; i += sizeof word) {
+            memcpy(&word, text.data + i, sizeof word);
+            bits |= word;
+        }
+    }
+    return !(bits & UINT64_C(0x8080808080808080));
+}
+
 relive_status rl_name_check(const char *text, size_t max_bytes, const char *what,
                             struct slice *name, relive_error *error)
 {
     if (!text || !text[0])
         return rl_fail(error, RELIVE_INVALID, "%s is %s", what, text ? "empty" : "missing");
-    /* Most names are a few ASCII letters, and are checked with every message. */
-    enum {
-        SHORT_BYTES = 32
-    };
-    size_t plain = 1;
-    while (plain < SHORT_BYTES && (signed char)text[plain - 1] > 0)
-        plain++;
-    if (!text[plain - 1] && plain <= max_bytes) {
-        *name = rl_slice(text, plain - 1);
-        return RELIVE_OK;
-    }
     struct slice found = rl_slice(text, strnlen(text, max_bytes + 1));
     if (found.size > max_bytes)
         return rl_fail(error, RELIVE_INVALID, "%s is longer than the limit of %zu bytes", what,
                        max_bytes);
-    size_t valid = rl_utf8_valid_size(found);
+    size_t valid = is_ascii(found) ? found.size : rl_utf8_valid_size(found);
     if (valid < found.size)
         return rl_fail(error, RELIVE_INVALID, "%s is not UTF-8, at byte %zu", what, valid + 1);
     *name = found;

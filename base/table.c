@@ -4,8 +4,32 @@
 #include <string.h>
 
 enum {
-    FIRST_CAPACITY = 8
+    FIRST_CAPACITY = 8,
+    HUGE_PAGE_BYTES = 2 << 20,
+    HUGE_CAPACITY = HUGE_PAGE_BYTES / sizeof(struct table_slot),
 };
+
+/* Slots that fill a huge page start on one, within a larger allocation whose address lies just
+ * before them. The rest of that is never touched. */
+static struct table_slot *allocate_slots(const struct allocator *allocator, size_t capacity)
+{
+    if (capacity < HUGE_CAPACITY)
+        return rl_allocate_zeroed(allocator, capacity, sizeof(struct table_slot));
+    size_t size = capacity * sizeof(struct table_slot);
+    uint8_t *memory = rl_allocate(allocator, size + HUGE_PAGE_BYTES);
+    if (!memory)
+        return NULL;
+    void **slots = (void *)(memory + HUGE_PAGE_BYTES - (uintptr_t)memory % HUGE_PAGE_BYTES);
+    slots[-1] = memory;
+    rl_advise_random_access(slots, size);
+    return memset(slots, 0, size);
+}
+
+static void release_slots(const struct table *table)
+{
+    void *slots = table->slots;
+    rl_release(table->allocator, table->capacity < HUGE_CAPACITY ? slots : ((void **)slots)[-1]);
+}
 
 static void place(struct table_slot *slots, size_t capacity, struct table_slot slot)
 {
@@ -18,13 +42,13 @@ static void place(struct table_slot *slots, size_t capacity, struct table_slot s
 static bool grow(struct table *table)
 {
     size_t capacity = table->capacity ? table->capacity * 2 : FIRST_CAPACITY;
-    struct table_slot *slots = rl_allocate_zeroed(table->allocator, capacity, sizeof *slots);
+    struct table_slot *slots = allocate_slots(table->allocator, capacity);
     if (!slots)
         return false;
     for (size_t i = 0; i < table->capacity; i++)
         if (table->slots[i].item)
             place(slots, capacity, table->slots[i]);
-    rl_release(table->allocator, table->slots);
+    release_slots(table);
     table->slots = slots;
     table->capacity = capacity;
     return true;
@@ -82,7 +106,7 @@ void rl_table_clear(struct table *table)
 
 void rl_table_free(struct table *table)
 {
-    rl_release(table->allocator, table->slots);
+    release_slots(table);
     *table = rl_table(table->allocator);
 }
 

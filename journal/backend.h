@@ -25,6 +25,7 @@ struct commit_turn {
     size_t size;          /* of its records, which follow those of the turn before */
     relive_status status; /* RELIVE_OK going in. A back end shared by several writers may refuse */
     uint64_t position;    /* set by the back end: the turn's last */
+    const void *waiter;   /* the committer's own; only a hint, for prefetching */
 };
 
 struct commit {

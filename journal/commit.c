@@ -6,7 +6,15 @@
 enum {
     FIRST_BACKOFF_MS = 10,
     LONGEST_BACKOFF_MS = 5000,
+    PREFETCHED_TURNS = 8,
 };
+
+/* Other processors wrote the submissions, and along their chain each would be waited for. */
+static void prefetch_waiter(const struct batch *batch, size_t turn)
+{
+    if (turn < batch->turn_count)
+        rl_prefetch(batch->turns[turn].waiter, sizeof(struct submission));
+}
 
 /* Hands each run of neighbours with the same function to that function. Positions are filled in on
  * the way, so that a good commit walks its submissions only once. */
@@ -21,6 +29,8 @@ static void complete(struct writer *writer, struct submission *next, const struc
             last = next;
             next = last->next;
             count++;
+            if (last->turn != NO_TURN)
+                prefetch_waiter(batch, (size_t)last->turn + PREFETCHED_TURNS);
             if (last->status == RELIVE_OK && last->turn != NO_TURN)
                 last->position = turns[last->turn].position;
             else if (last->status != RELIVE_OK && last->status != RELIVE_CONFLICT)

@@ -170,6 +170,8 @@ static relive_status add_request(struct writer *writer, const struct turn_reques
         return RELIVE_NOT_STORED;
     }
     request->submission->turn = batch->turn_count > turn ? (uint32_t)turn : NO_TURN;
+    if (batch->turn_count > turn)
+        batch->turns[turn].waiter = request->submission;
     return RELIVE_OK;
 }
 

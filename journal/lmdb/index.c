@@ -281,6 +281,11 @@ relive_status rl_index_find_before(struct view *view, uint64_t key, uint64_t bef
     struct index *index = &view->generation->index;
     *found = (struct entry){0};
     pthread_mutex_lock(&index->mutex);
+    /* A new command id is looked for everywhere, and the cache misses may as well overlap. */
+    rl_memtable_prefetch(&index->tail.memtable, key);
+    rl_memtable_prefetch(&index->frozen, key);
+    for (size_t i = 0; i < index->manifest.count; i++)
+        rl_run_prefetch_filter(index->manifest.runs[i], key);
     relive_status status = ready_memory(view, error);
     if (status == RELIVE_OK)
         rl_memtable_find_before(&index->tail.memtable, key, before, found);

@@ -81,6 +81,12 @@ static uint32_t *head_of(const struct memtable *memtable, uint64_t key)
     return &memtable->links[(key >> 32) * memtable->buckets >> 32];
 }
 
+void rl_memtable_prefetch(const struct memtable *memtable, uint64_t key)
+{
+    if (memtable->links)
+        rl_prefetch(head_of(memtable, key), 1);
+}
+
 bool rl_memtable_link(struct memtable *memtable)
 {
     if (memtable->count > memtable->buckets) {

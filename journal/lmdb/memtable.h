@@ -48,6 +48,8 @@ bool rl_memtable_reserve(struct memtable *memtable, size_t extra);
 /* Readies it for the look-ups below. */
 bool rl_memtable_link(struct memtable *memtable);
 
+/* Starts to fetch what a look-up will read first. At any time. */
+void rl_memtable_prefetch(const struct memtable *memtable, uint64_t key);
 /* The key's first entries past `after`, at most `limit`. Returns how many. */
 size_t rl_memtable_find_after(const struct memtable *memtable, uint64_t key, uint64_t after,
                               struct entry *found, size_t limit);

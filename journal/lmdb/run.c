@@ -139,6 +139,18 @@ static const uint8_t *load_filter_page(struct view *view, struct run *run, size_
     return loaded;
 }
 
+void rl_run_prefetch_filter(const struct run *run, uint64_t key)
+{
+    size_t block = filter_block_of(&run->shape, key);
+    const uint8_t *bits = atomic_load(&run->filter[block / FILTER_PAGE_BLOCKS]);
+    if (!bits)
+        return;
+    /* A block may lie across two cache lines. */
+    bits += block % FILTER_PAGE_BLOCKS * FILTER_BLOCK_BYTES;
+    rl_prefetch(bits, 1);
+    rl_prefetch(bits + FILTER_BLOCK_BYTES - 1, 1);
+}
+
 bool rl_run_may_hold(struct view *view, struct run *run, uint64_t key)
 {
     size_t block = filter_block_of(&run->shape, key);

@@ -35,6 +35,8 @@ void rl_run_free(const struct allocator *allocator, struct run *run);
 
 /* False if the run surely lacks the key. Once the filter's page is loaded, it reads nothing. */
 bool rl_run_may_hold(struct view *view, struct run *run, uint64_t key);
+/* Starts to fetch what that will look at. */
+void rl_run_prefetch_filter(const struct run *run, uint64_t key);
 size_t rl_run_filter_pages(const struct run_shape *shape);
 relive_status rl_run_check_filter_page(struct view *view, const struct run *run, size_t page,
                                        relive_error *error);

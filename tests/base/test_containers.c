@@ -41,6 +41,23 @@ static void a_table_agrees_with_a_model_through_collisions_and_wrapping(void **s
     rl_table_free(&table);
 }
 
+static void a_table_grows_past_the_size_of_a_huge_page(void **state)
+{
+    (void)state;
+    enum {
+        COUNT = 200000
+    };
+    struct table table = rl_table(fixture.allocator);
+    for (uint64_t i = 0; i < COUNT; i++)
+        assert_true(rl_table_insert(&table, i, &table));
+    assert_int_equal((uintptr_t)table.slots % (2 << 20), 0);
+    for (uint64_t i = 0; i < COUNT; i++) {
+        struct table_search search = rl_table_search(&table, i);
+        assert_ptr_equal(rl_table_match(&table, &search), &table);
+    }
+    rl_table_free(&table);
+}
+
 static relive_status fill_a_table(void)
 {
     struct table table = rl_table(fixture.allocator);
@@ -166,6 +183,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hash_of_any_length_is_that_of_portable_xxh3),
         FIXTURE_TEST(a_table_agrees_with_a_model_through_collisions_and_wrapping),
+        FIXTURE_TEST(a_table_grows_past_the_size_of_a_huge_page),
         FIXTURE_TEST(a_table_that_cannot_grow_keeps_its_items),
         FIXTURE_TEST(an_arena_gives_aligned_blocks_that_do_not_overlap),
         FIXTURE_TEST(a_reset_arena_keeps_a_modest_chunk_but_not_a_large_one),

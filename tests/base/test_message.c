@@ -265,6 +265,24 @@ static void unpacking_and_copying_without_memory_leak_nothing(void **state)
     fail_each_allocation(unpack_and_copy);
 }
 
+static void a_byte_that_is_not_utf8_is_found_at_any_place_in_a_name(void **state)
+{
+    (void)state;
+    struct slice name;
+    for (size_t size = 1; size <= 40; size++) {
+        char text[41] = "";
+        memset(text, 'a', size);
+        assert_int_equal(rl_name_check(text, size, "it", &name, &error), RELIVE_OK);
+        assert_int_equal(name.size, size);
+        assert_int_equal(rl_name_check(text, size - 1, "it", &name, &error), RELIVE_INVALID);
+        for (size_t i = 0; i < size; i++) {
+            text[i] = '\x80';
+            assert_int_equal(rl_name_check(text, size, "it", &name, &error), RELIVE_INVALID);
+            text[i] = 'a';
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -275,6 +293,7 @@ int main(void)
         FIXTURE_TEST(bytes_that_do_not_decode_say_why),
         FIXTURE_TEST(a_malformed_stored_form_is_not_parsed),
         FIXTURE_TEST(a_bad_raw_payload_is_refused),
+        FIXTURE_TEST(a_byte_that_is_not_utf8_is_found_at_any_place_in_a_name),
         FIXTURE_TEST(the_size_limit_is_exact),
         FIXTURE_TEST(a_message_that_would_crash_the_packer_is_refused),
         FIXTURE_TEST(shared_children_cannot_make_the_check_endless),
