@@ -27,6 +27,7 @@ struct courier {
     struct worker *worker; /* NULL on any other thread */
     unsigned shard;        /* of the meters */
     bool is_writer;        /* so it runs no user's code */
+    bool is_streaming;     /* more is likely to follow at once: see rl_schedule_by */
 
     relive_ref last_receiver;
     uint32_t repeated_sends; /* to that one, in this turn */

@@ -8,21 +8,48 @@
 /* After so many actors a worker goes back to the queue, so that two which keep waking each other
  * starve nobody. */
 enum {
-    ACTORS_PER_STEP = 32
+    ACTORS_PER_STEP = 32,
+    HINTS_AT_ONCE = 16,
 };
 
-/* Whom to wake for the work in the queue, if anyone. */
-static struct worker *rouse_locked(struct dispatcher *dispatcher)
+/* Waking a thread costs as much as several messages. So while a host streams them, one worker that
+ * runs out of work dozes for this long, and nobody is woken for each. */
+#define DOZE_NS ((int64_t)250000)
+
+static struct worker *take_sleeper_locked(struct dispatcher *dispatcher)
 {
-    struct worker *worker = dispatcher->first_asleep;
+    struct worker *worker = dispatcher->first_asleep ? dispatcher->first_asleep : dispatcher->dozer;
     if (!worker || dispatcher->waking_count || !dispatcher->first_ready)
         return NULL;
-    dispatcher->first_asleep = worker->next_asleep;
+    if (worker == dispatcher->dozer)
+        dispatcher->dozer = NULL;
+    else
+        dispatcher->first_asleep = worker->next_asleep;
     dispatcher->asleep_count--;
     dispatcher->waking_count++;
     worker->is_asleep = false;
     worker->is_waking = true;
     return worker;
+}
+
+/* Whom to wake for the work in the queue, if anyone. */
+static struct worker *rouse_locked(struct dispatcher *dispatcher)
+{
+    return dispatcher->dozer && !dispatcher->is_urgent ? NULL : take_sleeper_locked(dispatcher);
+}
+
+static void fall_asleep_locked(struct dispatcher *dispatcher, struct worker *worker)
+{
+    worker->is_asleep = true;
+    dispatcher->asleep_count++;
+    if (dispatcher->is_streamed && !dispatcher->dozer) {
+        dispatcher->is_streamed = false;
+        dispatcher->dozer = worker;
+    } else {
+        worker->next_asleep = dispatcher->first_asleep;
+        dispatcher->first_asleep = worker;
+    }
+    worker->may_doze = dispatcher->dozer == worker;
 }
 
 static void push_locked(struct dispatcher *dispatcher, struct cell *cell)
@@ -33,6 +60,9 @@ static void push_locked(struct dispatcher *dispatcher, struct cell *cell)
     else
         dispatcher->first_ready = cell;
     dispatcher->last_ready = cell;
+    struct hints *hints = &dispatcher->hints;
+    if (cell->durable)
+        hints->ring[hints->put++ % COUNT_OF(hints->ring)] = cell->durable;
 }
 
 static void unlock_and_rouse(struct dispatcher *dispatcher)
@@ -47,6 +77,7 @@ static void share(struct dispatcher *dispatcher, struct cell *cell)
 {
     rl_lock(&dispatcher->lock);
     push_locked(dispatcher, cell);
+    dispatcher->is_urgent = true;
     unlock_and_rouse(dispatcher);
 }
 
@@ -56,6 +87,37 @@ void rl_schedule(struct worker *worker, struct cell *cell)
         cell = atomic_exchange(&worker->next, cell);
     if (cell)
         share(cell->dispatcher, cell);
+}
+
+static struct dispatcher *default_dispatcher(const relive_system *system)
+{
+    return system->pools.all[0].shared;
+}
+
+void rl_schedule_by(const struct courier *courier, struct cell *cell)
+{
+    struct dispatcher *dispatcher = cell->dispatcher;
+    if (!courier->is_streaming || dispatcher != default_dispatcher(courier->system) ||
+        cell->actor_class->mailbox.capacity < 2 * SENDS_PER_HURRY) {
+        rl_schedule(courier->worker, cell);
+        return;
+    }
+    rl_lock(&dispatcher->lock);
+    push_locked(dispatcher, cell);
+    dispatcher->is_streamed = true;
+    unlock_and_rouse(dispatcher);
+}
+
+void rl_dispatcher_hurry(relive_system *system)
+{
+    struct dispatcher *dispatcher = default_dispatcher(system);
+    rl_lock(&dispatcher->lock);
+    struct worker *roused = dispatcher->asleep_count == dispatcher->worker_count
+                                ? take_sleeper_locked(dispatcher)
+                                : NULL;
+    rl_unlock(&dispatcher->lock);
+    if (roused)
+        rl_task_wake(roused->task);
 }
 
 static struct cell *take_next(struct worker *worker)
@@ -72,25 +134,40 @@ void rl_worker_share_next(struct worker *worker)
         share(worker->dispatcher, cell);
 }
 
-/* While one actor runs, the memory of the next is on its way, and the cell of the one after. Even a
- * prefetch waits for its page to be looked up, so it comes after the lock is released. */
+/* While one actor runs, the mail of the next is on its way, and the cell of the one after. Even a
+ * prefetch waits for its page to be looked up, so it comes after the lock is released. Several such
+ * waits overlap, so durable actors' memory, which is the coldest, is fetched a group at a time. */
 struct upcoming {
     const void *envelope;
-    const void *durable;
     const struct cell *later;
+    size_t durable_count;
+    const void *durables[HINTS_AT_ONCE];
 };
 
-static struct upcoming upcoming_locked(const struct cell *next)
+static void foresee_locked(struct dispatcher *dispatcher, const struct cell *taken,
+                           struct upcoming *upcoming)
 {
-    return next ? (struct upcoming){next->woken_by, next->durable, next->next_ready}
-                : (struct upcoming){0};
+    const struct cell *next = dispatcher->first_ready;
+    struct hints *hints = &dispatcher->hints;
+    upcoming->envelope = next ? next->woken_by : NULL;
+    upcoming->later = next ? next->next_ready : NULL;
+    upcoming->durable_count = 0;
+    if (!taken || !taken->durable || ++hints->passed + 1 < hints->fetched)
+        return;
+    while (upcoming->durable_count < HINTS_AT_ONCE && hints->fetched < hints->put)
+        upcoming->durables[upcoming->durable_count++] =
+            hints->ring[hints->fetched++ % COUNT_OF(hints->ring)];
 }
 
-static void prefetch(struct upcoming upcoming)
+static void prefetch(const struct upcoming *upcoming)
 {
-    rl_prefetch(upcoming.durable, 4 * (size_t)CACHE_LINE_BYTES);
-    rl_prefetch(upcoming.envelope, sizeof(struct envelope) + sizeof(struct asking));
-    rl_cell_prefetch(upcoming.later);
+    for (size_t i = 0; i < upcoming->durable_count; i++)
+        __builtin_prefetch(upcoming->durables[i]);
+    /* The actor's stream and state were most likely allocated just behind. */
+    for (size_t i = 0; i < upcoming->durable_count; i++)
+        rl_prefetch(upcoming->durables[i], 5 * (size_t)CACHE_LINE_BYTES);
+    rl_prefetch(upcoming->envelope, sizeof(struct envelope) + sizeof(struct asking));
+    rl_cell_prefetch(upcoming->later);
 }
 
 /* Queues `unfinished`, which may be NULL, and takes the first that is ready. With none, the worker
@@ -99,6 +176,11 @@ static struct cell *exchange(struct worker *worker, struct cell *unfinished)
 {
     struct dispatcher *dispatcher = worker->dispatcher;
     rl_lock(&dispatcher->lock);
+    if (worker == dispatcher->dozer) {
+        dispatcher->dozer = NULL;
+        dispatcher->asleep_count--;
+        worker->is_asleep = false;
+    }
     /* An executor may run a step that nobody woke. */
     if (worker->is_asleep) {
         rl_unlock(&dispatcher->lock);
@@ -106,20 +188,23 @@ static struct cell *exchange(struct worker *worker, struct cell *unfinished)
     }
     dispatcher->waking_count -= worker->is_waking;
     worker->is_waking = false;
-    if (unfinished)
+    if (unfinished) {
         push_locked(dispatcher, unfinished);
-    struct cell *cell = dispatcher->first_ready;
-    if (cell) {
-        dispatcher->first_ready = cell->next_ready;
-    } else {
-        worker->is_asleep = true;
-        worker->next_asleep = dispatcher->first_asleep;
-        dispatcher->first_asleep = worker;
-        dispatcher->asleep_count++;
+        dispatcher->is_urgent = true;
     }
-    struct upcoming upcoming = upcoming_locked(dispatcher->first_ready);
+    struct cell *cell = dispatcher->first_ready;
+    if (cell)
+        dispatcher->first_ready = cell->next_ready;
+    else
+        fall_asleep_locked(dispatcher, worker);
+    struct upcoming upcoming;
+    foresee_locked(dispatcher, cell, &upcoming);
+    if (!dispatcher->first_ready) {
+        dispatcher->is_urgent = false;
+        dispatcher->hints.put = dispatcher->hints.passed = dispatcher->hints.fetched = 0;
+    }
     unlock_and_rouse(dispatcher);
-    prefetch(upcoming);
+    prefetch(&upcoming);
     return cell;
 }
 
@@ -147,7 +232,8 @@ static int64_t work(void *context)
         if (!cell)
             cell = exchange(worker, NULL);
     }
-    return DEADLINE_NEVER;
+    return worker->may_doze ? rl_monotonic_ns(&worker->dispatcher->system->host) + DOZE_NS
+                            : DEADLINE_NEVER;
 }
 
 static relive_status start_worker(struct dispatcher *dispatcher, const relive_dispatcher *settings,
@@ -211,7 +297,7 @@ void rl_dispatcher_free(struct dispatcher *dispatcher)
 bool rl_dispatcher_is_idle(struct dispatcher *dispatcher)
 {
     rl_lock(&dispatcher->lock);
-    bool is_idle = dispatcher->asleep_count == dispatcher->worker_count;
+    bool is_idle = dispatcher->asleep_count == dispatcher->worker_count && !dispatcher->first_ready;
     rl_unlock(&dispatcher->lock);
     return is_idle;
 }

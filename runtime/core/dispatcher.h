@@ -18,6 +18,7 @@ struct worker {
     struct spares spares;
     struct class_memo class_memo;
     struct tally tally;
+    bool may_doze; /* it became the dozer when it last fell asleep */
 
     /* The actor that its handler last made ready. It runs next, here, with a warm cache and with no
      * thread to wake. If the handler goes on for long, the watchdog hands it to another worker. */
@@ -37,6 +38,15 @@ struct worker {
     bool is_waking;
 };
 
+/* Where the memory of the durable actors in a queue lies, in their order. It is only prefetched, so
+ * a queue that outgrows the ring loses no more than time. */
+struct hints {
+    uint64_t put;
+    uint64_t passed; /* by workers, who took their actors */
+    uint64_t fetched;
+    const void *ring[1024];
+};
+
 struct dispatcher {
     relive_system *system;
     const char *name;
@@ -48,8 +58,12 @@ struct dispatcher {
     struct cell *first_ready;
     struct cell *last_ready;
     struct worker *first_asleep;
+    struct worker *dozer; /* or NULL. It is asleep, not in that list, and soon wakes by itself */
+    bool is_streamed;     /* something was queued unhurried since a worker last began to doze */
+    bool is_urgent;       /* something was queued otherwise since the queue was last empty */
     size_t asleep_count;
     size_t waking_count; /* woken, and not yet at the queue: no other need be woken meanwhile */
+    struct hints hints;
 
     struct worker workers[];
 };
@@ -65,6 +79,16 @@ void rl_dispatcher_free(struct dispatcher *dispatcher);
 /* Queues a cell, for the caller who set its `scheduled` or had it parked. `worker` is the caller's
  * own, or NULL. */
 void rl_schedule(struct worker *worker, struct cell *cell);
+/* The same, for the courier's worker. One that `is_streaming` wakes nobody while a worker of the
+ * default dispatcher dozes, if the actor is that dispatcher's and its mailbox is not small. */
+void rl_schedule_by(const struct courier *courier, struct cell *cell);
+
+enum {
+    SENDS_PER_HURRY = 128
+};
+
+/* Wakes a worker for what was left that way, unless one is awake. A stream calls it that often. */
+void rl_dispatcher_hurry(relive_system *system);
 /* Lets any worker take this one's `next`. From any thread. */
 void rl_worker_share_next(struct worker *worker);
 

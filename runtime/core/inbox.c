@@ -9,6 +9,13 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+enum {
+    /* A host with so many answers to come is better served by throughput than by latency. */
+    STREAM_UNANSWERED = 256,
+    /* The names of fewer actors stay in the cache. */
+    MANY_ACTORS = 4096,
+};
+
 struct relive_inbox {
     struct host host;
     struct anchor *anchor;
@@ -16,6 +23,7 @@ struct relive_inbox {
     int descriptor;
     bool is_patient;
     atomic_uint_fast64_t sent;   /* accepted sends */
+    atomic_uint_fast64_t handed; /* answers, to the reader, who alone writes it */
     struct envelope_queue taken; /* the reader's own: it takes the lock once for many answers */
     uint8_t padding[CACHE_LINE_BYTES];
 
@@ -146,6 +154,13 @@ relive_status rl_inbox_check_open(relive_inbox *inbox, relive_system **system, r
     return rl_system_check_open(*system, error);
 }
 
+/* Only real threads are dear to wake, and on a fake clock a doze might never end. */
+static bool is_streaming(const relive_inbox *inbox, uint64_t sent)
+{
+    return sent >= atomic_load_explicit(&inbox->handed, memory_order_relaxed) + STREAM_UNANSWERED &&
+           inbox->host.executor == rl_thread_executor();
+}
+
 relive_status relive_send(relive_inbox *inbox, relive_address to, const ProtobufCMessage *message,
                           const relive_send_options *options, uint64_t tag, relive_error *error)
 {
@@ -155,7 +170,8 @@ relive_status relive_send(relive_inbox *inbox, relive_address to, const Protobuf
     if (status != RELIVE_OK)
         return status;
     /* It arrives while the message is encoded. */
-    rl_name_prefetch(&system->names, to.ref.id ? NULL : to.name);
+    if (atomic_load_explicit(&system->cells.ready, memory_order_relaxed) >= MANY_ACTORS)
+        rl_name_prefetch(&system->names, to.ref.id ? NULL : to.name);
     status = rl_sending_prepare(&sending, system, message, options, error);
     if (status != RELIVE_OK)
         return status;
@@ -164,7 +180,11 @@ relive_status relive_send(relive_inbox *inbox, relive_address to, const Protobuf
     sending.envelope->asking->inbox = inbox;
     sending.envelope->asking->answer.tag = tag;
     struct courier courier = rl_courier(system);
+    uint64_t sent = atomic_load_explicit(&inbox->sent, memory_order_relaxed);
+    courier.is_streaming = is_streaming(inbox, sent);
     status = rl_send_now(&courier, to, sending.envelope, error);
+    if (courier.is_streaming && sent % SENDS_PER_HURRY == 0)
+        rl_dispatcher_hurry(system);
     /* It is compared only once the inbox is closed, which cannot happen during this call. */
     if (status == RELIVE_OK)
         atomic_fetch_add_explicit(&inbox->sent, 1, memory_order_relaxed);
@@ -237,6 +257,8 @@ relive_answer *relive_inbox_take(relive_inbox *inbox, uint32_t timeout_ms)
     struct envelope *envelope = rl_queue_pop(&inbox->taken);
     if (!envelope)
         return NULL;
+    uint64_t handed = atomic_load_explicit(&inbox->handed, memory_order_relaxed);
+    atomic_store_explicit(&inbox->handed, handed + 1, memory_order_relaxed);
     /* So that the descriptor stops being readable with the last answer, not a call later. */
     if (!inbox->taken.first)
         refill(inbox, NULL);

@@ -78,7 +78,7 @@ void rl_mailbox_push_and_unlock(struct courier *courier, struct cell *cell,
     rl_unlock(&cell->lock);
     if (wakes) {
         cell->woken_by = envelope;
-        rl_schedule(courier->worker, cell);
+        rl_schedule_by(courier, cell);
     }
 }
 

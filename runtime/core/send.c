@@ -123,7 +123,7 @@ static relive_status offer(struct courier *courier, relive_address to, struct en
         status = rl_mailbox_offer(courier, envelope, error);
     /* Only now, so that it starts and handles its first message in one go. */
     if (woken)
-        rl_schedule(courier->worker, woken);
+        rl_schedule_by(courier, woken);
     return status;
 }
 

@@ -1,4 +1,4 @@
-/* Handlers that block their worker, on real threads. */
+/* Handlers that block their worker, and workers that doze, on real threads. */
 #include "base/host.h"
 #include "tests/support/support.h"
 
@@ -95,11 +95,71 @@ static void an_actor_told_by_a_handler_that_then_blocks_still_runs(void **state)
     }
 }
 
+static relive_status open_latch(relive_turn *turn, void *state, const relive_message *message)
+{
+    (void)turn;
+    (void)state;
+    struct latch *latch;
+    memcpy(&latch, relive_message_data(message, NULL), sizeof(void *));
+    rl_latch_open(latch);
+    return RELIVE_OK;
+}
+
+/* No answer is taken, so the sends soon count as a stream; but each is the last for a while. The
+ * blocker keeps one worker, so that nobody is hurried either. */
+static void stream_beside(bool has_blocker, uint32_t workers)
+{
+    enum {
+        SENDS = 600
+    };
+    struct latch handled[SENDS] = {0};
+    struct stage stage = {0};
+    relive_error error;
+    relive_inbox *inbox;
+    const struct host host = rl_system_host();
+    const relive_options options = {RELIVE_OPTIONS_INIT, .host = &stage, .workers = workers};
+    const relive_props blocker = {RELIVE_PROPS_INIT, .receive = block},
+                       opener = {RELIVE_PROPS_INIT, .receive = open_latch};
+    const relive_raw alone = relive_bytes("alone", "", 0);
+    assert_ok(relive_open(&options, &stage.system, &error));
+    assert_ok(relive_inbox_open(stage.system, &inbox, &error));
+    assert_ok(relive_spawn(stage.system, &opener, NULL, &stage.helper, &error));
+    assert_ok(relive_spawn(stage.system, &blocker, NULL, &stage.blocker, &error));
+    if (has_blocker)
+        assert_ok(relive_tell(stage.system, relive_to(stage.blocker), &alone.base, NULL, &error));
+    for (size_t i = 0; i < SENDS; i++) {
+        const void *latch = &handled[i];
+        const relive_raw message = relive_bytes("open", &latch, sizeof latch);
+        assert_ok(relive_send(inbox, relive_to(stage.helper), &message.base, NULL, i, &error));
+        /* The last is left to the shutdown. */
+        if (i + 1 < SENDS)
+            assert_true(rl_wait(&host, &handled[i], rl_deadline_in(&host, PATIENCE_MS / 2)));
+    }
+    rl_latch_open(&stage.released);
+    assert_ok(relive_close(stage.system, &error));
+    for (size_t i = 0; i < SENDS; i++) {
+        relive_answer *answer = relive_inbox_take(inbox, 0);
+        assert_non_null(answer);
+        assert_int_equal(answer->status, RELIVE_OK);
+        relive_answer_free(answer);
+    }
+    relive_inbox_close(inbox);
+}
+
+static void the_last_send_of_a_stream_is_handled_without_another_call(void **state)
+{
+    (void)state;
+    stream_beside(false, 1);
+    stream_beside(false, 4);
+    stream_beside(true, 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_watchdog_names_a_stuck_handler),
         cmocka_unit_test(an_actor_told_by_a_handler_that_then_blocks_still_runs),
+        cmocka_unit_test(the_last_send_of_a_stream_is_handled_without_another_call),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
