@@ -2,6 +2,7 @@
 #include "journal/lmdb/index.h"
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "journal/lmdb/generation.h"
 
 enum {
@@ -13,7 +14,7 @@ void rl_index_init(struct index *index, const struct allocator *allocator)
 {
     *index =
         (struct index){.frozen = rl_memtable(allocator), .tail.memtable = rl_memtable(allocator)};
-    pthread_mutex_init(&index->mutex, NULL);
+    rl_busy_mutex_init(&index->mutex);
 }
 
 void rl_index_free(struct index *index)
