@@ -18,14 +18,14 @@
 
 #define MAX_STEP_BYTES ((size_t)1 << 30)
 #define LEAP_FROM_BYTES ((size_t)256 << 20)
-#define MAX_LEAP_BYTES ((size_t)(SIZE_MAX > UINT32_MAX ? UINT64_C(1) << 40 : 0))
+#define LEAP_BYTES ((size_t)(SIZE_MAX > UINT32_MAX ? UINT64_C(1) << 40 : 0))
 /* A file system refuses writes a little before its last block is gone. */
 #define FULL_DISK_BYTES ((size_t)1 << 20)
 
 enum {
     MAX_READERS = 1022, /* with LMDB's own header, LOCK_FILE_BYTES */
     TRIES_AT_LIMIT = 4,
-    LEAP_SHARE = 16, /* of the address space that is free */
+    FREE_LEAPS = 16, /* the address space that must be free for one */
 };
 
 static const char *const table_names[TABLE_COUNT] = {"meta",      "log",   "sealed",
@@ -161,14 +161,12 @@ static size_t map_bytes_of(const struct database *database)
 
 /* To map again holds all readers up, the longer the more pages they have read, and then they fault
  * each one in again. So a map that is no longer small grows for good, if address space is plenty.
- * This gives by how much, or 0. */
+ * There is no smaller leap for less room: many stores would then use all of it up between them, and
+ * under a limit the trial itself could starve another thread. This gives by how much, or 0. */
 static size_t find_leap(size_t map_bytes)
 {
-    if (map_bytes >= LEAP_FROM_BYTES)
-        for (size_t leap = MAX_LEAP_BYTES; leap > MAX_STEP_BYTES; leap /= 2)
-            if (has_address_space(leap * LEAP_SHARE))
-                return leap;
-    return 0;
+    bool leaps = map_bytes >= LEAP_FROM_BYTES && has_address_space(LEAP_BYTES * FREE_LEAPS);
+    return leaps ? LEAP_BYTES : 0;
 }
 
 /* LMDB maps just what the file holds, so the first new page would undo what replay has mapped. */

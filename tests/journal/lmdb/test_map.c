@@ -10,7 +10,7 @@
 
 #define SMALL_BYTES ((size_t)32 << 20)
 #define LARGE_BYTES ((size_t)256 << 20)
-#define AMPLE_BYTES ((size_t)4 << 30)
+#define AMPLE_BYTES (UINT64_C(1) << 40)
 
 static size_t map_bytes_of(const struct database *database)
 {
@@ -56,14 +56,20 @@ static size_t grow_once(struct database *database)
     return map_bytes_of(database);
 }
 
-/* Valgrind has little, and so has a process under a limit. */
+static void *reserve(uint64_t bytes)
+{
+    return bytes > SIZE_MAX ? MAP_FAILED
+                            : mmap(NULL, (size_t)bytes, PROT_NONE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+}
+
+/* Valgrind and ThreadSanitizer have little, and so has a process under a limit. */
 static void need_address_space(void)
 {
-    size_t bytes = 32 * AMPLE_BYTES;
-    void *trial = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *trial = reserve(17 * AMPLE_BYTES);
     if (trial == MAP_FAILED)
         skip();
-    munmap(trial, bytes);
+    munmap(trial, (size_t)(17 * AMPLE_BYTES));
 }
 
 static void a_small_map_doubles(void **state)
@@ -107,6 +113,21 @@ static void a_leap_ends_at_the_budget(void **state)
     rl_database_close(&database);
 }
 
+static void a_budget_takes_back_the_leap_of_an_opening(void **state)
+{
+    need_address_space();
+    relive_error error;
+    struct database database;
+    create_with_map(*state, &database, SMALL_BYTES);
+    rl_database_close(&database);
+    open_with_map(*state, &database, DATABASE_WRITE, LARGE_BYTES);
+    assert_ok(rl_database_limit(&database, 2 * LARGE_BYTES, &error));
+    struct filling filling = {&database, 2 * LARGE_BYTES};
+    assert_int_equal(rl_database_write(&database, put_once_grown, &filling, &error), RELIVE_IO);
+    assert_int_equal(map_bytes_of(&database), 2 * LARGE_BYTES);
+    rl_database_close(&database);
+}
+
 static size_t address_space_in_use(void)
 {
     char text[64];
@@ -117,13 +138,14 @@ static size_t address_space_in_use(void)
     return strtoull(text, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
 }
 
-static void scarce_address_space_is_left_to_the_program(void **state)
+/* Else each of many stores would take its share of the rest, until next to nothing was left. */
+static void the_last_terabytes_are_left_to_the_program(void **state)
 {
     struct database database;
     create_with_map(*state, &database, LARGE_BYTES);
     struct rlimit before;
     assert_int_equal(getrlimit(RLIMIT_AS, &before), 0);
-    struct rlimit limit = {address_space_in_use() + AMPLE_BYTES, before.rlim_max};
+    struct rlimit limit = {address_space_in_use() + 15 * AMPLE_BYTES, before.rlim_max};
     if (limit.rlim_cur < before.rlim_cur)
         assert_int_equal(setrlimit(RLIMIT_AS, &limit), 0);
     size_t grown = grow_once(&database);
@@ -139,7 +161,8 @@ int main(void)
         rig_test(a_large_map_leaps_and_asks_nothing_of_readers),
         rig_test(an_owner_leaps_before_it_reads),
         rig_test(a_leap_ends_at_the_budget),
-        rig_test(scarce_address_space_is_left_to_the_program),
+        rig_test(a_budget_takes_back_the_leap_of_an_opening),
+        rig_test(the_last_terabytes_are_left_to_the_program),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
