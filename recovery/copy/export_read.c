@@ -162,6 +162,8 @@ static relive_status read_start(struct reading *reading, relive_error *error)
     status = parse_object(reading, line, error);
     if (status != RELIVE_OK)
         return status;
+    if (take_count(reading, "relive_export") != format) /* more than digits */
+        reading->bad_member = "relive_export";
     reading->check = take_count(reading, "max_bytes");
     return check_members(reading, error);
 }

@@ -98,6 +98,12 @@ class Exports(StoreTest):
             result = relive("restore", "-", self.store, stdin=text, code=3)
             self.assertIn("names no format", result.err)
 
+    def test_a_format_that_only_starts_like_ours_is_damaged(self) -> None:
+        for number in (b"1.5", b"1e3"):
+            text = b'{"relive_export":' + number + b',"max_bytes":0}\n'
+            result = relive("restore", "-", self.store, stdin=text, code=3)
+            self.assertIn('"relive_export" is missing or malformed', result.err)
+
 
 class Flows(StoreTest):
     def export_trimmed_flow(self) -> str:
