@@ -33,7 +33,7 @@ struct thread_task {
     atomic_bool stopping;
 };
 
-/* True on the threads that this file starts. A host's own threads never write it. */
+/* True on the threads that this file starts, and on a host's while it does a task's work. */
 static _Thread_local bool on_task_thread;
 
 /* Sleeps while the word holds `value`. It may return early; false at the deadline. */
@@ -177,6 +177,11 @@ static bool thread_in_step(const struct executor *executor)
 void rl_thread_allow_waits(void)
 {
     on_task_thread = false;
+}
+
+void rl_thread_forbid_waits(void)
+{
+    on_task_thread = true;
 }
 
 const struct executor *rl_thread_executor(void)

@@ -58,6 +58,8 @@ const struct executor *rl_thread_executor(void);
 /* Makes the calling thread, one of that executor's, count as a host's from now on: it may use the
  * calls that wait. Only for a task that no step ever waits for. */
 void rl_thread_allow_waits(void);
+/* The reverse, for a host's thread that does a task's work, until it calls the above. */
+void rl_thread_forbid_waits(void);
 
 static inline void rl_task_wake(struct task *task)
 {

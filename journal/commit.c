@@ -273,9 +273,8 @@ static void notice_loss(struct writer *writer)
     rl_writer_submit(writer, &barrier, &writer->probe);
 }
 
-int64_t rl_writer_step(void *context)
+static int64_t step(struct writer *writer)
 {
-    struct writer *writer = context;
     if (writer->cluster && atomic_exchange(&writer->is_store_back, false)) {
         writer->backoff_ms = 0;
         if (writer->reopen_at != DEADLINE_NEVER)
@@ -288,4 +287,26 @@ int64_t rl_writer_step(void *context)
     /* Whoever submits first to the next batch wakes the task for it. */
     rl_writer_commit_batch(writer);
     return writer->reopen_at;
+}
+
+/* One thread at a time. A call that comes meanwhile makes that one ask for another step. */
+int64_t rl_writer_step(void *context)
+{
+    struct writer *writer = context;
+    if (atomic_fetch_add(&writer->step_calls, 1))
+        return DEADLINE_NEVER;
+    int64_t deadline = step(writer);
+    return atomic_exchange(&writer->step_calls, 0) > 1 ? DEADLINE_NOW : deadline;
+}
+
+void rl_writer_commit_here(struct writer *writer)
+{
+    pthread_mutex_lock(&writer->lock);
+    bool is_owed = writer->is_wake_owed;
+    /* Reopening, and waiting for a server, stay with the task. */
+    bool may_step = writer->mode == WRITER_OPEN && !writer->cluster;
+    writer->is_wake_owed = false;
+    pthread_mutex_unlock(&writer->lock);
+    if (is_owed && (!may_step || rl_writer_step(writer) != DEADLINE_NEVER))
+        rl_task_wake(writer->task);
 }

@@ -180,7 +180,9 @@ struct receipt rl_writer_submit_together(struct writer *writer, const struct tur
     struct receipt receipt = {0};
     pthread_mutex_lock(&writer->lock);
     struct batch *batch = writer->open;
-    bool is_first = !batch->first;
+    bool needs_step = !batch->first || writer->is_wake_owed;
+    bool wakes = needs_step && !first->commits_here;
+    writer->is_wake_owed = needs_step && !wakes;
     size_t turns_before = batch->turn_count;
     relive_status status = RELIVE_OK;
     if (writer->cluster && !rl_writer_holds_shards(writer, first)) {
@@ -213,7 +215,7 @@ struct receipt rl_writer_submit_together(struct writer *writer, const struct tur
     rl_writer_update_room(writer);
     pthread_mutex_unlock(&writer->lock);
 
-    if (is_first && writer->task)
+    if (wakes && writer->task)
         rl_task_wake(writer->task);
     receipt.accepted = status == RELIVE_OK;
     return receipt;

@@ -112,6 +112,8 @@ struct turn_request {
     uint64_t mark;
     /* A barrier on which no answer rests. Under leases, any other waits for a check of them. */
     bool only_waits;
+    /* The caller is about to call rl_writer_commit_here, so the writer is not woken for it. */
+    bool commits_here;
 
     /* For rl_writer_submit_together alone. */
     struct submission *submission;
@@ -123,6 +125,10 @@ struct receipt {
     uint64_t seq;    /* the stream's highest after it */
     bool accepted;   /* false if it is already sure to fail */
 };
+
+/* Due after a submission with `commits_here`. Unless the writer is at work anyway, the calling
+ * thread takes its step: it commits and completes the open batch. */
+void rl_writer_commit_here(struct writer *writer);
 
 /* Never fails, waits or completes on the spot: a refusal comes through the completion, in order. A
  * barrier allocates nothing. With no turn beside it, it costs no sync. */

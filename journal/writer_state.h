@@ -64,12 +64,15 @@ struct writer {
     enum writer_mode mode;
     bool is_outcome_known; /* the last failure left nothing in the files */
     shard_set sealed;      /* these are about to be released */
+    bool is_wake_owed;     /* the open batch has only submissions with `commits_here` */
     uint64_t last_ticket;
     struct batch *open;
     struct batch *committing; /* or NULL; the step's, but for its commands and bytes */
     struct log_watch *watches;
     struct batch batches[2];
     relive_error cause; /* of the last failure. Only the step writes it, under the lock */
+
+    atomic_uint step_calls; /* since the one that is running began, with it; else 0 */
 
     /* The step's own. */
     int64_t reopen_at; /* DEADLINE_NEVER unless it is reopening */

@@ -16,6 +16,7 @@ sources += files(
   'core/failure.c',
   'core/family.c',
   'core/handling.c',
+  'core/here.c',
   'core/hold.c',
   'core/inbox.c',
   'core/lifecycle.c',

@@ -2,8 +2,9 @@
  *
  * The library borrows a kind, and all that it points to, until the system is closed. For one actor
  * its callbacks never run at the same time; for different actors they do, on the library's threads
- * (in relive_replay and relive_verify, on the caller's). But a trim checks a snapshot on a state of
- * its own, so `init`, `load`, `upgrade` and `release` may run beside the actor's turns. */
+ * (in relive_replay, relive_verify and with `run_here`, on the caller's). But a trim checks a
+ * snapshot on a state of its own, so `init`, `load`, `upgrade` and `release` may run beside the
+ * actor's turns. */
 #ifndef RELIVE_KIND_H
 #define RELIVE_KIND_H
 

@@ -21,6 +21,11 @@ typedef struct relive_send_options {
     /* Ties together all that comes of one request: see relive_correlation. From a turn, that turn's
      * unless this is set. */
     const char *correlation;
+    /* Lets relive_ask run the turn and its commit on the calling thread, which saves waking others.
+     * It does so for an actor that is awake and idle, on the default dispatcher. Callbacks then
+     * have this thread's stack and signal mask, and `timeout_ms` cannot cut them or the commit
+     * short. Other calls ignore it. */
+    bool run_here;
 } relive_send_options;
 #define RELIVE_SEND_OPTIONS_INIT .size = sizeof(relive_send_options)
 

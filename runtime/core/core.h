@@ -25,6 +25,8 @@ struct directory {
                               const struct actor_class **actor_class, relive_error *error);
     relive_status (*check_name)(const struct actor_class *actor_class, const char *name,
                                 struct slice *checked, relive_error *error);
+    /* Due after a worker was lent: its turn has not woken the writer. */
+    void (*commit_here)(struct directory *directory);
 };
 
 /* How the core reaches those that may be on another node. */

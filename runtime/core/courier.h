@@ -32,6 +32,10 @@ struct courier {
     relive_ref last_receiver;
     uint32_t repeated_sends; /* to that one, in this turn */
 
+    /* An actor that this envelope makes ready is not queued, but left in `kept` for rl_run_here. */
+    const struct envelope *keeps_for;
+    struct cell *kept;
+
     /* For full mailboxes. */
     uint32_t patience_ms; /* how long a thread of the host lets itself be held; else 0 */
     int64_t held_since;

@@ -38,16 +38,24 @@ static struct worker *rouse_locked(struct dispatcher *dispatcher)
     return dispatcher->dozer && !dispatcher->is_urgent ? NULL : take_sleeper_locked(dispatcher);
 }
 
+static void add_sleeper_locked(struct worker *worker)
+{
+    struct dispatcher *dispatcher = worker->dispatcher;
+    worker->is_asleep = true;
+    worker->next_asleep = dispatcher->first_asleep;
+    dispatcher->first_asleep = worker;
+    dispatcher->asleep_count++;
+}
+
 static void fall_asleep_locked(struct dispatcher *dispatcher, struct worker *worker)
 {
-    worker->is_asleep = true;
-    dispatcher->asleep_count++;
     if (dispatcher->is_streamed && !dispatcher->dozer) {
+        worker->is_asleep = true;
+        dispatcher->asleep_count++;
         dispatcher->is_streamed = false;
         dispatcher->dozer = worker;
     } else {
-        worker->next_asleep = dispatcher->first_asleep;
-        dispatcher->first_asleep = worker;
+        add_sleeper_locked(worker);
     }
     worker->may_doze = dispatcher->dozer == worker;
 }
@@ -181,9 +189,12 @@ static struct cell *exchange(struct worker *worker, struct cell *unfinished)
         dispatcher->asleep_count--;
         worker->is_asleep = false;
     }
-    /* An executor may run a step that nobody woke. */
+    /* An executor may run a step that nobody woke, even while the worker is lent and has a `next`.
+     */
     if (worker->is_asleep) {
         rl_unlock(&dispatcher->lock);
+        if (unfinished)
+            share(dispatcher, unfinished);
         return NULL;
     }
     dispatcher->waking_count -= worker->is_waking;
@@ -208,20 +219,33 @@ static struct cell *exchange(struct worker *worker, struct cell *unfinished)
     return cell;
 }
 
+static void begin_work(struct worker *worker)
+{
+    atomic_store_explicit(&worker->turn.thread, pthread_self(), memory_order_relaxed);
+    rl_watchdog_arm(&worker->dispatcher->system->watchdog);
+}
+
+/* True if the actor has more to do. */
+static inline bool run_watched(struct worker *worker, struct cell *cell)
+{
+    /* Progress first, or the watchdog would charge this actor with the time spent asleep. Pairs
+     * with the load in its inspect. */
+    rl_worker_note_progress(worker);
+    atomic_store_explicit(&worker->running, rl_cell_ref(cell).id, memory_order_release);
+    bool has_more = rl_actor_run(worker, cell);
+    atomic_store_explicit(&worker->running, 0, memory_order_relaxed);
+    return has_more;
+}
+
+/* Once it counts as asleep the worker may be lent, so the step leaves its turn alone. */
 static int64_t work(void *context)
 {
     struct worker *worker = context;
     struct cell *cell = exchange(worker, take_next(worker));
-    atomic_store_explicit(&worker->turn.thread, pthread_self(), memory_order_relaxed);
     if (cell)
-        rl_watchdog_arm(&worker->dispatcher->system->watchdog);
+        begin_work(worker);
     for (unsigned count = 1; cell; count++) {
-        /* Progress first, or the watchdog would charge this actor with the time spent asleep. Pairs
-         * with the load in its inspect. */
-        rl_worker_note_progress(worker);
-        atomic_store_explicit(&worker->running, rl_cell_ref(cell).id, memory_order_release);
-        bool has_more = rl_actor_run(worker, cell);
-        atomic_store_explicit(&worker->running, 0, memory_order_relaxed);
+        bool has_more = run_watched(worker, cell);
         if (has_more) {
             rl_worker_share_next(worker);
             atomic_store(&worker->next, cell);
@@ -236,6 +260,45 @@ static int64_t work(void *context)
                             : DEADLINE_NEVER;
 }
 
+/* The worker stays `is_asleep` for its own thread, but is on no list from which it could be woken.
+ */
+static struct worker *borrow(struct dispatcher *dispatcher)
+{
+    rl_lock(&dispatcher->lock);
+    struct worker *worker = dispatcher->first_ready ? NULL : dispatcher->first_asleep;
+    if (worker) {
+        dispatcher->first_asleep = worker->next_asleep;
+        dispatcher->asleep_count--;
+        worker->is_lent = true;
+    }
+    rl_unlock(&dispatcher->lock);
+    return worker;
+}
+
+static void give_back(struct worker *worker)
+{
+    rl_lock(&worker->dispatcher->lock);
+    worker->is_lent = false;
+    add_sleeper_locked(worker);
+    unlock_and_rouse(worker->dispatcher);
+}
+
+bool rl_dispatcher_stand_in(struct cell *cell)
+{
+    struct worker *worker = borrow(cell->dispatcher);
+    if (!worker) {
+        share(cell->dispatcher, cell);
+        return false;
+    }
+    begin_work(worker);
+    bool has_more = run_watched(worker, cell);
+    rl_worker_share_next(worker);
+    if (has_more)
+        share(worker->dispatcher, cell);
+    give_back(worker);
+    return true;
+}
+
 static relive_status start_worker(struct dispatcher *dispatcher, const relive_dispatcher *settings,
                                   unsigned shard, relive_error *error)
 {
@@ -245,10 +308,7 @@ static relive_status start_worker(struct dispatcher *dispatcher, const relive_di
     worker->courier = (struct courier){
         .system = system, .worker = worker, .shard = shard < OWN_SHARDS ? shard : OWN_SHARDS};
     rl_turn_init(&worker->turn, &worker->courier);
-    worker->is_asleep = true;
-    worker->next_asleep = dispatcher->first_asleep;
-    dispatcher->first_asleep = worker;
-    dispatcher->asleep_count++;
+    add_sleeper_locked(worker);
     relive_status status =
         rl_task_start(&system->host, "relive-worker", work, worker, &worker->task, error);
     if (status == RELIVE_OK && settings->has_cpu)

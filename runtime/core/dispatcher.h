@@ -19,6 +19,7 @@ struct worker {
     struct class_memo class_memo;
     struct tally tally;
     bool may_doze; /* it became the dozer when it last fell asleep */
+    bool is_lent;  /* to a thread of the host, while its own sleeps */
 
     /* The actor that its handler last made ready. It runs next, here, with a warm cache and with no
      * thread to wake. If the handler goes on for long, the watchdog hands it to another worker. */
@@ -89,6 +90,9 @@ enum {
 
 /* Wakes a worker for what was left that way, unless one is awake. A stream calls it that often. */
 void rl_dispatcher_hurry(relive_system *system);
+/* As rl_schedule; but if a worker is asleep and nothing is queued, the calling thread takes that
+ * worker's place for one turn of the actor. False if it did not. */
+bool rl_dispatcher_stand_in(struct cell *cell);
 /* Lets any worker take this one's `next`. From any thread. */
 void rl_worker_share_next(struct worker *worker);
 

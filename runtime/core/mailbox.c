@@ -78,7 +78,11 @@ void rl_mailbox_push_and_unlock(struct courier *courier, struct cell *cell,
     rl_unlock(&cell->lock);
     if (wakes) {
         cell->woken_by = envelope;
-        rl_schedule_by(courier, cell);
+        /* A broadcast can go on to wait for room, which the actor must not wait behind. */
+        if (envelope == courier->keeps_for && !courier->kept && !courier->is_broadcasting)
+            courier->kept = cell;
+        else
+            rl_schedule_by(courier, cell);
     }
 }
 

@@ -111,7 +111,7 @@ FLATTENED bool rl_actor_run(struct worker *worker, struct cell *cell)
 {
     relive_turn *turn = &worker->turn;
     relive_system *system = turn->system;
-    struct share share = {.turns_left = system->options.throughput};
+    struct share share = {.turns_left = worker->is_lent ? 1 : system->options.throughput};
     if (system->options.throughput_deadline_us)
         share.deadline =
             rl_monotonic_ns(&system->host) + (int64_t)system->options.throughput_deadline_us * 1000;

@@ -5,6 +5,7 @@
 #include "base/options.h"
 #include "runtime/core/core.h"
 #include "runtime/core/family.h"
+#include "runtime/core/here.h"
 #include "runtime/core/mailbox.h"
 #include "runtime/core/watch.h"
 
@@ -46,6 +47,7 @@ relive_status rl_sending_prepare(struct sending *sending, relive_system *system,
     if (ours.key)
         sending->envelope->key_slot = rl_key_slot(key);
     sending->timeout_ms = ours.timeout_ms ? ours.timeout_ms : DEFAULT_TIMEOUT_MS;
+    sending->runs_here = ours.run_here;
     return RELIVE_OK;
 }
 
@@ -229,10 +231,13 @@ relive_status relive_ask(relive_system *system, relive_address to, const Protobu
     ask_from_thread(asking);
     struct courier courier = rl_courier(system);
     courier.patience_ms = sending.timeout_ms;
+    courier.keeps_for = sending.runs_here ? sending.envelope : NULL;
     status = rl_send_now(&courier, to, sending.envelope, error);
+    int64_t start = courier.held_since ? courier.held_since : rl_monotonic_ns(&system->host);
+    if (courier.kept)
+        rl_run_here(system, courier.kept);
     if (status != RELIVE_OK)
         return status;
-    int64_t start = courier.held_since ? courier.held_since : rl_monotonic_ns(&system->host);
     if (!wait_for_answer(&system->host, asking, rl_deadline_after(start, sending.timeout_ms)))
         return rl_fail(error, RELIVE_UNKNOWN,
                        "no answer came within %u ms; the message may still take effect",

@@ -10,6 +10,7 @@ struct sending {
     const char *correlation; /* that turn's, for a message that is given none */
     struct envelope *envelope;
     uint32_t timeout_ms;
+    bool runs_here;
 };
 
 /* Checks and encodes the message and its options. */

@@ -163,6 +163,11 @@ static relive_status add_kind(struct durables *durables, const relive_kind *give
     return RELIVE_OK;
 }
 
+static void commit_here(struct directory *directory)
+{
+    rl_writer_commit_here(CONTAINER_OF(directory, struct durables, directory)->writer);
+}
+
 relive_status rl_durables_create(relive_system *system, relive_error *error)
 {
     const relive_kind *const *kinds = system->options.kinds;
@@ -171,7 +176,7 @@ relive_status rl_durables_create(relive_system *system, relive_error *error)
         system->host.allocator, 1, sizeof *durables + count * sizeof(struct durable_kind));
     if (!durables)
         return rl_no_memory(error);
-    durables->directory = (struct directory){wake, class_of, check_name};
+    durables->directory = (struct directory){wake, class_of, check_name, commit_here};
     durables->system = system;
     pthread_mutex_init(&durables->lock, NULL);
     system->directory = &durables->directory;

@@ -67,6 +67,7 @@ static struct turn_request *request_for(relive_turn *turn)
                               .shards = rl_shard_bit(durable->shard),
                               .mark = durable->mark,
                               .held_bytes = turn->has_reply ? turn->reply.size : 0,
+                              .commits_here = turn->courier->worker->is_lent,
                               .submission = &first->submission};
     for (const struct envelope *each = first; each; each = each->next)
         request->held_bytes += sizeof *each + each->size;

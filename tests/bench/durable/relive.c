@@ -1,5 +1,5 @@
 /* Relive, the whole way, through its public API and at its defaults: a command, an awake actor, the
- * disk, and a reply that is checked. */
+ * disk, and a reply that is checked. A lone ask may run on the caller's thread, as the peers do. */
 #include "bank.h"
 #include "candidate.h"
 #include "scraper.h"
@@ -37,6 +37,7 @@ void candidate_store(struct candidate *candidate, struct work *work, uint64_t co
 
         if (in_flight == 1) {
             relive_answer *answer;
+            options.run_here = true;
             bank_require(bank, relive_ask(bank->system, relive_to_name(item.actor), &post.base,
                                           &options, &answer, &bank->error));
             bank_check_answer(answer, item.seq);

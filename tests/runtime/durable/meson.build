@@ -5,6 +5,7 @@ tally = declare_dependency(
 
 unit_tests += [
   {'name': 'durable_gate', 'sources': files('test_gate.c'), 'dependencies': [tally]},
+  {'name': 'durable_here', 'sources': files('test_here.c'), 'threaded': true},
   {'name': 'durable_releases', 'sources': files('test_releases.c'), 'dependencies': [tally]},
   {'name': 'durable_rollback', 'sources': files('test_rollback.c'), 'dependencies': [rig, ledger]},
   {'name': 'durable_turns', 'sources': files('test_turns.c'), 'dependencies': [tally]},

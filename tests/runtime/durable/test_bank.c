@@ -55,8 +55,9 @@ static relive_status move_money(relive_system *system, uint64_t number, bool is_
     Bank__Deposit deposit = BANK__DEPOSIT__INIT;
     Bank__Withdraw withdraw = BANK__WITHDRAW__INIT;
     deposit.cents = withdraw.cents = cents;
+    const relive_send_options options = {RELIVE_SEND_OPTIONS_INIT, .run_here = is_deposit};
     return relive_ask(system, relive_to_name(account(number).text),
-                      is_deposit ? &deposit.base : &withdraw.base, NULL, NULL, NULL);
+                      is_deposit ? &deposit.base : &withdraw.base, &options, NULL, NULL);
 }
 
 static size_t thread_count(void)
