@@ -164,6 +164,7 @@ struct cells {
     uint32_t first_generation; /* random, so that another system's references miss */
     _Atomic(uint32_t) ready;   /* cells that have a lock and a generation */
 
+    uint8_t apart[CACHE_LINE_BYTES]; /* every send reads what is above */
     struct lock lock;
     struct cell *first_free;
     uint32_t used; /* indexes handed out so far */

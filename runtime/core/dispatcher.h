@@ -10,6 +10,7 @@
 #include "runtime/core/turn.h"
 
 struct worker {
+    uint8_t apart[CACHE_LINE_BYTES]; /* from its neighbour, which writes as often */
     struct dispatcher *dispatcher;
     struct task *task;
     struct courier courier;

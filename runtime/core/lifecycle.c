@@ -479,11 +479,11 @@ static enum pace vanish(relive_turn *turn)
     cell->failure = NULL;
     cell->restart_cause = NULL;
     cell->actor_class = NULL;
+    struct envelope *notices = rl_watch_detach_locked(cell);
     rl_unlock(&cell->lock);
     for (size_t i = 0; i < COUNT_OF(failures); i++)
         rl_failure_release(system, failures[i]);
 
-    struct envelope *notices = rl_watch_detach(cell);
     bool is_guardian = !cell->parent;
     turn->cell = NULL;
     if (is_guardian)

@@ -41,8 +41,9 @@ static void stamp(struct courier *courier, struct cell *cell, struct envelope *e
             envelope->queued_at = 0;
             return;
         }
-        cell->until_sample = SAMPLE_EVERY - 1;
-        envelope->weight = SAMPLE_EVERY;
+        bool is_instant = service_ns && service_ns < INSTANT_NS;
+        envelope->weight = is_instant ? INSTANT_SAMPLE_EVERY : SAMPLE_EVERY;
+        cell->until_sample = envelope->weight - 1;
     }
     envelope->queued_at = rl_monotonic_ns(&courier->system->host);
 }

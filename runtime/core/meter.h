@@ -27,6 +27,8 @@ enum {
     OWN_SHARDS = 16,   /* the first workers each count in their own; all other threads share one */
     SAMPLE_EVERY = 61, /* a prime, so that it falls in step with no round pattern */
     QUICK_NS = 20000,  /* handlers that take less are sampled */
+    INSTANT_NS = 1000, /* and those that take less than this more rarely */
+    INSTANT_SAMPLE_EVERY = 251,
     DEEP_MAILBOX = 1024, /* and so is mail behind this many, whose handler may not be timed yet */
     MAX_METERS = 4096,
 };

@@ -110,12 +110,18 @@ bool rl_watch_take(struct cell *cell, const struct envelope *notice)
     return true;
 }
 
-struct envelope *rl_watch_detach(struct cell *cell)
+struct envelope *rl_watch_detach_locked(struct cell *cell)
 {
-    rl_lock(&cell->lock);
     struct envelope *notices = cell->watchers;
     cell->watchers = NULL;
     cell->is_watchable = false;
+    return notices;
+}
+
+struct envelope *rl_watch_detach(struct cell *cell)
+{
+    rl_lock(&cell->lock);
+    struct envelope *notices = rl_watch_detach_locked(cell);
     rl_unlock(&cell->lock);
     return notices;
 }

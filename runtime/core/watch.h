@@ -21,6 +21,7 @@ void rl_watch_cancel_children(relive_system *system, struct cell *cell, unsigned
 void rl_watch_cancel_all(relive_system *system, struct cell *cell);
 /* Takes the watches off an actor that has stopped. Later ones are told at once. */
 struct envelope *rl_watch_detach(struct cell *cell);
+struct envelope *rl_watch_detach_locked(struct cell *cell);
 void rl_watch_notify(struct courier *courier, struct envelope *notices);
 
 #endif

@@ -112,22 +112,28 @@ static void a_dispatcher_is_the_sum_of_its_stages_and_an_idle_one_is_listed(void
     relive_metrics_free(metrics);
 }
 
+static void check_samples(struct rig *rig, const char *stage, uint32_t service_ns, size_t period)
+{
+    relive_ref worker = spawn_worker(rig, (relive_props){.stage = stage});
+    give_work(rig, worker, service_ns, 1);
+    rig_settle(rig);
+    const size_t count = 3 * period;
+    give_work(rig, worker, service_ns, count);
+    rig_settle(rig);
+    relive_metrics *metrics = read_metrics(rig);
+    const relive_meter *quick = find_meter(metrics->stages, stage);
+    assert_int_equal(quick->handled, count + 1);
+    assert_int_equal(quick->service_ns->count, count + 1);
+    assert_int_equal(quick->service_ns->sum, service_ns * (count + 1));
+    relive_metrics_free(metrics);
+}
+
 static void samples_of_a_quick_handler_stand_for_all_its_messages(void **state)
 {
     struct rig *rig = *state;
     rig_open(rig, NULL);
-    relive_ref worker = spawn_worker(rig, (relive_props){.stage = "quick"});
-    give_work(rig, worker, 100, 1);
-    rig_settle(rig);
-    const size_t count = (size_t)10 * SAMPLE_EVERY;
-    give_work(rig, worker, 100, count);
-    rig_settle(rig);
-    relive_metrics *metrics = read_metrics(rig);
-    const relive_meter *quick = find_meter(metrics->stages, "quick");
-    assert_int_equal(quick->handled, count + 1);
-    assert_int_equal(quick->service_ns->count, count + 1);
-    assert_int_equal(quick->service_ns->sum, 100 * (count + 1));
-    relive_metrics_free(metrics);
+    check_samples(rig, "quick", INSTANT_NS, SAMPLE_EVERY);
+    check_samples(rig, "instant", 100, INSTANT_SAMPLE_EVERY);
 }
 
 static void mail_that_a_stop_leaves_is_no_longer_queued(void **state)
