@@ -4,10 +4,11 @@
 #include "base/quota.h"
 #include "runtime/core/core.h"
 
-/* Other dispatchers promise their threads, and other executors decide themselves what runs when. */
+/* Other dispatchers promise their threads, and other executors decide themselves what runs when.
+ * An actor that is not running may have a replay before it, which no timeout could cut short. */
 static bool may_run_here(const relive_system *system, const struct cell *cell)
 {
-    return cell->dispatcher == system->pools.all[0].shared &&
+    return cell->phase == PHASE_RUNNING && cell->dispatcher == system->pools.all[0].shared &&
            system->host.executor == rl_thread_executor();
 }
 

@@ -17,6 +17,7 @@ enum {
 static _Thread_local struct {
     long turns;
     long syncs;
+    long wakes;
     bool fails_next_sync;
     relive_status nested; /* what an ask from inside a turn gave */
 } here;
@@ -27,6 +28,7 @@ static struct site {
     relive_system *system;
     int workers;
     atomic_int running;
+    atomic_int awake; /* of the kind that sleeps */
     atomic_bool has_overrun;
     atomic_long acknowledged;
     atomic_long surprises;
@@ -88,6 +90,21 @@ static relive_status apply(relive_edit *edit, void *state, const relive_message 
     return RELIVE_OK;
 }
 
+static relive_status note_wake(relive_edit *edit, void *state)
+{
+    (void)edit;
+    (void)state;
+    here.wakes++;
+    site.awake++;
+    return RELIVE_OK;
+}
+
+static void note_sleep(void *state)
+{
+    (void)state;
+    site.awake--;
+}
+
 static void hear(void *context, const relive_log_entry *entry)
 {
     (void)context;
@@ -103,7 +120,11 @@ static void open_site(int workers)
                              apart = {RELIVE_KIND_INIT,     .name = "apart",  .state_size = 8,
                                       .raw_events = events, .decide = decide, .apply = apply,
                                       .dispatcher = "own"};
-    static const relive_kind *const kinds[] = {&usual, &apart, NULL};
+    static const relive_kind drowsy = {
+        RELIVE_KIND_INIT,     .name = "drowsy",      .state_size = 8,
+        .raw_events = events, .decide = decide,      .apply = apply,
+        .init = note_wake,    .release = note_sleep, .sleep_after_ms = 1};
+    static const relive_kind *const kinds[] = {&usual, &apart, &drowsy, NULL};
     static const relive_dispatcher own = {RELIVE_DISPATCHER_INIT, .name = "own"};
     static const relive_dispatcher *const dispatchers[] = {&own, NULL};
     const relive_options options = {RELIVE_OPTIONS_INIT,
@@ -178,6 +199,33 @@ static void nothing_does_unless_it_is_asked_for_and_the_dispatcher_allows(void *
     }
     assert_int_equal(here.turns, 0);
     assert_int_equal(here.syncs, 0);
+}
+
+static relive_status watch_drowsy(relive_turn *turn, void *state, const relive_message *message)
+{
+    (void)state;
+    return relive_message_is(message, "watch") ? relive_watch_name(turn, "drowsy/1", NULL, NULL)
+                                               : RELIVE_OK;
+}
+
+/* A watched sleeper keeps its cell. No timeout could cut its replay short on this thread. */
+static void a_sleeper_is_not_woken_there(void **state)
+{
+    (void)state;
+    relive_error error;
+    relive_ref watcher;
+    const relive_props props = {RELIVE_PROPS_INIT, .receive = watch_drowsy};
+    const relive_raw watch = relive_bytes("watch", "", 0);
+    assert_ok(relive_spawn(site.system, &props, NULL, &watcher, &error));
+    assert_ok(relive_ask(site.system, relive_to(watcher), &watch.base, NULL, NULL, &error));
+    int64_t deadline = rl_deadline_in(&site.host, PATIENCE_MS);
+    for (int i = 0; i < 20; i++) {
+        assert_int_equal(seq_of("drowsy/1"), 0);
+        while (site.awake && rl_monotonic_ns(&site.host) < deadline)
+            rl_wait(&site.host, &(struct latch){0}, rl_deadline_in(&site.host, 1));
+        assert_int_equal(site.awake, 0);
+    }
+    assert_int_equal(here.wakes, 0);
 }
 
 static void the_watchdog_names_a_handler_that_is_stuck_there(void **state)
@@ -263,6 +311,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SITE_TEST(the_turn_and_its_sync_run_on_the_thread_that_asks),
         SITE_TEST(nothing_does_unless_it_is_asked_for_and_the_dispatcher_allows),
+        SITE_TEST(a_sleeper_is_not_woken_there),
         SITE_TEST(the_watchdog_names_a_handler_that_is_stuck_there),
         SITE_TEST(a_commit_that_fails_there_raises_no_signal_and_the_store_reopens),
         SITE_TEST(many_callers_keep_to_the_workers_and_lose_nothing_in_a_shutdown),
