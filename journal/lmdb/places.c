@@ -93,7 +93,7 @@ static struct slice search(struct view *view, uint64_t last)
     return item.value;
 }
 
-void rl_places_find(struct view *view, const struct entry *entries, size_t count,
+bool rl_places_find(struct view *view, const struct entry *entries, size_t count,
                     struct slice *blocks)
 {
     struct generation *generation = view->generation;
@@ -103,7 +103,7 @@ void rl_places_find(struct view *view, const struct entry *entries, size_t count
         has_any |= is_in_log(generation, &entries[i]);
     }
     if (!has_any || view->spoiled)
-        return;
+        return true;
     /* The transaction keeps the pages from being used again while they are read. */
     if (view->transaction ||
         rl_database_begin_read(&generation->database, false, &view->transaction, NULL) == RELIVE_OK)
@@ -116,4 +116,5 @@ void rl_places_find(struct view *view, const struct entry *entries, size_t count
             blocks[i] = search(view, entries[i].position);
         }
     }
+    return !view->spoiled;
 }

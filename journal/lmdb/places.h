@@ -20,8 +20,8 @@ void rl_places_init(struct places *places, const struct allocator *allocator);
 void rl_places_free(struct places *places);
 
 /* For a view inside the gate. Gives the unchecked bytes of each entry's block, or none where they
- * are not at hand. A bad page on the way spoils the view, as reading that block would. */
-void rl_places_find(struct view *view, const struct entry *entries, size_t count,
+ * are not at hand. False if a bad page on the way has spoiled the view, for all the entries. */
+bool rl_places_find(struct view *view, const struct entry *entries, size_t count,
                     struct slice *blocks);
 
 #endif

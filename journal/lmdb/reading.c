@@ -20,6 +20,8 @@ struct search {
     uint64_t key;
     struct slice located; /* the block to be visited next, if it is known where that lies */
     struct slice coming;  /* and the one after it */
+    bool looks_ahead;
+    bool has_looked_too_far; /* a bad page ahead has spoiled the view for what comes before it */
 };
 
 /* The subject's records that one index entry leads to. None if another subject has the same key. */
@@ -37,6 +39,7 @@ static relive_status begin(struct store *store, const struct subject *subject,
 {
     relive_status status = rl_store_enter(store, &search->view, error);
     search->subject = subject;
+    search->looks_ahead = search->has_looked_too_far = false;
     search->located = search->coming = rl_slice(NULL, 0);
     search->key = status == RELIVE_OK ? rl_index_key(search->view.generation, subject) : 0;
     return status;
@@ -235,13 +238,17 @@ static relive_status read_entries(struct search *search, const struct entry *ent
                                   bool *paused, relive_error *error)
 {
     size_t enough = list->bytes.size + ENOUGH_BYTES;
-    struct slice blocks[BLOCKS_AHEAD];
+    struct slice blocks[BLOCKS_AHEAD] = {0};
     for (size_t i = 0; i < count && !*paused; i++) {
         const struct entry *entry = &entries[i];
         struct matches matches;
         size_t at = i % BLOCKS_AHEAD, left = count - i;
-        if (at == 0)
-            rl_places_find(&search->view, entry, left < BLOCKS_AHEAD ? left : BLOCKS_AHEAD, blocks);
+        if (at == 0 && search->looks_ahead &&
+            !rl_places_find(&search->view, entry, left < BLOCKS_AHEAD ? left : BLOCKS_AHEAD,
+                            blocks)) {
+            *paused = search->has_looked_too_far = true;
+            break;
+        }
         search->located = blocks[at];
         if (left > 1 && at + 1 < BLOCKS_AHEAD)
             search->coming = blocks[at + 1];
@@ -310,16 +317,21 @@ relive_status rl_store_read_subject(struct backend *backend, const struct subjec
                                     uint64_t from_seq, struct scan *scan, struct record_list *list,
                                     relive_error *error)
 {
-    struct search search;
-    relive_status status = begin(rl_store_of(backend), subject, &search, error);
-    if (status != RELIVE_OK) {
-        scan->more = false;
-        return status;
+    /* A second round goes block by block, and so meets a bad page in its turn. */
+    for (bool looks_ahead = true;; looks_ahead = false) {
+        struct search search;
+        relive_status status = begin(rl_store_of(backend), subject, &search, error);
+        if (status != RELIVE_OK) {
+            scan->more = false;
+            return status;
+        }
+        search.looks_ahead = looks_ahead;
+        status = read_subject(&search, subject->kind == SUBJECT_HISTORY ? from_seq : 0, scan, list,
+                              error);
+        rl_store_leave(rl_store_of(backend), &search.view);
+        if (!search.has_looked_too_far)
+            return status;
     }
-    status =
-        read_subject(&search, subject->kind == SUBJECT_HISTORY ? from_seq : 0, scan, list, error);
-    rl_store_leave(rl_store_of(backend), &search.view);
-    return status;
 }
 
 relive_status rl_store_totals(struct backend *backend, struct totals *totals, relive_error *error)

@@ -6,6 +6,7 @@
 #include "tests/journal/budget/lodging.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <unistd.h>
 
 enum {
@@ -354,6 +355,34 @@ static void a_killed_owner_leaves_it_whole_and_the_next_goes_on(void **state)
     assert_true(is_reclaimed(lodging));
 }
 
+static void reclaim_and_refill_when_told(struct rig *rig)
+{
+    while (!rig->acknowledged->rounds)
+        sched_yield();
+    open_lodging(the_lodging, RELIVE_WRITE);
+    let_reclaim(the_lodging);
+    assert_true(is_reclaimed(the_lodging));
+    for (uint64_t seq = 1; seq <= ROUNDS; seq++)
+        lodge(the_lodging, ACTORS, ACTORS, seq);
+    let_reclaim(the_lodging);
+}
+
+static void a_reader_that_has_seen_blocks_follows_when_their_pages_are_used_again(void **state)
+{
+    struct lodging *lodging = *state;
+    write_and_delete(lodging);
+    close_lodging(lodging);
+    pid_t child = start_child(lodging->rig, reclaim_and_refill_when_told);
+    open_lodging(lodging, RELIVE_READ);
+    assert_what_is_left(lodging);
+    lodging->rig->acknowledged->rounds = 1;
+    await_child(child);
+    for (size_t i = 0; i < 2 * (size_t)ACTORS; i++)
+        assert_lodger(lodging, i,
+                      i < KEPT_ACTORS || i >= ACTORS ? 0 : ROUNDS - (i < 2 * (size_t)KEPT_ACTORS),
+                      ROUNDS);
+}
+
 static void let_reclaim_until_struck(struct lodging *lodging)
 {
     while ((sync_fault.countdown > 0 || lodging->rig->faulty.countdown > 0) &&
@@ -397,6 +426,7 @@ int main(void)
         lodging_test(damage_to_a_segment_is_found),
         lodging_test(segments_survive_being_copied_out_of_broken_pages),
         lodging_test(a_killed_owner_leaves_it_whole_and_the_next_goes_on),
+        lodging_test(a_reader_that_has_seen_blocks_follows_when_their_pages_are_used_again),
         lodging_test(failed_syncs_and_allocations_only_delay_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 #include "tests/journal/lmdb/rig.h"
 
 #include "journal/lmdb/layout.h"
+#include "journal/lmdb/store.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -241,9 +242,38 @@ static void a_closed_store_is_not_mended_under_a_reader(void **state)
     assert_contains(error.message, "is reading it");
 }
 
+static void a_bad_page_further_on_costs_a_history_nothing_before_it(void **state)
+{
+    struct rig *rig = *state;
+    const relive_access accesses[] = {RELIVE_READ, RELIVE_WRITE};
+    for (size_t i = 0; i < COUNT_OF(accesses); i++) {
+        make_store(rig);
+        open_store(rig, accesses[i]);
+        relive_error error;
+        assert_int_equal(head_of(rig, 0, &error), 30);
+        size_t flags = root_of(rig, "log") * PAGE + FLAGS;
+        write_data(rig, flags, &(uint16_t){0}, sizeof(uint16_t));
+
+        struct name name = name_of(0);
+        struct subject subject = {.kind = SUBJECT_HISTORY, .name = rl_slice_of(name.text)};
+        struct record_list list = rl_record_list(rl_system_allocator());
+        struct scan scan = {.more = true};
+        relive_status status = RELIVE_OK;
+        while (status == RELIVE_OK && scan.more)
+            status =
+                rig->backend->table->read_subject(rig->backend, &subject, 1, &scan, &list, &error);
+        size_t compacted = list.count;
+        rl_record_list_free(&list);
+        assert_int_equal(status, RELIVE_DAMAGED);
+        assert_int_equal(compacted, 10);
+        assert_int_equal(scan.first_damaged, rl_store_of(rig->backend)->current->sealed_to + 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        rig_test(a_bad_page_further_on_costs_a_history_nothing_before_it),
         rig_test(a_flip_in_any_field_of_a_page_header_is_mended_by_an_owner_that_checks),
         rig_test(a_branch_whose_key_runs_off_its_page_loses_nothing),
         rig_test(verify_finds_a_page_that_is_both_used_and_free_and_advises_compacting),
