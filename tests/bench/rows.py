@@ -69,10 +69,12 @@ def durable_rows(programs: Path, scale: float) -> list[Row]:
         return Row(name, title, "events/s", target, commands, ("sqlite", "rocksdb"), str(in_flight))
 
     plain = durable("relive", many)
+    lone = beside_peers("durable-1", many, 1, target=0.9)
+    lone.commands.update({"relive": plain + ["run_here"], "relive-default": plain})
     return [
         beside_peers("durable-1024", many, 1024, target=2),
         beside_peers("durable-64", many, 64, target=1.3),
-        beside_peers("durable-1", many, 1, target=0.9),
+        lone,
         beside_peers("durable-hot", 1, 1024, target=2.5),
         Row("durable-ids", f"{many:,} actors, 1,024 in flight, an id on each command", "events/s",
             0.6, {"relive-ids": plain + ["ids"], "relive": plain}, ("relive",), "1024"),

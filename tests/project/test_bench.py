@@ -52,7 +52,7 @@ class Bench(unittest.TestCase):
         row = json.loads(run(*BENCH, "--json", "--slow-sync=10", "durable-1",
                              env=os.environ | {"ASAN_OPTIONS": options}))
         self.assertEqual([name for name, rates in row["candidates"].items() if rates["max"] <= 100],
-                         ["relive", "sqlite", "rocksdb", "floor"])
+                         ["relive", "sqlite", "rocksdb", "floor", "relive-default"])
 
     @on_disk
     def test_transfers_are_set_against_deposits(self) -> None:

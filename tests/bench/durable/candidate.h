@@ -18,6 +18,7 @@ struct settings {
     uint64_t actors;
     uint64_t preload;    /* events stored before the first run */
     bool ids;            /* each command has an id */
+    bool run_here;       /* the option of that name, for a lone ask */
     const char *metrics; /* see ../scraper.h */
 };
 

@@ -44,12 +44,17 @@ static void run(struct candidate *candidate, struct work *work, uint64_t in_flig
 
 int main(int argc, char **argv)
 {
-    bool ids = argc == 5 && strcmp(argv[4], "ids") == 0;
     if (argc != 4 && argc != 5)
-        die("usage: STORE ACTORS PRELOAD [ids | scraped | unmetered]; "
+        die("usage: STORE ACTORS PRELOAD [ids | run_here | scraped | unmetered]; "
             "each line of input is SECONDS IN_FLIGHT");
-    struct settings settings = {argv[1], parse_count(argv[2]), parse_count(argv[3]), ids,
-                                ids ? NULL : argv[4]};
+    struct settings settings = {
+        .store = argv[1], .actors = parse_count(argv[2]), .preload = parse_count(argv[3])};
+    if (argc == 5 && strcmp(argv[4], "ids") == 0)
+        settings.ids = true;
+    else if (argc == 5 && strcmp(argv[4], "run_here") == 0)
+        settings.run_here = true;
+    else
+        settings.metrics = argv[4];
     setvbuf(stdout, NULL, _IOLBF, 0);
 
     struct work work;

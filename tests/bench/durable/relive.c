@@ -1,5 +1,5 @@
 /* Relive, the whole way, through its public API and at its defaults: a command, an awake actor, the
- * disk, and a reply that is checked. A lone ask may run on the caller's thread, as the peers do. */
+ * disk, and a reply that is checked. */
 #include "bank.h"
 #include "candidate.h"
 #include "scraper.h"
@@ -37,7 +37,7 @@ void candidate_store(struct candidate *candidate, struct work *work, uint64_t co
 
         if (in_flight == 1) {
             relive_answer *answer;
-            options.run_here = true;
+            options.run_here = candidate->settings->run_here;
             bank_require(bank, relive_ask(bank->system, relive_to_name(item.actor), &post.base,
                                           &options, &answer, &bank->error));
             bank_check_answer(answer, item.seq);
