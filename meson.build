@@ -1,5 +1,5 @@
 project('relive', 'c',
-  version: '0.1.0',
+  version: '1.0.0',
   license: 'MIT',
   meson_version: '>= 1.0',
   default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
@@ -51,9 +51,16 @@ subdir('snapshot')
 subdir('recovery')
 subdir('runtime')
 
-symbol_versions = meson.current_source_dir() / 'packaging' / 'librelive.map'
+symbol_versions = configure_file(
+  input: 'packaging/librelive.map.in',
+  output: 'librelive.map',
+  configuration: {'version': meson.project_version()},
+)
 library_arguments = strict + quick + ['-DRELIVE_VERSION_TEXT="@0@"'.format(meson.project_version())]
-library_link_arguments = ['-Wl,--version-script=' + symbol_versions, '-Wl,-Bsymbolic-functions']
+library_link_arguments = [
+  '-Wl,--version-script=' + meson.current_build_dir() / 'librelive.map',
+  '-Wl,-Bsymbolic-functions',
+]
 librelive = both_libraries('relive', sources,
   c_args: library_arguments,
   include_directories: internal_includes,
@@ -62,6 +69,7 @@ librelive = both_libraries('relive', sources,
   link_args: library_link_arguments,
   link_depends: symbol_versions,
   version: meson.project_version(),
+  soversion: 1,
   install: true,
 )
 install_subdir('include/relive', install_dir: get_option('includedir'))
@@ -76,7 +84,15 @@ relive = declare_dependency(
   include_directories: public_includes,
   dependencies: protobuf_c,
 )
-meson.override_dependency('relive', relive)
+relive_static = declare_dependency(
+  link_with: librelive.get_static_lib(),
+  include_directories: public_includes,
+  dependencies: protobuf_c,
+)
+# The first one also answers a parent project that asks for neither.
+foreach static : get_option('default_library') == 'static' ? [true, false] : [false, true]
+  meson.override_dependency('relive', static ? relive_static : relive, static: static)
+endforeach
 
 # The same with the internals in reach, for tests.
 relive_internal = declare_dependency(
@@ -86,8 +102,10 @@ relive_internal = declare_dependency(
 )
 
 subdir('cli')
+meson.override_find_program('relive', relive_command)
 
-if get_option('examples') or get_option('tests') or get_option('benchmarks')
+examples_are_wanted = get_option('examples') and not meson.is_subproject()
+if examples_are_wanted or get_option('tests') or get_option('benchmarks')
   protoc = generator(find_program('protoc-c'),
     output: ['@BASENAME@.pb-c.c', '@BASENAME@.pb-c.h'],
     arguments: ['--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@BUILD_DIR@', '@INPUT@'],

@@ -70,7 +70,7 @@ class Install(unittest.TestCase):
 
     def test_the_counter_builds_against_the_shared_library(self) -> None:
         program = self.build_counter(installation().flags())
-        self.assertRegex(run("readelf", "--dynamic", program), r"\[librelive\.so\.\d+\]")
+        self.assertRegex(run("readelf", "--dynamic", program), r"\[librelive\.so\.1\]")
         self.assert_counts_on(program, installation().environment())
 
     def test_the_counter_builds_against_the_static_library(self) -> None:
@@ -82,8 +82,13 @@ class Install(unittest.TestCase):
 
 class Symbols(unittest.TestCase):
     def test_only_the_api_and_privately_versioned_tools_are_exported(self) -> None:
-        allowed = re.compile(r"relive_\w+@@?RELIVE_[\d.]+|rl_\w+@@RELIVE_PRIVATE")
+        allowed = re.compile(r"relive_\w+@@?RELIVE_1\.\d+|rl_\w+@@RELIVE_PRIVATE_[\d.]+")
         self.assertEqual([name for name in exports() if not allowed.fullmatch(name)], [])
+
+    def test_the_command_needs_the_library_of_its_own_release(self) -> None:
+        version = run("pkg-config", "--modversion", "relive", env=installation().environment())
+        self.assertIn(f"Name: RELIVE_PRIVATE_{version.strip()} ",
+                      run("readelf", "--version-info", installation().prefix / "bin/relive"))
 
     def test_the_exported_api_is_what_the_headers_declare(self) -> None:
         declared = {name for header in PUBLIC_HEADERS for name in re.findall(
