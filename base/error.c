@@ -15,6 +15,7 @@ void rl_error_set_list(relive_error *error, relive_status status, const char *fo
         text[0] = '\0';
     error->status = status;
     error->retry_after_ms = 0;
+    memset(error->reserved, 0, sizeof error->reserved);
     memcpy(error->message, text, strlen(text) + 1);
 }
 

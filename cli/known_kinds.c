@@ -97,7 +97,7 @@ const relive_kind *const *known_kinds_list(struct known_kinds *known, const char
     if (actor)
         look_for_flow(known, actor);
     else /* The verb meets whatever stops this, and reports it. */
-        (void)relive_journal_actors(known->journal, look_at_each, known, NULL);
+        (void)relive_list_actors(known->journal, look_at_each, known, NULL);
     if (!known->flows)
         return given;
     size_t count = 0;

@@ -16,33 +16,31 @@ static const struct column columns[] = {
 
 static const char *keep_text(struct nodes *nodes, const char *text)
 {
-    char *kept = text ? rl_arena_copy_text(&nodes->arena, text, strlen(text)) : NULL;
-    nodes->lacks_memory |= text && !kept;
-    return kept;
+    return text ? rl_arena_copy_text(&nodes->arena, text, strlen(text)) : NULL;
 }
 
-static void keep(void *context, const relive_node *node)
+static relive_status keep(void *context, const relive_node *node)
 {
     struct nodes *nodes = context;
-    const char *host = keep_text(nodes, node->host);
+    const char *host = keep_text(nodes, node->host ? node->host : "");
     const char *sole_reason = keep_text(nodes, node->sole_reason);
     struct listed_node *listed = rl_arena_allocate(&nodes->arena, sizeof *listed);
-    nodes->lacks_memory |= !listed;
-    if (!listed)
-        return;
+    if (!host || (node->sole_reason && !sole_reason) || !listed)
+        return RELIVE_NO_MEMORY;
     *listed = (struct listed_node){.node = *node};
-    listed->node.host = host ? host : "";
+    listed->node.host = host;
     listed->node.sole_reason = sole_reason;
     *nodes->end = listed;
     nodes->end = &listed->next;
+    return RELIVE_OK;
 }
 
 relive_status nodes_read(relive_journal *journal, bool is_in_database, struct nodes *nodes,
                          relive_error *error)
 {
     *nodes = (struct nodes){.arena = rl_arena(rl_system_allocator()), .end = &nodes->first};
-    relive_status status = relive_journal_nodes(journal, keep, nodes, error);
-    if (status == RELIVE_OK && nodes->lacks_memory)
+    relive_status status = relive_list_nodes(journal, keep, nodes, error);
+    if (status == RELIVE_NO_MEMORY)
         return rl_no_memory(error);
     nodes->has_shards = is_in_database && status == RELIVE_OK;
     return status;
@@ -55,10 +53,7 @@ void nodes_free(struct nodes *nodes)
 
 static const char *state_of(const relive_node *node)
 {
-    return !node->is_alive     ? "dead"
-           : node->is_leaving  ? "leaving"
-           : node->sole_reason ? "sole"
-                               : "live";
+    return !node->alive ? "dead" : node->leaving ? "leaving" : node->sole_reason ? "sole" : "live";
 }
 
 static const relive_node *holder_of(const struct nodes *nodes, unsigned shard)

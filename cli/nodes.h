@@ -17,7 +17,6 @@ struct nodes {
     struct listed_node *first;
     struct listed_node **end;
     bool has_shards; /* a folder has none */
-    bool lacks_memory;
 };
 
 /* Free them, whatever it returns. */

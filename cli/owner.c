@@ -153,9 +153,10 @@ static relive_status take_from_node(void *context, uint64_t node, struct slice r
     return status == RELIVE_OK ? status : rl_fail(error, status, "%s", taker->refusal.message);
 }
 
-static void note_life(void *context, const relive_node *node)
+static relive_status note_life(void *context, const relive_node *node)
 {
-    *(bool *)context |= node->is_alive;
+    *(bool *)context |= node->alive;
+    return RELIVE_OK;
 }
 
 /* RELIVE_END if nobody ran it. */
@@ -171,7 +172,7 @@ static relive_status ask_nodes(struct taker *taker, bool *has_nodes, relive_erro
         status = rl_control_ask_nodes(journal, &request, error);
     *has_nodes = false;
     if (status == RELIVE_END)
-        (void)relive_journal_nodes(journal, note_life, has_nodes, NULL);
+        (void)relive_list_nodes(journal, note_life, has_nodes, NULL);
     store_close(journal);
     return status;
 }

@@ -1,7 +1,9 @@
 /* Loads a plug-in, and tells which of its kinds a name belongs to. */
 #include "cli/plugin.h"
 
+#include "base/arena.h"
 #include "base/error.h"
+#include "base/options.h"
 #include "cli/crash.h"
 #include "cli/report.h"
 #include "runtime/control/showing.h"
@@ -14,9 +16,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-
-/* The command itself reads no field past this one. */
-#define LEAST_KIND_BYTES offsetof(relive_kind, snapshot_every)
 
 static relive_status find_symbols(const char *path, const relive_plugin **plugin,
                                   const relive_flow_plugin **for_flows, relive_error *error)
@@ -41,23 +40,67 @@ static relive_status find_symbols(const char *path, const relive_plugin **plugin
     return RELIVE_OK;
 }
 
-/* Enough that the lists can be walked. The library checks the rest where it takes a kind. */
-static relive_status check_kinds(const relive_plugin *plugin, relive_error *error)
+/* Enough that the lists can be walked. The library checks the rest where it takes a kind.
+ *
+ * A kind is known by its address, so it stays where it is, though it may be older and smaller than
+ * ours. The command reads no field past `apply`, which every kind has. */
+static relive_status read_kinds(const relive_plugin *given, const relive_kind *const **kinds,
+                                relive_error *error)
 {
-    if (plugin->size < sizeof *plugin || !plugin->kinds || !plugin->kinds[0])
+    relive_plugin plugin;
+    relive_status status = rl_options_read(&plugin, sizeof plugin, given, "relive_plugin", error);
+    if (status != RELIVE_OK)
+        return status;
+    if (!plugin.kinds || !plugin.kinds[0])
         return rl_fail(error, RELIVE_INVALID, "it exports no kinds; list them in RELIVE_PLUGIN");
-    for (size_t i = 0; plugin->kinds[i]; i++) {
-        const relive_kind *kind = plugin->kinds[i];
-        if (kind->size < LEAST_KIND_BYTES)
-            return rl_fail(error, RELIVE_INVALID, "kind %zu lacks RELIVE_KIND_INIT", i + 1);
-        if (!kind->name || !kind->name[0] || strchr(kind->name, '/'))
+    for (size_t i = 0; plugin.kinds[i]; i++) {
+        relive_kind kind;
+        status = rl_options_read(&kind, sizeof kind, plugin.kinds[i], "relive_kind", error);
+        if (status != RELIVE_OK)
+            return rl_context(error, status, "kind %zu", i + 1);
+        if (!kind.name || !kind.name[0] || strchr(kind.name, '/'))
             return rl_fail(error, RELIVE_INVALID, "kind %zu needs a name without a slash", i + 1);
-        if (!kind->apply)
-            return rl_fail(error, RELIVE_INVALID, "kind " QUOTED " needs `apply`", kind->name);
+        if (!kind.apply)
+            return rl_fail(error, RELIVE_INVALID, "kind " QUOTED " needs `apply`", kind.name);
         for (size_t earlier = 0; earlier < i; earlier++)
-            if (strcmp(plugin->kinds[earlier]->name, kind->name) == 0)
-                return rl_fail(error, RELIVE_INVALID, "two kinds are named " QUOTED, kind->name);
+            if (strcmp(plugin.kinds[earlier]->name, kind.name) == 0)
+                return rl_fail(error, RELIVE_INVALID, "two kinds are named " QUOTED, kind.name);
     }
+    *kinds = plugin.kinds;
+    return RELIVE_OK;
+}
+
+/* Flows get copies of our own size, which last as long as the process. */
+static relive_status read_types(const relive_flow_plugin *given,
+                                const relive_flow_type *const **types, relive_error *error)
+{
+    static struct arena copies;
+    relive_flow_plugin plugin;
+    relive_status status =
+        rl_options_read(&plugin, sizeof plugin, given, "relive_flow_plugin", error);
+    if (status != RELIVE_OK)
+        return status;
+    if (!plugin.types)
+        return rl_fail(error, RELIVE_INVALID,
+                       "it exports no types; list them in RELIVE_FLOW_PLUGIN");
+    size_t count = 0;
+    while (plugin.types[count])
+        count++;
+    copies = rl_arena(rl_system_allocator());
+    const relive_flow_type **list = rl_arena_allocate(&copies, (count + 1) * sizeof(void *));
+    if (!list)
+        return rl_no_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        relive_flow_type *copy = rl_arena_allocate(&copies, sizeof *copy);
+        if (!copy)
+            return rl_no_memory(error);
+        status = rl_options_read(copy, sizeof *copy, plugin.types[i], "relive_flow_type", error);
+        if (status != RELIVE_OK)
+            return rl_context(error, status, "type %zu", i + 1);
+        list[i] = copy;
+    }
+    list[count] = NULL;
+    *types = list;
     return RELIVE_OK;
 }
 
@@ -67,21 +110,19 @@ bool plugin_load(const char *path, const relive_kind *const **kinds,
     crash_plugin_loading(path);
     const relive_plugin *plugin = NULL;
     const relive_flow_plugin *for_flows = NULL;
+    *kinds = NULL;
+    *types = NULL;
     relive_error error;
     relive_status status = find_symbols(path, &plugin, &for_flows, &error);
     if (status == RELIVE_OK && plugin)
-        status = check_kinds(plugin, &error);
-    if (status == RELIVE_OK && for_flows &&
-        (for_flows->size < sizeof *for_flows || !for_flows->types))
-        status =
-            rl_fail(&error, RELIVE_INVALID, "it exports no types; list them in RELIVE_FLOW_PLUGIN");
+        status = read_kinds(plugin, kinds, &error);
+    if (status == RELIVE_OK && for_flows)
+        status = read_types(for_flows, types, &error);
     if (status != RELIVE_OK) {
         report_failure(status, "cannot load the plug-in '%s': %s", path, error.message);
         return false;
     }
     crash_plugin_loaded(plugin ? (const void *)plugin : for_flows);
-    *kinds = plugin ? plugin->kinds : NULL;
-    *types = for_flows ? for_flows->types : NULL;
     return true;
 }
 

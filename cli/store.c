@@ -5,6 +5,7 @@
 #include "base/url.h"
 #include "cli/passwords.h"
 #include "cli/report.h"
+#include "journal/rewrite_room.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -94,10 +95,10 @@ bool store_tell_room(const struct invocation *call)
         MB = 1000000
     };
     relive_journal *journal = store_open(call, RELIVE_READ);
-    relive_rewrite_room room;
+    struct rewrite_room room;
     /* The rewrite looks again, and reports what stands in its way. */
     if (journal && !store_is_url(call->store) &&
-        relive_journal_rewrite_room(journal, &room, NULL) == RELIVE_OK)
+        rl_journal_rewrite_room(journal, &room, NULL) == RELIVE_OK)
         report_note("the rewrite needs up to %" PRIu64 " MB beside the present files",
                     (room.needed + MB - 1) / MB);
     return journal && store_close(journal);

@@ -101,18 +101,19 @@ static relive_status open_stream(struct flight *flight, struct pending *pending,
     return status;
 }
 
-/* Reads an element of a caller's array, whose elements may be of a later version than ours. */
+/* Reads an element of a caller's array, whose elements may be of another version than ours. */
 static relive_status read_element(void *ours, size_t our_size, const void *array, size_t index,
                                   const char *type_name, relive_error *error)
 {
-    size_t stride;
+    size_t stride, size;
     memcpy(&stride, array, sizeof stride);
-    relive_status status =
-        rl_options_read(ours, our_size, (const uint8_t *)array + index * stride, type_name, error);
-    if (status == RELIVE_OK && stride < our_size)
+    const uint8_t *element = (const uint8_t *)array + index * stride;
+    memcpy(&size, element, sizeof size);
+    if (size != stride)
         return rl_fail(error, RELIVE_INVALID,
-                       "%s: its size is too small; start it with its _INIT macro", type_name);
-    return status;
+                       "%s: its size is not that of the first; start each with its _INIT macro",
+                       type_name);
+    return rl_options_read(ours, our_size, element, type_name, error);
 }
 
 static relive_status check_payload(struct flight *flight, struct payload *payload,
@@ -268,6 +269,10 @@ relive_status relive_journal_append(relive_journal *journal, relive_append *appe
     relive_status status = read_element(&first, sizeof first, appends, 0, "relive_append", error);
     if (status != RELIVE_OK)
         return status;
+    /* Every version has room for the results. */
+    if (appends->size < offsetof(relive_append, position) + sizeof first.position)
+        return rl_fail(error, RELIVE_INVALID,
+                       "relive_append: its size is too small; start it with its _INIT macro");
 
     status = rl_journal_check_may_change(journal, error);
     if (status == RELIVE_OK) {

@@ -9,6 +9,7 @@
 
 #include "base/host.h"
 #include "journal/record.h"
+#include "journal/rewrite_room.h"
 
 #include <relive/cluster.h>
 #include <relive/journal.h>
@@ -193,8 +194,8 @@ struct backend_table {
     relive_status (*compact)(struct backend *backend, uint64_t range_events, keep_fn *keep,
                              void *context, relive_error *error);
 
-    /* As relive_journal_rewrite_room. NULL in a back end that has no disk. */
-    relive_status (*measure_rewrite)(struct backend *backend, relive_rewrite_room *room,
+    /* As rl_journal_rewrite_room. NULL in a back end that has no disk. */
+    relive_status (*measure_rewrite)(struct backend *backend, struct rewrite_room *room,
                                      relive_error *error);
     /* RELIVE_NOT_STORED if a compaction would exceed the budget. NULL in a back end without one. */
     relive_status (*check_may_compact)(struct backend *backend, relive_error *error);
@@ -203,7 +204,7 @@ struct backend_table {
     relive_status (*attend)(struct backend *backend, const struct keeper *keeper,
                             struct health *health, relive_error *error);
 
-    /* As relive_journal_nodes. NULL in a back end that has none. */
+    /* As relive_list_nodes. NULL in a back end that has none. */
     relive_status (*list_nodes)(struct backend *backend, relive_node_fn *each, void *context,
                                 relive_error *error);
 

@@ -125,8 +125,8 @@ static relive_status tell_in_order(relive_journal *journal, const struct listing
     return status;
 }
 
-relive_status relive_journal_actors(relive_journal *journal, relive_actor_fn *each, void *context,
-                                    relive_error *error)
+relive_status relive_list_actors(relive_journal *journal, relive_actor_fn *each, void *context,
+                                 relive_error *error)
 {
     if (!journal || !each)
         return rl_null_argument(error, "a journal and a callback");

@@ -32,8 +32,8 @@ bool rl_cluster_news_has_any(const struct cluster_news *news)
            news->have_shards_changed || news->is_back;
 }
 
-relive_status relive_journal_nodes(relive_journal *journal, relive_node_fn *each, void *context,
-                                   relive_error *error)
+relive_status relive_list_nodes(relive_journal *journal, relive_node_fn *each, void *context,
+                                relive_error *error)
 {
     if (!journal || !each)
         return rl_null_argument(error, "a journal and a function");

@@ -300,16 +300,15 @@ relive_status relive_journal_describe(relive_journal *journal, relive_journal_in
 {
     if (!journal || !info)
         return rl_null_argument(error, "a journal and a place for the description");
-    if (info->size < sizeof info->size)
-        return rl_fail(error, RELIVE_INVALID,
-                       "relive_journal_info: its size is not set; start it with its _INIT macro");
+    relive_status status = rl_result_check(info, "relive_journal_info", error);
+    if (status != RELIVE_OK)
+        return status;
     relive_journal_info ours = {RELIVE_JOURNAL_INFO_INIT};
-    relive_status status = journal->backend->table->describe(journal->backend, &ours, error);
+    status = journal->backend->table->describe(journal->backend, &ours, error);
     if (journal->writer && rl_health_has_failed(&journal->health))
         ours.health = RELIVE_HEALTH_FAILED;
-    ours.size = info->size;
     if (status == RELIVE_OK || status == RELIVE_DAMAGED)
-        memcpy(info, &ours, info->size < sizeof ours ? info->size : sizeof ours);
+        rl_result_write(info, &ours, sizeof ours);
     return status;
 }
 

@@ -235,13 +235,13 @@ void rl_keeper_free(struct keeper *keeper)
     rl_release(retention->journal->host.allocator, retention);
 }
 
-relive_status relive_journal_rewrite_room(relive_journal *journal, relive_rewrite_room *room,
-                                          relive_error *error)
+relive_status rl_journal_rewrite_room(relive_journal *journal, struct rewrite_room *room,
+                                      relive_error *error)
 {
     if (!journal || !room)
         return rl_null_argument(error, "a journal and a place for the answer");
     struct backend *backend = journal->backend;
-    *room = (relive_rewrite_room){.available = UINT64_MAX};
+    *room = (struct rewrite_room){.available = UINT64_MAX};
     return backend->table->measure_rewrite ? backend->table->measure_rewrite(backend, room, error)
                                            : RELIVE_OK;
 }
@@ -249,12 +249,12 @@ relive_status relive_journal_rewrite_room(relive_journal *journal, relive_rewrit
 relive_status rl_journal_check_may_rewrite(relive_journal *journal, bool exceed_budget,
                                            relive_error *error)
 {
-    relive_rewrite_room room;
+    struct rewrite_room room;
     relive_status status = RELIVE_OK;
     if (!exceed_budget && journal->writer && journal->backend->table->check_may_compact)
         status = journal->backend->table->check_may_compact(journal->backend, error);
     if (status == RELIVE_OK)
-        status = relive_journal_rewrite_room(journal, &room, error);
+        status = rl_journal_rewrite_room(journal, &room, error);
     if (status == RELIVE_OK && room.needed > room.available)
         return rl_fail(error, RELIVE_NOT_STORED,
                        "rewriting the store needs up to %" PRIu64

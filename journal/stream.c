@@ -85,8 +85,11 @@ void rl_stream_close(struct writer *writer, struct stream *stream)
 
 static relive_head head_of(const struct stream *stream)
 {
-    return (relive_head){stream->seq, stream->deleted_to, stream->is_finished, stream->is_gone,
-                         stream->is_erased};
+    return (relive_head){.seq = stream->seq,
+                         .deleted_to = stream->deleted_to,
+                         .finished = stream->is_finished,
+                         .gone = stream->is_gone,
+                         .erased = stream->is_erased};
 }
 
 relive_head rl_stream_head(struct writer *writer, const struct stream *stream)

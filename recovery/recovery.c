@@ -1,8 +1,9 @@
-/* The public calls that recover one actor: relive_replay and relive_check_actor. */
+/* The calls that recover one actor: relive_replay and rl_check_recovery. */
 #include <relive/recovery.h>
 
 #include "base/error.h"
 #include "journal/handle.h"
+#include "recovery/check.h"
 #include "recovery/replay.h"
 
 struct replayed_state {
@@ -47,10 +48,11 @@ relive_status relive_replay(relive_journal *journal, const relive_kind *kind, co
                             const relive_replay_options *options, relive_replayed **replayed,
                             relive_error *error)
 {
+    if (replayed)
+        *replayed = NULL;
     if (!journal || !replayed)
         return rl_fail(error, RELIVE_MISUSE,
                        "relive_replay needs a journal and a place for the result");
-    *replayed = NULL;
     const struct allocator *allocator = rl_journal_host(journal)->allocator;
     struct replayed_state *held = rl_allocate(allocator, sizeof *held);
     if (!held)
@@ -87,10 +89,10 @@ void relive_replayed_free(relive_replayed *replayed)
     rl_release(held->bytes.allocator, held);
 }
 
-relive_status relive_check_actor(relive_journal *journal, const char *actor, relive_error *error)
+relive_status rl_check_recovery(relive_journal *journal, const char *actor, relive_error *error)
 {
     if (!journal)
-        return rl_fail(error, RELIVE_MISUSE, "relive_check_actor needs a journal");
+        return rl_fail(error, RELIVE_MISUSE, "rl_check_recovery needs a journal");
     struct replay_result result = {0};
     relive_status status = recover(journal, NULL, actor, NULL, &result, error);
     return rl_replay_found_gone(journal, actor, status) ? RELIVE_OK : status;

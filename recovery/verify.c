@@ -130,7 +130,7 @@ static relive_status check_actors(struct verification *verification)
         return RELIVE_OK;
     relive_error cause;
     relive_status status =
-        relive_journal_actors(verification->journal, check_actor, verification, &cause);
+        relive_list_actors(verification->journal, check_actor, verification, &cause);
     if (status == RELIVE_OK || verification->ended != RELIVE_OK)
         return status;
     verification->cause = cause;

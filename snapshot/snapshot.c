@@ -163,10 +163,11 @@ relive_status relive_snapshot_load(relive_journal *journal, const char *actor,
                                    const relive_snapshot_bounds *bounds, relive_snapshot **snapshot,
                                    relive_error *error)
 {
+    if (snapshot)
+        *snapshot = NULL;
     if (!journal || !snapshot)
         return rl_fail(error, RELIVE_MISUSE,
                        "relive_snapshot_load needs a journal and a place for the snapshot");
-    *snapshot = NULL;
     struct slice name;
     relive_status status = rl_actor_name_check(actor, &name, error);
     if (status != RELIVE_OK)
@@ -246,11 +247,12 @@ static relive_status tell_each(const struct snapshot_list *list, relive_status s
     return status;
 }
 
-relive_status relive_snapshot_list(relive_journal *journal, const char *actor,
-                                   relive_snapshot_fn *each, void *context, relive_error *error)
+relive_status relive_list_snapshots(relive_journal *journal, const char *actor,
+                                    relive_snapshot_fn *each, void *context, relive_error *error)
 {
     if (!journal || !each)
-        return rl_fail(error, RELIVE_MISUSE, "relive_snapshot_list needs a journal and a callback");
+        return rl_fail(error, RELIVE_MISUSE,
+                       "relive_list_snapshots needs a journal and a callback");
     struct slice name = {0};
     relive_status status = actor ? rl_actor_name_check(actor, &name, error) : RELIVE_OK;
     if (status != RELIVE_OK)

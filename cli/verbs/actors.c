@@ -3,6 +3,7 @@
 #include "cli/listing.h"
 #include "cli/report.h"
 #include "cli/store.h"
+#include "recovery/check.h"
 
 #include <relive/recovery.h>
 
@@ -36,7 +37,7 @@ static relive_status try_to_recover(struct roll *roll, const char *actor, relive
     if (status != RELIVE_OK && status != RELIVE_DAMAGED) /* the actor's own history tells of that */
         return status;
     if (!kind)
-        return relive_check_actor(roll->journal, actor, error);
+        return rl_check_recovery(roll->journal, actor, error);
     relive_replayed *replayed = NULL;
     status = relive_replay(roll->journal, kind, actor, NULL, &replayed, error);
     if (status == RELIVE_OK)
@@ -99,7 +100,7 @@ static void run(const struct invocation *call)
     listing_open(&roll.listing, call, LAYOUT_TABLE,
                  call->flags[FLAG_REFUSING].given ? refusing_columns : all_columns);
     relive_error error;
-    relive_status status = relive_journal_actors(roll.journal, list_actor, &roll, &error);
+    relive_status status = relive_list_actors(roll.journal, list_actor, &roll, &error);
     listing_close(&roll.listing);
     if (status != RELIVE_END)
         report_check(status, &error);

@@ -53,10 +53,10 @@ static relive_status list_letter(void *context, const relive_letter *letter)
     listing_end_value(listing);
     if (status != RELIVE_OK)
         report_failure(status, "the message %s: %s", letter->id, error.message);
-    if (letter->cause) {
+    if (letter->last_error) {
         listing_count(listing, letter->attempts);
         listing_time(listing, letter->parked_at);
-        listing_text(listing, letter->cause);
+        listing_text(listing, letter->last_error);
     }
     return listing_end_row(listing);
 }

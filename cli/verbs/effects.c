@@ -38,7 +38,7 @@ static relive_status print_effect(void *context, const relive_effect *effect)
         listing_time(listing, effect->retry_at);
     else
         listing_null(listing);
-    listing_text(listing, *effect->cause ? effect->cause : NULL);
+    listing_text(listing, *effect->last_error ? effect->last_error : NULL);
     listing_text(listing, effect->correlation);
     listing_count(listing, effect->position);
 

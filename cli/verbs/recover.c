@@ -5,6 +5,7 @@
 #include "cli/report.h"
 #include "cli/salvage.h"
 #include "cli/store.h"
+#include "recovery/check.h"
 
 #include <relive/recovery.h>
 
@@ -81,9 +82,9 @@ static bool is_harmless(relive_journal *journal, const relive_problem *problem)
     if (problem->derived || problem->spare)
         return true;
     return actor && problem->last_position == 0 &&
-           relive_check_actor(journal, actor, NULL) == RELIVE_OK &&
+           rl_check_recovery(journal, actor, NULL) == RELIVE_OK &&
            relive_journal_head(journal, actor, &head, NULL) == RELIVE_OK &&
-           relive_snapshot_list(journal, actor, refuse_if_ahead, &head, NULL) !=
+           relive_list_snapshots(journal, actor, refuse_if_ahead, &head, NULL) !=
                RELIVE_HISTORY_GONE;
 }
 

@@ -122,7 +122,7 @@ static void list(struct shelf *shelf)
 {
     relive_error error;
     relive_status status =
-        relive_snapshot_list(shelf->journal, shelf->call->operands[0], on_listed, shelf, &error);
+        relive_list_snapshots(shelf->journal, shelf->call->operands[0], on_listed, shelf, &error);
     listing_flush(&shelf->listing);
     if (status != RELIVE_END)
         report_check(status, &error);

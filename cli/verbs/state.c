@@ -179,7 +179,7 @@ static void run(const struct invocation *call)
     if (call->operands[0])
         print_actor(&inquiry, call->operands[0]);
     else
-        status = relive_journal_actors(inquiry.journal, print_each, &inquiry, &error);
+        status = relive_list_actors(inquiry.journal, print_each, &inquiry, &error);
     listing_close(&inquiry.listing);
     near_actor_suggest(inquiry.journal, call->operands[0]);
     if (inquiry.without_code > 1)

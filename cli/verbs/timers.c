@@ -76,7 +76,7 @@ static relive_status gather(void *context, const relive_timer *timer)
         .key = keep(gathering, timer->key, last ? last->key : ""),
         .due = timer->due,
         .period_ms = timer->period_ms,
-        .is_relative = timer->is_relative,
+        .is_relative = timer->relative,
         .position = timer->position,
         .type = keep(gathering, relive_message_type(timer->message), last ? last->type : ""),
         .data = rl_slice(rl_arena_copy_text(&gathering->texts, json->data, json->size), json->size),

@@ -64,10 +64,11 @@ static bool obey(relive_system *system, char *line)
 
 static relive_status await_orders(relive_system *system, sqlite3 *table, relive_error *error)
 {
-    relive_status status = relive_await_projection(system, "table", RELIVE_NOW, PATIENCE_MS, error);
+    relive_status status =
+        relive_await_projection(system, "table", RELIVE_NEWEST, PATIENCE_MS, error);
     while (status == RELIVE_OK && table_count_unfinished(table) != 0) {
         thrd_sleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
-        status = relive_await_projection(system, "table", RELIVE_NOW, PATIENCE_MS, error);
+        status = relive_await_projection(system, "table", RELIVE_NEWEST, PATIENCE_MS, error);
     }
     /* The last cancellation may not have reached the stock yet. */
     return status == RELIVE_OK ? relive_await_mail(system, PATIENCE_MS, error) : status;

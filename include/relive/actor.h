@@ -15,6 +15,7 @@ RELIVE_BEGIN_DECLARATIONS
 
 /* ---- Spawning ---- */
 
+/* Handles one of a plain actor's messages. See <relive/turn.h> for the ways to end. */
 typedef relive_status relive_receive_fn(relive_turn *turn, void *state,
                                         const relive_message *message);
 
@@ -27,24 +28,27 @@ typedef struct relive_props {
 
     /* ...or a plain one. */
     relive_receive_fn *receive;
-    size_t state_size; /* each instance starts with this many bytes, zeroed */
+    /* In place of `receive`, for up to `batch_size` messages at once: see relive_item. */
+    relive_status (*receive_bulk)(void *state, const relive_item *items, size_t count);
+    size_t state_size;            /* each instance starts with this many bytes, zeroed */
+    void (*release)(void *state); /* at every instance's end, even if it failed to start */
+
     relive_hook_fn *pre_start;
     relive_hook_fn *post_stop;             /* once the children have stopped */
     relive_pre_restart_fn *pre_restart;    /* by default stops the children and calls post_stop */
     relive_post_restart_fn *post_restart;  /* by default calls pre_start */
-    void (*release)(void *state);          /* at every instance's end, even if it failed to start */
     const relive_supervision *supervision; /* over its children; restarts without limit */
-    uint32_t mailbox_capacity;             /* messages; 10,000 */
-    uint32_t stash_capacity;               /* messages; 1,000 */
+
+    uint32_t batch_size;                         /* for `receive_bulk`; 256 */
+    uint32_t mailbox_capacity;                   /* messages; 10,000 */
+    uint32_t stash_capacity;                     /* messages; 1,000 */
     const relive_mailbox_policy *mailbox_policy; /* refuses when it is full */
     const char *dispatcher;                      /* one that relive_options declares; "default" */
     const char *stage; /* what the metrics call the actors of these props; optional */
-    /* In place of `receive`, for up to `batch_size` messages at once: see relive_item. */
-    relive_status (*receive_bulk)(void *state, const relive_item *items, size_t count);
-    uint32_t batch_size; /* 256 */
 } relive_props;
 #define RELIVE_PROPS_INIT .size = sizeof(relive_props)
 
+/* What differs between the actors of one set of props. */
 typedef struct relive_spawn_options {
     size_t size;
     /* Unique among its siblings, else RELIVE_EXISTS; no slash, and no $ at the start. Without one
@@ -80,6 +84,7 @@ RELIVE_API relive_status relive_find(relive_system *system, const char *path, re
 /* The same, also for a path relative to this actor, such as "cart-7" or "../till". */
 RELIVE_API relive_status relive_turn_find(relive_turn *turn, const char *path, relive_ref *actor);
 
+/* This actor, its parent, the sender of its message, its path, and its spawn `argument`. */
 RELIVE_API relive_ref relive_self(const relive_turn *turn);
 RELIVE_API relive_ref relive_parent(const relive_turn *turn);
 RELIVE_API relive_ref relive_sender(const relive_turn *turn); /* zero if there is none */
@@ -88,6 +93,7 @@ RELIVE_API void *relive_argument(const relive_turn *turn);
 
 /* ---- Messages ---- */
 
+/* Sends, and wants no answer. A reply comes to this actor as a message. */
 RELIVE_API relive_status relive_turn_tell(relive_turn *turn, relive_address to,
                                           const ProtobufCMessage *message,
                                           const relive_send_options *options);
@@ -138,15 +144,18 @@ RELIVE_API relive_status relive_stash(relive_turn *turn);
  * same turn, that message too. */
 RELIVE_API relive_status relive_unstash_all(relive_turn *turn);
 
-/* ---- Timers. They live in memory, and a restart or stop cancels them. ---- */
+/* ---- Transient timers ----
+ *
+ * They live in memory, and a restart or stop cancels them. Durable timers, whose keys are apart
+ * from these, are in <relive/schedule.h>. */
 
 /* Sends the message to this actor after the delay, and then every `period_ms` unless that is 0. At
  * most one of its messages is queued at a time. It replaces a timer with the same key. */
-RELIVE_API relive_status relive_set_timer(relive_turn *turn, const char *key,
-                                          const ProtobufCMessage *message, uint64_t delay_ms,
-                                          uint64_t period_ms);
+RELIVE_API relive_status relive_set_transient_timer(relive_turn *turn, const char *key,
+                                                    const ProtobufCMessage *message,
+                                                    uint64_t delay_ms, uint64_t period_ms);
 /* Its message never arrives, even if it is queued. An unknown key is no error. */
-RELIVE_API relive_status relive_cancel_timer(relive_turn *turn, const char *key);
+RELIVE_API relive_status relive_cancel_transient_timer(relive_turn *turn, const char *key);
 /* RELIVE_RECEIVE_TIMEOUT comes each time the actor has had no message for this long; 0 ends that.
  */
 RELIVE_API relive_status relive_set_receive_timeout(relive_turn *turn, uint64_t timeout_ms);
@@ -167,6 +176,7 @@ RELIVE_API relive_status relive_unwatch(relive_turn *turn, relive_ref actor);
 
 /* ---- Dead letters ---- */
 
+/* A message that was never handled. */
 typedef struct relive_dead_letter {
     relive_ref to; /* zero if it was sent to a name that had no live actor */
     relive_ref sender;
@@ -178,6 +188,7 @@ typedef struct relive_dead_letter {
 /* The actor gets a RELIVE_DEAD_LETTER for each one, while its mailbox has room, until it stops. */
 RELIVE_API relive_status relive_subscribe_dead_letters(relive_system *system, relive_ref actor,
                                                        relive_error *error);
+/* Ends that. */
 RELIVE_API relive_status relive_unsubscribe_dead_letters(relive_system *system, relive_ref actor,
                                                          relive_error *error);
 

@@ -7,12 +7,14 @@
 #ifndef RELIVE_EFFECT_H
 #define RELIVE_EFFECT_H
 
+#include <relive/schedule.h>
 #include <relive/send.h>
 #include <relive/turn.h>
 
 RELIVE_BEGIN_DECLARATIONS
 
-#define RELIVE_EFFECT_KEY_BYTES 37 /* a UUID and its NUL */
+/* An effect's key: a UUID and its NUL. */
+#define RELIVE_EFFECT_KEY_BYTES 37
 
 /* ---- The actor's side ---- */
 
@@ -25,6 +27,7 @@ RELIVE_API relive_status relive_request_effect(relive_turn *turn, const Protobuf
 #define RELIVE_EFFECT_DONE "relive.EffectDone"     /* the host completed it with no payload */
 #define RELIVE_EFFECT_FAILED "relive.EffectFailed" /* its bytes are the host's text */
 
+/* Which effect a result belongs to. */
 typedef struct relive_effect_result {
     const char *key;
     const relive_message *request;
@@ -50,15 +53,16 @@ typedef struct relive_effect {
     /* 1 the first time; in a listing, how many have begun. It is on disk before the host sees it,
      * so it never repeats, but a restart or a failed commit can make it skip. */
     uint32_t attempt;
-    const char *cause; /* as last given to relive_effect_retry; else "" */
-    int64_t retry_at;  /* in a listing, the time that it is put off until; else 0 */
+    const char *last_error; /* the text last given to relive_effect_retry; else "" */
+    int64_t retry_at;       /* in a listing, the time that it is put off until; else 0 */
 } relive_effect;
 
 /* From now on effects come through this inbox, among its answers, so that one
  * descriptor serves the host's whole loop. RELIVE_MISUSE if the system has a `perform`, or another
  * inbox that takes them. Closing the inbox gives back those that were not taken from it. */
 RELIVE_API relive_status relive_inbox_carry_effects(relive_inbox *inbox, relive_error *error);
-/* The effect that it carries, or NULL if it is the answer to a send. */
+/* The effect that it carries, or NULL if it is the answer to a send. Ask this first: the fields of
+ * an answer that carries an effect mean nothing. */
 RELIVE_API const relive_effect *relive_answer_effect(const relive_answer *answer);
 
 /* Each attempt is owed exactly one of the next three calls, and counts against `max_effects` until
@@ -78,9 +82,9 @@ RELIVE_API relive_status relive_effect_complete(relive_system *system, const cha
 RELIVE_API relive_status relive_effect_fail(relive_system *system, const char *key,
                                             const char *text, relive_error *error);
 /* Has it offered again after the delay, which survives a restart. Others take its room meanwhile.
- * `cause` may be NULL. */
+ * `text`, which may be NULL, says why. The delay is at most RELIVE_MAX_DELAY_MS. */
 RELIVE_API relive_status relive_effect_retry(relive_system *system, const char *key,
-                                             uint32_t delay_ms, const char *cause,
+                                             uint64_t delay_ms, const char *text,
                                              relive_error *error);
 
 /* ---- Unfinished effects ---- */

@@ -15,6 +15,7 @@ typedef struct relive_erased {
     uint64_t parked;  /* letters from or to it that are discarded */
 } relive_erased;
 
+/* For relive_erase, which needs them. */
 typedef struct relive_erase_options {
     size_t size;
     const char *const *actors; /* at least one, and ending in NULL */

@@ -12,6 +12,7 @@
 
 RELIVE_BEGIN_DECLARATIONS
 
+/* Numbers in one type's state. */
 #define RELIVE_FLOW_MAX_FIELDS 64
 
 /* A JSON object: an event, or an actor's `params`. A field is a key, else a dotted path. */
@@ -26,14 +27,16 @@ RELIVE_API const char *relive_flow_text(const relive_flow_object *object, const 
 /* The whole object, on one line. */
 RELIVE_API const char *relive_flow_json(const relive_flow_object *object);
 
+/* Takes what a trigger emits. */
 typedef struct relive_flow_output relive_flow_output;
 
 /* Copies a JSON object, for the actors that this one links to. Anything else is RELIVE_INVALID,
- * and a failure here ends the run whatever the trigger returns. Past 60 MB for one chunk of rows,
+ * and a failure here ends the run whatever the trigger returns. Past 60 MiB for one chunk of rows,
  * or nested too deep for the actors after it, events are left out: the run says so, goes on, and
  * fails at its end. */
 RELIVE_API relive_status relive_flow_emit(relive_flow_output *output, const char *json);
 
+/* A type of actor that a flow can name. */
 typedef struct relive_flow_type {
     size_t size;
     const char *name; /* an actor's `type`; not that of a built-in one */
@@ -66,6 +69,7 @@ typedef struct relive_flow_type {
 } relive_flow_type;
 #define RELIVE_FLOW_TYPE_INIT .size = sizeof(relive_flow_type)
 
+/* What a plug-in exports for flows. RELIVE_FLOW_PLUGIN fills it in. */
 typedef struct relive_flow_plugin {
     size_t size;
     const relive_flow_type *const *types; /* ends in NULL */
@@ -75,6 +79,7 @@ typedef struct relive_flow_plugin {
 #define RELIVE_FLOW_PLUGIN_SYMBOL "relive_flow_plugin_v1"
 RELIVE_API extern const relive_flow_plugin relive_flow_plugin_v1;
 
+/* Defines it. Use it once, at file scope. */
 #define RELIVE_FLOW_PLUGIN(types) \
     const relive_flow_plugin relive_flow_plugin_v1 = {sizeof(relive_flow_plugin), (types)}
 

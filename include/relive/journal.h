@@ -24,14 +24,17 @@
 
 RELIVE_BEGIN_DECLARATIONS
 
+/* An open store. */
 typedef struct relive_journal relive_journal;
 
+/* What a store is opened for. */
 typedef enum relive_access {
     RELIVE_READ = 1,   /* changes nothing, and works beside an owner */
     RELIVE_WRITE = 2,  /* owns a store that exists */
     RELIVE_CREATE = 3, /* the same, but first makes it if the path is absent or an empty folder */
 } relive_access;
 
+/* Whether a store can take more. */
 typedef enum relive_health {
     RELIVE_HEALTH_OK = 0,
     RELIVE_HEALTH_LOW = 1,    /* most of the budget is used, by what cannot be reclaimed */
@@ -42,6 +45,7 @@ typedef enum relive_health {
 /* "ok", "low", "full" or "failed". */
 RELIVE_API const char *relive_health_name(relive_health health);
 
+/* A store's health, and the figures behind it. */
 typedef struct relive_health_report {
     relive_health health;
     uint64_t used_bytes; /* of the store's files, less the room in them that is free for reuse */
@@ -52,30 +56,36 @@ typedef struct relive_health_report {
  * library's that does nothing else, until the journal has closed. The report is lent. */
 typedef void relive_health_fn(void *context, const relive_health_report *report);
 
+/* For `max_bytes` below. */
 #define RELIVE_NO_BUDGET UINT64_MAX
 
+/* For relive_journal_open, and for `journal` in relive_options. */
 typedef struct relive_journal_options {
     size_t size;
     relive_log_fn *log; /* hears of failed commits, reopening and skipped snapshots */
     void *log_context;
-    size_t ring_bytes;            /* the commit ring of a new store; 16 MB, at least 64 KB */
-    size_t max_uncommitted_bytes; /* past this, turns wait for the disk; 8 MB */
-    size_t index_run_entries;     /* index entries kept in memory before they are written; 256 K */
+
     /* For a store that may be damaged: opening first walks the structure of the whole data file.
      * An owner that finds it broken copies the store into new files, or refuses if that would lose
      * an event. */
     bool check_pages;
-    /* A bound on the size of all the store's files, at least 2 MB. The store remembers it: 0 keeps
+
+    size_t ring_bytes;            /* the commit ring of a new store; 16 MiB, at least 64 KiB */
+    size_t max_uncommitted_bytes; /* past this, turns wait for the disk; 8 MiB */
+    size_t index_run_entries;     /* index entries kept in memory before they are written; 256 K */
+    /* How long after a turn was trimmed its command id is still known, at least; 7 days. */
+    uint64_t ids_kept_ms;
+
+    /* A bound on the size of all the store's files, at least 2 MiB. The store remembers it: 0 keeps
      * what it has, and RELIVE_NO_BUDGET lifts it. Readers ignore these three. */
     uint64_t max_bytes;
     relive_health_fn *health;
     void *health_context;
-    /* How long after a turn was trimmed its command id is still known, at least; 7 days. */
-    uint64_t ids_kept_ms;
 } relive_journal_options;
 #define RELIVE_JOURNAL_OPTIONS_INIT .size = sizeof(relive_journal_options)
 
-/* RELIVE_NOT_FOUND, RELIVE_NOT_A_STORE, RELIVE_NEWER_FORMAT and RELIVE_OWNED change nothing. */
+/* Opens a folder or a PostgreSQL URL, for relive_journal_close. RELIVE_NOT_FOUND,
+ * RELIVE_NOT_A_STORE, RELIVE_NEWER_FORMAT and RELIVE_OWNED change nothing. */
 RELIVE_API relive_status relive_journal_open(const char *store, relive_access access,
                                              const relive_journal_options *options,
                                              relive_journal **journal, relive_error *error);
@@ -85,6 +95,7 @@ RELIVE_API relive_status relive_journal_close(relive_journal *journal, relive_er
 
 /* ---- Writing ---- */
 
+/* For `expected_seq`: append wherever the actor is. */
 #define RELIVE_ANY_SEQ UINT64_MAX
 
 /* Your own note on an event. A list of them ends in {0}, and holds each key once. */
@@ -93,6 +104,7 @@ typedef struct relive_pair {
     const char *value;
 } relive_pair;
 
+/* An event to append. In an array, each starts from the _INIT macro. */
 typedef struct relive_new_event {
     size_t size;
     const ProtobufCMessage *payload;
@@ -107,7 +119,8 @@ typedef struct relive_new_event {
 } relive_new_event;
 #define RELIVE_NEW_EVENT_INIT .size = sizeof(relive_new_event)
 
-/* One turn: its events are stored together or not at all. */
+/* One turn: its events are stored together or not at all. In an array, each starts from the _INIT
+ * macro. */
 typedef struct relive_append {
     size_t size;
     const char *actor;
@@ -138,6 +151,10 @@ RELIVE_API relive_status relive_journal_delete(relive_journal *journal, const ch
 
 /* ---- Reading ---- */
 
+/* In place of a position: that of the store's newest turn. */
+#define RELIVE_NEWEST UINT64_MAX
+
+/* A stored event, as a cursor lends it. */
 typedef struct relive_event {
     uint64_t position; /* rises in commit order over the whole store, and may skip */
     const char *actor;
@@ -152,12 +169,14 @@ typedef struct relive_event {
     const relive_pair *pairs; /* never NULL; ends in a NULL key */
 } relive_event;
 
+/* Where an actor's history stands. */
 typedef struct relive_head {
     uint64_t seq;        /* the highest number ever written; 0 for an unknown actor */
     uint64_t deleted_to; /* the events up to this number are gone */
     bool finished;       /* by relive_finish: it takes no more events */
     bool gone;           /* it is finished, and its time is up: it has no state any more */
     bool erased;         /* by relive_erase: at `deleted_to` its state is an empty one */
+    uint8_t reserved[5];
 } relive_head;
 
 /* Bounds are inclusive, and zero means zero here: start from RELIVE_WHOLE_HISTORY. */
@@ -222,13 +241,16 @@ RELIVE_API relive_status relive_cursor_wait(relive_cursor *cursor, uint32_t time
                                             relive_error *error);
 /* The actor's numbers when relive_journal_read was called; zero for a feed. */
 RELIVE_API relive_head relive_cursor_head(const relive_cursor *cursor);
+/* A feed's place, for relive_journal_feed. */
 RELIVE_API relive_bookmark relive_cursor_bookmark(const relive_cursor *cursor);
+/* Takes NULL. */
 RELIVE_API void relive_cursor_close(relive_cursor *cursor);
 
+/* An actor's numbers now. An unknown actor is no error. */
 RELIVE_API relive_status relive_journal_head(relive_journal *journal, const char *actor,
                                              relive_head *head, relive_error *error);
 
-/* The schema that a protobuf type had at `position` (UINT64_MAX for the newest), from the store
+/* The schema that a protobuf type had at `position` (or RELIVE_NEWEST), from the store
  * alone. It works with relive_message_as and lives as long as the journal. */
 RELIVE_API relive_status relive_journal_schema(relive_journal *journal, const char *type,
                                                uint64_t position,
@@ -237,6 +259,7 @@ RELIVE_API relive_status relive_journal_schema(relive_journal *journal, const ch
 
 /* ---- The store as a whole ---- */
 
+/* One actor in a listing. */
 typedef struct relive_actor_info {
     const char *actor;
     relive_head head;
@@ -249,24 +272,28 @@ typedef relive_status relive_actor_fn(void *context, const relive_actor_info *ac
 
 /* Lists every actor that ever had an event, sorted by name, byte for byte. It reads the whole log
  * and holds the names in memory. If it met damage it lists what it could, then says so. */
-RELIVE_API relive_status relive_journal_actors(relive_journal *journal, relive_actor_fn *each,
-                                               void *context, relive_error *error);
+RELIVE_API relive_status relive_list_actors(relive_journal *journal, relive_actor_fn *each,
+                                            void *context, relive_error *error);
 
+/* For relive_journal_describe to fill in. Start it with its _INIT macro. */
 typedef struct relive_journal_info {
     size_t size;
     uint8_t store_id[16];
     uint32_t format;
+
     uint64_t events; /* retained */
     uint64_t actors;
     uint64_t snapshots;
     uint64_t position; /* of the newest turn */
-    uint64_t bytes;    /* of the store's files */
-    int64_t owner;     /* the process that has it open for writing, or 0 */
-    bool unclean;      /* when this handle was opened, the last owner had ended without closing */
+
+    int64_t owner; /* the process that has it open for writing, or 0 */
+    bool unclean;  /* when this handle was opened, the last owner had ended without closing */
     uint64_t turns_taken_over; /* from the ring, when this handle was opened for writing */
-    uint64_t used_bytes;       /* as in relive_health_report */
-    uint64_t max_bytes;
+
     relive_health health; /* only the owner knows of RELIVE_HEALTH_FAILED */
+    uint64_t bytes;       /* of the store's files */
+    uint64_t used_bytes;  /* these two as in relive_health_report */
+    uint64_t max_bytes;
 } relive_journal_info;
 #define RELIVE_JOURNAL_INFO_INIT .size = sizeof(relive_journal_info)
 
@@ -275,10 +302,11 @@ typedef struct relive_journal_info {
 RELIVE_API relive_status relive_journal_describe(relive_journal *journal, relive_journal_info *info,
                                                  relive_error *error);
 
+/* For relive_journal_compact. */
 typedef struct relive_compact_options {
     size_t size;
-    uint64_t range_events; /* events in a sealed range, which a feed reads at once; 1,000,000 */
     bool exceed_budget;    /* go ahead even if the old and new files together pass `max_bytes` */
+    uint64_t range_events; /* events in a sealed range, which a feed reads at once; 1,000,000 */
 } relive_compact_options;
 #define RELIVE_COMPACT_OPTIONS_INIT .size = sizeof(relive_compact_options)
 
@@ -291,20 +319,11 @@ RELIVE_API relive_status relive_journal_compact(relive_journal *journal,
                                                 const relive_compact_options *options,
                                                 relive_error *error);
 
-typedef struct relive_rewrite_room {
-    uint64_t needed;    /* bytes beside the present files, if nothing should shrink */
-    uint64_t available; /* on the store's disk; UINT64_MAX if that is not known */
-} relive_rewrite_room;
-
-/* What compacting or erasing would take now. It works with RELIVE_READ. */
-RELIVE_API relive_status relive_journal_rewrite_room(relive_journal *journal,
-                                                     relive_rewrite_room *room,
-                                                     relive_error *error);
-
 /* Drops the index and the totals, and derives them from the log again. An index that still says
  * whose events a damaged block held is kept, with RELIVE_DAMAGED. */
 RELIVE_API relive_status relive_journal_rebuild(relive_journal *journal, relive_error *error);
 
+/* Something that relive_verify or relive_salvage has found wrong. */
 typedef struct relive_problem {
     relive_status status;
     const char *actor;       /* NULL where it is not known, or no one actor is touched */

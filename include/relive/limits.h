@@ -1,9 +1,10 @@
-/* Fixed limits. Input past one is refused at once, with RELIVE_INVALID. Room: base. */
+/* Limits that no setting moves. Input past one is refused at once. Room: base. */
 #ifndef RELIVE_LIMITS_H
 #define RELIVE_LIMITS_H
 
 #include <stddef.h>
 
+/* Past these, RELIVE_INVALID. */
 #define RELIVE_MAX_NAME_BYTES ((size_t)4096)        /* an actor's name, "kind/id", in UTF-8 */
 #define RELIVE_MAX_TYPE_BYTES ((size_t)1024)        /* a payload's type name */
 #define RELIVE_MAX_ID_BYTES ((size_t)4096)          /* a command id or a correlation */

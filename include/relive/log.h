@@ -6,12 +6,14 @@
 
 RELIVE_BEGIN_DECLARATIONS
 
+/* How grave an entry is. */
 typedef enum relive_log_level {
     RELIVE_LOG_INFO = 1,
     RELIVE_LOG_WARNING = 2,
     RELIVE_LOG_ERROR = 3,
 } relive_log_level;
 
+/* One thing that the library has to tell. */
 typedef struct relive_log_entry {
     relive_log_level level;
     relive_status status; /* what went wrong, or RELIVE_OK */

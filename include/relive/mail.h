@@ -25,6 +25,7 @@ RELIVE_API const char *relive_posted_by(const relive_turn *turn);
 #define RELIVE_RETURNED "relive.Returned" /* it has had no effect, and never will: compensate */
 #define RELIVE_PARKED "relive.Parked"     /* it may still be retried: do not compensate yet */
 
+/* Which message the news is about, and why. */
 typedef struct relive_returned {
     const char *to;
     /* RELIVE_REJECTED; RELIVE_INVALID if it was unhandled; RELIVE_FAILED if it was parked. */
@@ -50,6 +51,7 @@ RELIVE_API relive_status relive_await_mail(relive_system *system, uint32_t timeo
 
 /* ---- Pending and parked messages ---- */
 
+/* A durable message in a listing. */
 typedef struct relive_letter {
     const char *id; /* its place in the log, such as "1042.0" */
     const char *to;
@@ -62,7 +64,7 @@ typedef struct relive_letter {
     /* For one that is parked. */
     int64_t parked_at;
     uint32_t attempts;
-    const char *cause;
+    const char *last_error;
 } relive_letter;
 
 /* Runs on the caller's thread, outside any transaction. The letter is lent. Any status but

@@ -14,6 +14,7 @@
 
 RELIVE_BEGIN_DECLARATIONS
 
+/* How a payload's bytes are to be read. */
 typedef enum relive_encoding {
     RELIVE_BYTES = 1,
     RELIVE_JSON = 2,
@@ -33,6 +34,7 @@ typedef struct relive_raw {
 
 /* JSON text, which is checked when it is sent or stored, and kept byte for byte. */
 RELIVE_API relive_raw relive_json(const char *type, const char *text);
+/* Bytes that the library never looks into. */
 RELIVE_API relive_raw relive_bytes(const char *type, const void *data, size_t size);
 /* A protobuf message in its wire format. */
 RELIVE_API relive_raw relive_packed(const ProtobufCMessageDescriptor *descriptor, const void *data,
@@ -46,9 +48,11 @@ typedef struct relive_message relive_message;
 /* The decoded message if it is of this protobuf type and well formed, else NULL. */
 RELIVE_API const void *relive_message_as(const relive_message *message,
                                          const ProtobufCMessageDescriptor *descriptor);
+/* Whether its type has this name. */
 RELIVE_API bool relive_message_is(const relive_message *message, const char *type);
 /* For protobuf, the full name, such as "bank.Deposit". */
 RELIVE_API const char *relive_message_type(const relive_message *message);
+/* How its bytes are to be read. */
 RELIVE_API relive_encoding relive_message_encoding(const relive_message *message);
 /* The original bytes, at any alignment. `size` may be NULL. */
 RELIVE_API const void *relive_message_data(const relive_message *message, size_t *size);

@@ -39,6 +39,7 @@ typedef struct relive_meter {
     const relive_histogram *service_ns; /* in the handler; for a batch, each message's share */
 } relive_meter;
 
+/* The store, and its durable actors. */
 typedef struct relive_store_metrics {
     uint64_t commits; /* that succeeded; the next three are of these */
     const relive_histogram *batch_turns;
@@ -76,6 +77,7 @@ RELIVE_API relive_status relive_metrics_read(relive_system *system, relive_metri
 /* Takes NULL. */
 RELIVE_API void relive_metrics_free(relive_metrics *metrics);
 
+/* The HTTP Content-Type of the text below. */
 #define RELIVE_PROMETHEUS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
 /* The same figures in Prometheus's text format, with a NUL after them. The text is freed with

@@ -10,6 +10,7 @@
 
 RELIVE_BEGIN_DECLARATIONS
 
+/* What becomes of a message that finds no room. */
 typedef enum relive_when_full {
     /* The send returns RELIVE_OVERLOADED, with a `retry_after_ms`: about how long the mail that is
      * queued will take. */
@@ -33,11 +34,12 @@ typedef enum relive_when_full {
 struct relive_mailbox_policy {
     size_t size;
     relive_when_full when_full;
-    size_t max_bytes;          /* of the payloads that are queued; 256 MB */
+    uint32_t hold_timeout_ms;  /* for RELIVE_HOLD; 30,000 */
     relive_ref redirect_to;    /* for RELIVE_REDIRECT, but not in a kind... */
     const char *redirect_path; /* ...or whoever is at this path then, as for relive_find */
-    uint32_t hold_timeout_ms;  /* for RELIVE_HOLD; 30,000 */
-    uint32_t time_to_live_ms;  /* a message that has waited longer is dropped; 0 for ever */
+
+    size_t max_bytes;         /* of the payloads that are queued; 256 MiB */
+    uint32_t time_to_live_ms; /* a message that has waited longer is dropped; 0 for ever */
     /* The bound follows the actor's measured pace, between one batch and `mailbox_capacity`, so
      * that a message waits about this long at most. 0 keeps it at the capacity. */
     uint32_t target_wait_ms;
@@ -50,12 +52,12 @@ struct relive_mailbox_policy {
 struct relive_dispatcher {
     size_t size;
     const char *name; /* not "default", which is the system's own */
-    /* Shared by its actors; 1, and then all their callbacks run on that one thread. With
-     * `thread_per_actor`, how many actors it can have at once; 256. */
-    uint32_t threads;
     /* Each actor has a thread to itself, for every callback from its start to its stop, across
      * restarts. The thread then waits for another actor. */
     bool thread_per_actor;
+    /* Shared by its actors; 1, and then all their callbacks run on that one thread. With
+     * `thread_per_actor`, how many actors it can have at once; 256. */
+    uint32_t threads;
     bool has_cpu; /* its threads are pinned to this processor */
     uint32_t cpu;
 };

@@ -10,6 +10,7 @@
 
 RELIVE_BEGIN_DECLARATIONS
 
+/* What a plug-in exports. RELIVE_PLUGIN fills it in. */
 typedef struct relive_plugin {
     size_t size;
     const relive_kind *const *kinds; /* ends in NULL */
@@ -19,6 +20,7 @@ typedef struct relive_plugin {
 #define RELIVE_PLUGIN_SYMBOL "relive_plugin_v1"
 RELIVE_API extern const relive_plugin relive_plugin_v1;
 
+/* Defines it. Use it once, at file scope. */
 #define RELIVE_PLUGIN(kinds) const relive_plugin relive_plugin_v1 = {sizeof(relive_plugin), (kinds)}
 
 RELIVE_END_DECLARATIONS

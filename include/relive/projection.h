@@ -16,10 +16,7 @@
 
 RELIVE_BEGIN_DECLARATIONS
 
-/* In place of a position: that of the store's newest turn. */
-#define RELIVE_NOW UINT64_MAX
-
-/* All of it is lent until the callback returns. */
+/* What `handle` gets. All of it is lent until the callback returns. */
 typedef struct relive_event_batch {
     const char *projection;
     /* At least one. What an upcaster makes of one event shares its position, and its batch. */
@@ -30,14 +27,14 @@ typedef struct relive_event_batch {
     uint64_t generation; /* rises with each reset, after which positions come again */
 } relive_event_batch;
 
-/* It is copied, with all that it points to but `context`. */
+/* What to follow, and where it goes. It is copied, with all that it points to but `context`. */
 typedef struct relive_projection {
     size_t size;
     const char *name;                   /* its offset is stored under this */
     const struct relive_filter *filter; /* NULL for all. Types are those after upcasting */
-    uint64_t start_after; /* if it has no offset yet: 0 for the start, a position or RELIVE_NOW */
-    uint32_t version;     /* opening with another one than the last resets it to `start_after` */
-    void *context;        /* for the callbacks */
+    uint64_t
+        start_after;  /* if it has no offset yet: 0 for the start, a position or RELIVE_NEWEST */
+    uint32_t version; /* opening with another one than the last resets it to `start_after` */
 
     /* Exactly one of the next three. */
 
@@ -54,11 +51,13 @@ typedef struct relive_projection {
      * called again if it fails, or if the process ends before its success is on disk. */
     relive_status (*clear)(void *context, uint64_t position, relive_error *error);
 
-    uint32_t max_batch;      /* stored events in a batch; 256 */
+    uint32_t batch_size;     /* stored events in a batch; 256 */
     uint32_t max_pending;    /* messages that its actors have yet to handle; 4,096 */
     uint32_t save_ms;        /* how long a callback's offset may go unsaved; 200 */
-    uint32_t min_backoff_ms; /* after a failure; 100, and doubling... */
-    uint32_t max_backoff_ms; /* ...up to 30,000 */
+    uint32_t backoff_min_ms; /* after a failure; 100, and doubling... */
+    uint32_t backoff_max_ms; /* ...up to 30,000 */
+
+    void *context; /* for the callbacks */
 } relive_projection;
 #define RELIVE_PROJECTION_INIT .size = sizeof(relive_projection)
 
@@ -95,8 +94,8 @@ RELIVE_API const relive_projected *relive_turn_projected(relive_turn *turn);
  * is on disk, and give RELIVE_NOT_FOUND if no such projection is stored. On a node of a shared
  * store they give RELIVE_OWNED unless it holds the shard of the projection's name. */
 
-/* Makes it go on after the position (0 for the start, or RELIVE_NOW), once `clear` has run: at once
- * if it is running, else when it next does. It waits for a callback that is running. This also
+/* Makes it go on after the position (0 for the start, or RELIVE_NEWEST), once `clear` has run: at
+ * once if it is running, else when it next does. It waits for a callback that is running. This also
  * accepts a changed filter, and a store with a new id. */
 RELIVE_API relive_status relive_reset_projection(relive_journal *journal, const char *name,
                                                  uint64_t position, relive_error *error);
@@ -104,7 +103,7 @@ RELIVE_API relive_status relive_reset_projection(relive_journal *journal, const 
 RELIVE_API relive_status relive_forget_projection(relive_journal *journal, const char *name,
                                                   relive_error *error);
 
-/* These numbers are stored. */
+/* How a projection is getting on. These numbers are stored. */
 typedef enum relive_projection_state {
     RELIVE_PROJECTION_OK = 1,
     RELIVE_PROJECTION_CLEARING = 2, /* it was reset, and `clear` has yet to succeed */
@@ -115,6 +114,7 @@ typedef enum relive_projection_state {
 /* In lower case, such as "stalled". The string is static. */
 RELIVE_API const char *relive_projection_state_name(relive_projection_state state);
 
+/* A projection in a listing, or in the metrics. */
 typedef struct relive_projection_info {
     const char *name;
     relive_projection_state state;

@@ -13,16 +13,18 @@ RELIVE_BEGIN_DECLARATIONS
 /* The kind that a name such as "account/25" belongs to, in a list that ends in NULL; or NULL. */
 RELIVE_API const relive_kind *relive_kind_of(const relive_kind *const *kinds, const char *actor);
 
+/* For relive_replay. */
 typedef struct relive_replay_options {
     size_t size;
-    bool no_snapshot;
-    bool has_seq; /* stop after event `seq`; one past the highest is RELIVE_NOT_FOUND */
+    bool no_snapshot; /* replay from the first event */
+    bool has_seq;     /* stop after event `seq`; one past the highest is RELIVE_NOT_FOUND */
     uint64_t seq;
     bool has_time; /* stop before the first event whose time is later than `time` */
     int64_t time;
 } relive_replay_options;
 #define RELIVE_REPLAY_OPTIONS_INIT .size = sizeof(relive_replay_options)
 
+/* An actor's state, and how it came about. */
 typedef struct relive_replayed {
     uint64_t seq;
     uint64_t events;             /* how many were applied */
@@ -37,12 +39,8 @@ typedef struct relive_replayed {
 RELIVE_API relive_status relive_replay(relive_journal *journal, const relive_kind *kind,
                                        const char *actor, const relive_replay_options *options,
                                        relive_replayed **replayed, relive_error *error);
+/* Frees it, with the state. Takes NULL. */
 RELIVE_API void relive_replayed_free(relive_replayed *replayed);
-
-/* Whether the actor could start, as far as can be told without its code: its whole history, or an
- * intact snapshot and the events after it, must be readable. Refuses as relive_replay does. */
-RELIVE_API relive_status relive_check_actor(relive_journal *journal, const char *actor,
-                                            relive_error *error);
 
 /* Checks every checksum, sequence number, index entry and snapshot. For the actors of `kinds`, a
  * list that ends in NULL or is NULL, also that each snapshot plus its tail equals full replay.
@@ -50,6 +48,7 @@ RELIVE_API relive_status relive_check_actor(relive_journal *journal, const char 
 RELIVE_API relive_status relive_verify(relive_journal *journal, const relive_kind *const *kinds,
                                        relive_problem_fn *each, void *context, relive_error *error);
 
+/* For relive_drop_snapshots. */
 typedef struct relive_drop_options {
     size_t size;
     const char *actor;       /* NULL for all */

@@ -27,9 +27,10 @@ typedef struct relive_trimmed {
     uint64_t deleted; /* events */
     relive_kept_for kept_for;
     const char *projection; /* with RELIVE_KEPT_PROJECTION; else NULL */
-    const char *reason;     /* `kept_for` in words; NULL with RELIVE_KEPT_NOTHING */
+    const char *text;       /* `kept_for` in words; NULL with RELIVE_KEPT_NOTHING */
 } relive_trimmed;
 
+/* For relive_trim. */
 typedef struct relive_trim_options {
     size_t size;
     const char *actor; /* NULL for all */
@@ -40,7 +41,7 @@ typedef struct relive_trim_options {
 
     bool has_seq; /* no event after `seq` goes */
     uint64_t seq;
-    bool has_time; /* nor any from the first whose time is `before` or later */
+    bool has_before; /* nor any from the first whose time is `before` or later */
     int64_t before;
     uint64_t least_age_ms; /* nor any stored less long ago than this, or than the kind's own */
     bool dry_run;          /* changes nothing, and calls neither `archive` nor `sync` */

@@ -15,6 +15,7 @@
 
 RELIVE_BEGIN_DECLARATIONS
 
+/* Which copy gets a message. */
 typedef enum relive_routing {
     RELIVE_ROUND_ROBIN = 1,
     /* To every copy. The send succeeds if any copy takes it, and is a dead letter for each that
@@ -28,7 +29,7 @@ typedef enum relive_routing {
     RELIVE_SMALLEST_MAILBOX = 4,
 } relive_routing;
 
-/* Copied by the call that takes it. */
+/* For relive_spawn_router. Copied by the call that takes it. */
 typedef struct relive_router {
     size_t size;
     relive_routing routing;

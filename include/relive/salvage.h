@@ -9,6 +9,7 @@
 
 RELIVE_BEGIN_DECLARATIONS
 
+/* For relive_salvage to fill in. Start it with its _INIT macro. */
 typedef struct relive_salvage_result {
     size_t size;
     uint64_t events; /* retained in the new store */

@@ -13,7 +13,8 @@
 
 RELIVE_BEGIN_DECLARATIONS
 
-#define RELIVE_MAX_DELAY_MS ((uint64_t)1000 * 366 * 24 * 3600 * 1000) /* also of a period */
+/* The longest delay or period: 1,000 years. */
+#define RELIVE_MAX_DELAY_MS ((uint64_t)1000 * 366 * 24 * 3600 * 1000)
 
 /* These three are for a durable actor's `decide` or `then`. A turn that rejects or fails changes no
  * timer, and a call that cannot record its wish fails the turn. A key is UTF-8 of 1 to
@@ -41,12 +42,13 @@ RELIVE_API const char *relive_turn_timer(const relive_turn *turn);
  * from callbacks. It does nothing if timers are not held. */
 RELIVE_API relive_status relive_trust_clock(relive_system *system, relive_error *error);
 
+/* A durable timer in a listing. */
 typedef struct relive_timer {
     const char *actor;
     const char *key;
     int64_t due; /* on the wall clock; for a relative timer, as that clock was last seen to run */
     uint64_t period_ms;
-    bool is_relative;
+    bool relative; /* it was set with relive_schedule_in */
     const relive_message *message;
     uint64_t position; /* for relive_journal_schema */
 } relive_timer;

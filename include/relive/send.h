@@ -9,26 +9,28 @@
 
 RELIVE_BEGIN_DECLARATIONS
 
+/* For every call that sends. */
 typedef struct relive_send_options {
     size_t size;
     /* For a durable actor: a command that comes again under this id gets the first answer, ok or
      * rejected, and has no second effect. The same id with another payload is RELIVE_INVALID. */
     const char *id;
     uint32_t timeout_ms; /* how long relive_ask or relive_turn_ask waits; 30,000 */
-    relive_ref sender;   /* what relive_sender gives; the sending actor, or from the host nobody */
-    /* For a pool that routes by key; others ignore it. It stays with a forwarded message. */
-    const char *key;
-    /* Ties together all that comes of one request: see relive_correlation. From a turn, that turn's
-     * unless this is set. */
-    const char *correlation;
     /* Lets relive_ask run the turn and its commit on the calling thread, which saves waking others.
      * It does so for an actor that is awake and idle, on the default dispatcher. Callbacks then
      * have this thread's stack and signal mask, and `timeout_ms` cannot cut them or the commit
      * short. Other calls ignore it. */
     bool run_here;
+    relive_ref sender; /* what relive_sender gives; the sending actor, or from the host nobody */
+    /* For a pool that routes by key; others ignore it. It stays with a forwarded message. */
+    const char *key;
+    /* Ties together all that comes of one request: see relive_correlation. From a turn, that turn's
+     * unless this is set. */
+    const char *correlation;
 } relive_send_options;
 #define RELIVE_SEND_OPTIONS_INIT .size = sizeof(relive_send_options)
 
+/* What became of a message. */
 typedef struct relive_answer {
     relive_status status;
     bool duplicate;              /* this is the stored answer to an earlier command with the id */
@@ -39,6 +41,7 @@ typedef struct relive_answer {
     uint32_t retry_after_ms;     /* as in relive_error */
 } relive_answer;
 
+/* Frees it, with its reply. Takes NULL. */
 RELIVE_API void relive_answer_free(relive_answer *answer);
 
 /* Sends and waits. Returns the answer's status, or RELIVE_UNKNOWN if none came in time. If `answer`
@@ -56,13 +59,15 @@ RELIVE_API relive_status relive_tell(relive_system *system, relive_address to,
 /* Collects the answers to relive_send. Any thread may send; one at a time takes. */
 typedef struct relive_inbox relive_inbox;
 
+/* Makes one, for relive_inbox_close. It may outlive the system. */
 RELIVE_API relive_status relive_inbox_open(relive_system *system, relive_inbox **inbox,
                                            relive_error *error);
 /* Discards the answers that were not taken, and those still to come. Takes NULL. */
 RELIVE_API void relive_inbox_close(relive_inbox *inbox);
 
 /* Sends and never waits. After RELIVE_OK exactly one answer with this tag reaches the inbox, at
- * shutdown too. After any other status, such as RELIVE_OVERLOADED for a full mailbox, none does. */
+ * shutdown too. After any other status, such as RELIVE_OVERLOADED for a full mailbox, none does.
+ * The answer has no deadline, whatever `timeout_ms` is. */
 RELIVE_API relive_status relive_send(relive_inbox *inbox, relive_address to,
                                      const ProtobufCMessage *message,
                                      const relive_send_options *options, uint64_t tag,

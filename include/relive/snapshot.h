@@ -9,6 +9,7 @@
 
 RELIVE_BEGIN_DECLARATIONS
 
+/* A stored snapshot. */
 typedef struct relive_snapshot {
     const char *actor;
     uint64_t seq;      /* the last event that it covers */
@@ -21,12 +22,13 @@ typedef struct relive_snapshot {
     const relive_message *state; /* set by relive_snapshot_load alone */
 } relive_snapshot;
 
+/* For relive_snapshot_save. */
 typedef struct relive_snapshot_options {
     size_t size;
     uint32_t state_version;
+    uint32_t keep; /* then prune the actor's snapshots to this many; 0 prunes nothing */
     bool has_time; /* else it is stamped now */
     int64_t time;
-    uint32_t keep; /* then prune the actor's snapshots to this many; 0 prunes nothing */
 } relive_snapshot_options;
 #define RELIVE_SNAPSHOT_OPTIONS_INIT .size = sizeof(relive_snapshot_options)
 
@@ -54,6 +56,7 @@ typedef struct relive_snapshot_bounds {
 RELIVE_API relive_status relive_snapshot_load(relive_journal *journal, const char *actor,
                                               const relive_snapshot_bounds *bounds,
                                               relive_snapshot **snapshot, relive_error *error);
+/* Frees it, with its state. Takes NULL. */
 RELIVE_API void relive_snapshot_free(relive_snapshot *snapshot);
 
 /* Deletes all within the bounds. Nothing checks that replay can do without them: for that, see
@@ -69,9 +72,9 @@ typedef relive_status relive_snapshot_fn(void *context, const relive_snapshot *s
 
 /* One actor's snapshots, or with NULL all, sorted by name and number. If it met damage it lists
  * what it could, then says so. */
-RELIVE_API relive_status relive_snapshot_list(relive_journal *journal, const char *actor,
-                                              relive_snapshot_fn *each, void *context,
-                                              relive_error *error);
+RELIVE_API relive_status relive_list_snapshots(relive_journal *journal, const char *actor,
+                                               relive_snapshot_fn *each, void *context,
+                                               relive_error *error);
 
 RELIVE_END_DECLARATIONS
 #endif

@@ -34,7 +34,7 @@ typedef struct relive_traits {
 typedef relive_status relive_describe_fn(void *argument, const relive_message *message,
                                          relive_traits *traits);
 
-/* Copied by the call that takes it. */
+/* For relive_spawn_stage. Copied by the call that takes it. */
 typedef struct relive_stage {
     size_t size;
     /* Plain props with `receive_bulk`, and without mailbox settings. Their `batch_size` is the

@@ -6,6 +6,7 @@
 
 RELIVE_BEGIN_DECLARATIONS
 
+/* Take one that you do not know for a failure. */
 typedef enum relive_status {
     RELIVE_OK = 0,
 
@@ -40,6 +41,7 @@ typedef enum relive_status {
     RELIVE_IO = 61,
 } relive_status;
 
+/* The room for an error's message, with its NUL. A longer one is cut. */
 #define RELIVE_ERROR_BYTES 1024
 
 /* Written only when a call fails. The message names the place first and the cause last. It can
@@ -47,6 +49,7 @@ typedef enum relive_status {
 typedef struct relive_error {
     relive_status status;
     uint32_t retry_after_ms; /* with RELIVE_OVERLOADED, when it is worth trying again; else 0 */
+    uint64_t reserved[3];
     char message[RELIVE_ERROR_BYTES];
 } relive_error;
 

@@ -14,6 +14,7 @@ RELIVE_BEGIN_DECLARATIONS
 #define RELIVE_CAUSE_KILLED (-2)     /* by RELIVE_KILL */
 #define RELIVE_CAUSE_DEATH_PACT (-3) /* it did not handle a death notice */
 
+/* How an actor failed. It is lent. */
 struct relive_failure {
     int cause;
     bool starting;            /* in replay, pre_start, post_restart or `recovered` */
@@ -24,6 +25,7 @@ struct relive_failure {
     const char *text;
 };
 
+/* What a parent decides. */
 typedef enum relive_directive {
     RELIVE_ESCALATE = 0, /* the parent fails with the same failure; so does any unlisted value */
     RELIVE_RESUME = 1,   /* the child keeps its instance and takes its next message */
@@ -40,7 +42,7 @@ typedef relive_directive relive_decider_fn(relive_turn *turn, void *context, rel
  */
 RELIVE_API relive_directive relive_default_directive(const relive_failure *failure);
 
-/* Copied by the call that takes it. */
+/* How a parent treats its children. Copied by the call that takes it. */
 struct relive_supervision {
     size_t size;
     relive_decider_fn *decider; /* relive_default_directive */

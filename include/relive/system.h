@@ -10,58 +10,61 @@
 
 RELIVE_BEGIN_DECLARATIONS
 
+/* From relive_open until relive_close. */
 typedef struct relive_system relive_system;
+
+/* See <relive/effect.h>. */
 struct relive_effect;
 
+/* For relive_open. Of all that it points to, only the kinds themselves and the callbacks' contexts
+ * must outlast that call. */
 typedef struct relive_options {
     size_t size;
-    const char *store;               /* made if it is absent; NULL for plain actors alone */
-    const relive_kind *const *kinds; /* woken by name; the list ends in NULL */
-    void *host;                      /* what relive_host returns */
-    relive_log_fn *log;
-    void *log_context;
-    uint32_t workers;        /* threads that run actors; one a processor, fewer under ulimit -v */
-    uint32_t max_actors;     /* alive at once; past it, RELIVE_OVERLOADED; 16,000,000 */
-    uint32_t max_recoveries; /* actors replaying at once on each dispatcher; 64 */
+    const char *store; /* a folder, made if it is absent, or a PostgreSQL URL; NULL for none */
+    const relive_kind *const *kinds; /* of durable actors, which need a store; ends in NULL */
+    /* See <relive/projection.h>; ends in NULL. Their offsets are on disk once it is open. */
+    const struct relive_projection *const *projections;
     const relive_journal_options *journal; /* without a log of its own, it gets the system's */
+    /* Serve no control socket in the store's folder. The `relive` command can then read the store
+     * while the system runs, but not change it. */
+    bool no_socket;
+    /* Durable timers that depend on the wall clock wait for relive_trust_clock. */
+    bool hold_timers;
 
-    const relive_supervision
-        *guardian; /* over the actors of relive_spawn; restarts without limit */
-    /* A failure went past a guardian, and every actor has stopped. It runs once, on a library
-     * thread, and must not wait for the system. relive_shutdown returns the failure too. */
-    void (*terminated)(void *host, const relive_failure *failure);
+    void *host;         /* what relive_host returns */
+    relive_log_fn *log; /* without one, nothing is told */
+    void *log_context;
 
-    uint32_t throughput;             /* messages that an actor takes before it gives way; 64 */
+    uint32_t workers;    /* threads that run actors; one a processor, fewer under ulimit -v */
+    uint32_t throughput; /* messages that an actor takes before it gives way; 64 */
     uint32_t throughput_deadline_us; /* it also gives way after this long; 0 for no deadline */
     /* A callback that runs this long is named in the log, and a node waits no longer than this for
      * the actors of a shard that it hands over, or for another node to take a message; 10,000. */
     uint32_t stuck_ms;
+    const relive_dispatcher *const *dispatchers; /* beside "default"; ends in NULL */
 
-    const relive_dispatcher *const *dispatchers; /* beside "default"; the list ends in NULL */
-
-    /* Durable timers that depend on the wall clock wait for relive_trust_clock. */
-    bool hold_timers;
-    /* See <relive/projection.h>; the list ends in NULL. Their offsets are on disk once it is open.
-     */
-    const struct relive_projection *const *projections;
-
+    uint32_t max_actors; /* alive at once; past it, RELIVE_OVERLOADED; 16,000,000 */
     /* Of the durable actors that are woken by name, at most this many are awake: to wake another,
      * the least recently used is put to sleep. Below `max_actors`; 0 for no cap. */
     uint32_t max_awake;
-    uint32_t max_attempts; /* failures that park a durable message or timer; 5 */
+    uint32_t max_recoveries; /* actors replaying at once on each dispatcher; 64 */
+    uint32_t max_attempts;   /* failures that park a durable message or timer; 5 */
+    uint32_t max_effects;    /* attempts at effects that the host has at once; 64 */
 
     /* Gets each attempt at an effect: see <relive/effect.h>. It runs on a thread of its own, for
-     * one at a time, perhaps before relive_open returns. It may block, but not wait for the system.
-     */
+     * one at a time, perhaps before relive_open returns. It may block, but not wait for the
+     * system. */
     void (*perform)(void *host, relive_system *system, const struct relive_effect *effect);
-    uint32_t max_effects; /* attempts that the host has at once; 64 */
 
-    /* Serve no control socket in the store's folder. The `relive` command can then read the store
-     * while the system runs, but not change it. */
-    bool no_socket;
+    /* Over the actors of relive_spawn; restarts without limit. */
+    const relive_supervision *guardian;
+    /* A failure went past a guardian, and every actor has stopped. It runs once, on a library
+     * thread, and must not wait for the system. relive_shutdown returns the failure too. */
+    void (*terminated)(void *host, const relive_failure *failure);
 } relive_options;
 #define RELIVE_OPTIONS_INIT .size = sizeof(relive_options)
 
+/* Starts a system, for relive_close. With a store it fails as relive_journal_open does. */
 RELIVE_API relive_status relive_open(const relive_options *options, relive_system **system,
                                      relive_error *error);
 
@@ -73,8 +76,9 @@ RELIVE_API relive_status relive_open(const relive_options *options, relive_syste
 RELIVE_API relive_status relive_shutdown(relive_system *system, uint32_t timeout_ms,
                                          relive_error *error);
 
-/* Shuts down, with 30 seconds to drain, unless that is done; then frees the system. No other call
- * on it may be running. Inboxes and answers outlive it. Takes NULL. */
+/* Shuts down, with 30 seconds to drain, unless that is done; then frees the system, whatever it
+ * returns but RELIVE_MISUSE. No other call on it may be running. Inboxes and answers outlive it.
+ * Takes NULL. */
 RELIVE_API relive_status relive_close(relive_system *system, relive_error *error);
 
 /* The system's journal, or NULL without a store. It is lent until relive_close. */
@@ -93,6 +97,7 @@ typedef struct relive_address {
     const char *name;
 } relive_address;
 
+/* The actor that a reference refers to. */
 static inline relive_address relive_to(relive_ref ref)
 {
     relive_address address = {ref, NULL};
@@ -106,10 +111,11 @@ static inline relive_address relive_to_name(const char *name)
     return address;
 }
 
+/* When an actor stops. No number is that of a relive_directive, so RELIVE_STOP is refused here. */
 typedef enum relive_stop_mode {
-    RELIVE_STOP_NOW = 1,        /* after the message that it is handling */
-    RELIVE_STOP_AFTER_MAIL = 2, /* after the mail that is queued now */
-    RELIVE_KILL = 3,            /* it fails after that mail; by default its supervisor stops it */
+    RELIVE_STOP_NOW = 11,        /* after the message that it is handling */
+    RELIVE_STOP_AFTER_MAIL = 12, /* after the mail that is queued now */
+    RELIVE_KILL = 13,            /* it fails after that mail; by default its supervisor stops it */
 } relive_stop_mode;
 
 /* Stops the actor, children first, and waits until it has stopped, or returns RELIVE_TIMEOUT. With
@@ -135,7 +141,7 @@ typedef struct relive_counts {
 } relive_counts;
 #define RELIVE_COUNTS_INIT .size = sizeof(relive_counts)
 
-/* Works after relive_shutdown too. */
+/* Fills in `counts`, which starts from its _INIT macro. Works after relive_shutdown too. */
 RELIVE_API relive_status relive_count(relive_system *system, relive_counts *counts,
                                       relive_error *error);
 

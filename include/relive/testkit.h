@@ -17,20 +17,34 @@
 
 #include <relive/send.h>
 
+#ifdef __cplusplus
+extern "C++" {
+#include <initializer_list>
+}
+#endif
+
 RELIVE_BEGIN_DECLARATIONS
 
+/* From relive_kit_open until relive_kit_close. */
 typedef struct relive_kit relive_kit;
 
-/* A list of payloads ends in NULL, and NULL is the empty one. In C this makes one. */
+/* A list of payloads ends in NULL, and NULL is the empty one. This makes one. In C++ it lasts only
+ * for the call that it is an argument of. */
+#ifndef __cplusplus
 #define RELIVE_LIST(...) ((const ProtobufCMessage *const[]){__VA_ARGS__, NULL})
+#else
+#define RELIVE_LIST(...) \
+    (std::initializer_list<const ProtobufCMessage *>{__VA_ARGS__, nullptr}.begin())
+#endif
 
+/* For relive_kit_open. */
 typedef struct relive_kit_options {
     size_t size;
     uint64_t seed; /* picks the order of work that threads would do at the same time */
     int64_t time;  /* where the wall clock starts, as relive_now gives it; 2023-11-14T22:13:20Z */
+    uint32_t max_steps; /* without coming to rest; then a call gives RELIVE_TIMEOUT; 1,000,000 */
     /* Names of kinds that the kit stands in for, ending in NULL. Their actors are probes. */
     const char *const *probe_kinds;
-    uint32_t max_steps; /* without coming to rest; then a call gives RELIVE_TIMEOUT; 1,000,000 */
 } relive_kit_options;
 #define RELIVE_KIT_OPTIONS_INIT .size = sizeof(relive_kit_options)
 

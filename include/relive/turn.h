@@ -14,6 +14,7 @@ RELIVE_BEGIN_DECLARATIONS
 /* Adds an event to the turn. It is applied once `decide` has returned. Durable actors only. */
 RELIVE_API relive_status relive_persist(relive_turn *turn, const ProtobufCMessage *event);
 
+/* For relive_persist_with. */
 typedef struct relive_persist_options {
     size_t size;
     bool has_time; /* the event has a time of its own, beside that of its commit */
@@ -68,6 +69,8 @@ RELIVE_API uint64_t relive_seq(const relive_turn *turn);
 RELIVE_API int64_t relive_now(relive_turn *turn);
 /* The `host` of relive_options. */
 RELIVE_API void *relive_host(const relive_turn *turn);
+/* The `data` of a durable actor's kind; NULL for a plain actor. */
+RELIVE_API const void *relive_kind_data(const relive_turn *turn);
 /* A durable actor's transient context of `context_size` bytes, or a plain actor's state. */
 RELIVE_API void *relive_context(const relive_turn *turn);
 

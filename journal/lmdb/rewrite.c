@@ -346,7 +346,7 @@ relive_status rl_store_compact(struct backend *backend, uint64_t range_events, k
     return status;
 }
 
-relive_status rl_store_measure_rewrite(struct backend *backend, relive_rewrite_room *room,
+relive_status rl_store_measure_rewrite(struct backend *backend, struct rewrite_room *room,
                                        relive_error *error)
 {
     struct store *store = rl_store_of(backend);

@@ -141,7 +141,7 @@ relive_status rl_store_verify(struct backend *backend, relive_problem_fn *each, 
 relive_status rl_store_rebuild(struct backend *backend, relive_error *error);
 relive_status rl_store_compact(struct backend *backend, uint64_t range_events, keep_fn *keep,
                                void *context, relive_error *error);
-relive_status rl_store_measure_rewrite(struct backend *backend, relive_rewrite_room *room,
+relive_status rl_store_measure_rewrite(struct backend *backend, struct rewrite_room *room,
                                        relive_error *error);
 relive_status rl_store_check_may_compact(struct backend *backend, relive_error *error);
 /* Adds what `keep` keeps of a record to the list. `kept` gets that, or no bytes. */

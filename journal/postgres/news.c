@@ -1,6 +1,7 @@
 /* What nodes tell each other, and the list of them. */
 #include "journal/postgres/news.h"
 
+#include "base/error.h"
 #include "journal/postgres/lease.h"
 
 #include <inttypes.h>
@@ -90,16 +91,16 @@ relive_status rl_pg_list_nodes(struct pg_pool *pool, const struct pg_lease *leas
     relive_status status = rl_pg_pool_read(pool, &statement, NULL, &rows, error);
     if (status != RELIVE_OK)
         return status;
-    for (int row = 0; row < PQntuples(rows); row++) {
+    for (int row = 0; status == RELIVE_OK && row < PQntuples(rows); row++) {
         int64_t id = rl_pg_integer(rows, row, 0), epochs[SHARD_COUNT];
         struct slice sole_reason = rl_pg_bytes(rows, row, 6);
         relive_node node = {.id = (uint64_t)id,
                             .host = (const char *)rl_pg_bytes(rows, row, 1).data,
                             .pid = rl_pg_integer(rows, row, 2),
                             .lease_left_ms = rl_pg_integer(rows, row, 3),
-                            .is_alive = rl_pg_integer(rows, row, 4),
-                            .is_this_one = lease && id == rl_pg_lease_node(lease),
-                            .is_leaving = rl_pg_integer(rows, row, 5),
+                            .alive = rl_pg_integer(rows, row, 4),
+                            .this_one = lease && id == rl_pg_lease_node(lease),
+                            .leaving = rl_pg_integer(rows, row, 5),
                             .sole_reason =
                                 sole_reason.size ? (const char *)sole_reason.data : NULL};
         rl_pg_read_epochs(rl_pg_bytes(rows, row, 7), epochs);
@@ -107,8 +108,8 @@ relive_status rl_pg_list_nodes(struct pg_pool *pool, const struct pg_lease *leas
             node.epochs[shard] = (uint64_t)epochs[shard];
             node.shard_count += epochs[shard] != 0;
         }
-        each(context, &node);
+        status = each(context, &node);
     }
     PQclear(rows);
-    return RELIVE_OK;
+    return status == RELIVE_OK ? status : rl_fail(error, status, "the callback ended the listing");
 }

@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "journal/handle.h"
+#include "recovery/check.h"
 #include "snapshot/stored.h"
 
 #include <inttypes.h>
@@ -172,11 +173,11 @@ static relive_status check_recovers(struct rewind *rewind, const struct past *pa
     const char *name = (const char *)past->name.data;
     if (!past->deleted_to && !lacks_deletion(past))
         return RELIVE_OK;
-    relive_status status = relive_check_actor(rewind->copy->journal, name, error);
+    relive_status status = rl_check_recovery(rewind->copy->journal, name, error);
     if (status != RELIVE_HISTORY_GONE)
         return status == RELIVE_NO_MEMORY || status == RELIVE_IO ? status : RELIVE_OK;
     if (!lacks_deletion(past))
-        status = relive_check_actor(rewind->source, name, error);
+        status = rl_check_recovery(rewind->source, name, error);
     if (status == RELIVE_NO_MEMORY || status == RELIVE_IO)
         return status;
     return status == RELIVE_OK || past->is_trimmed_later ? fail_trimmed(rewind, past, error)

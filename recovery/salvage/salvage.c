@@ -1,6 +1,7 @@
 /* The steps of a salvage. */
 #include "recovery/salvage/salvage.h"
 
+#include "base/options.h"
 #include "journal/handle.h"
 
 #include <inttypes.h>
@@ -142,8 +143,10 @@ relive_status relive_salvage(const char *store, const char *destination, relive_
 {
     if (!store || !destination)
         return rl_null_argument(error, "a store and a destination");
-    if (result && result->size < sizeof *result)
-        return rl_fail(error, RELIVE_MISUSE, "start a relive_salvage_result from its _INIT");
+    relive_status status =
+        result ? rl_result_check(result, "relive_salvage_result", error) : RELIVE_OK;
+    if (status != RELIVE_OK)
+        return status;
     struct host host = rl_system_host();
     const struct allocator *allocator = host.allocator;
     struct salvage salvage = {.allocator = allocator,
@@ -154,11 +157,11 @@ relive_status relive_salvage(const char *store, const char *destination, relive_
                               .cuts = rl_buffer(allocator),
                               .pending = rl_table(allocator),
                               .record = rl_buffer(allocator)};
-    relive_status status = rl_wreck_open(&host, store, &salvage.wreck, error);
+    status = rl_wreck_open(&host, store, &salvage.wreck, error);
     if (status == RELIVE_OK)
         status = make_store(&salvage, &host, destination, error);
     if (status == RELIVE_OK && result)
-        *result = salvage.result;
+        rl_result_write(result, &salvage.result, sizeof salvage.result);
     rl_load_free(salvage.load);
     rl_wreck_close(salvage.wreck);
     rl_survivors_free(&salvage);

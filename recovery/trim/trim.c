@@ -54,8 +54,8 @@ static relive_status note_verdict(struct trim *trim, struct candidate *candidate
         rl_error_set(&trim->trouble, verdict->reason.status, QUOTED " was not trimmed: %s",
                      outcome->actor, reason);
     outcome->projection = verdict->projection;
-    outcome->reason = rl_arena_copy_text(&trim->round.arena, reason, strlen(reason));
-    return outcome->reason ? RELIVE_OK : rl_no_memory(&trim->cause);
+    outcome->text = rl_arena_copy_text(&trim->round.arena, reason, strlen(reason));
+    return outcome->text ? RELIVE_OK : rl_no_memory(&trim->cause);
 }
 
 /* ---- Snapshots first ---- */
@@ -162,7 +162,7 @@ static relive_status judge(struct trim *trim, struct candidate *candidate)
     const relive_trim_options *options = &trim->options;
     struct trim_bounds bounds = {.to_seq = options->has_seq ? options->seq : UINT64_MAX,
                                  .most_events = UINT64_MAX,
-                                 .before = options->has_time ? options->before : INT64_MAX,
+                                 .before = options->has_before ? options->before : INT64_MAX,
                                  .least_age_ms = options->least_age_ms,
                                  .assumed_seq = candidate->assumed_seq,
                                  .assumed_need = candidate->assumed_need};
@@ -294,7 +294,7 @@ static relive_status trim_one(struct trim *trim)
 static relive_status trim_all(struct trim *trim)
 {
     relive_error cause;
-    relive_status status = relive_journal_actors(trim->journal, add_candidate, trim, &cause);
+    relive_status status = relive_list_actors(trim->journal, add_candidate, trim, &cause);
     if (trim->ended != RELIVE_OK)
         return trim->ended;
     if (status != RELIVE_OK && status != RELIVE_DAMAGED)

@@ -44,19 +44,20 @@ struct census {
     bool is_sole;
 };
 
-static void count_node(void *context, const relive_node *node)
+static relive_status count_node(void *context, const relive_node *node)
 {
     struct census *census = context;
-    if (!node->is_alive)
-        return;
+    if (!node->alive)
+        return RELIVE_OK;
     rl_buffer_append_varint(&census->ids, node->id);
     census->is_sole |= node->sole_reason != NULL;
+    return RELIVE_OK;
 }
 
 static relive_status take_census(struct asking *asking, struct census *census, relive_error *error)
 {
     *census = (struct census){.ids = rl_buffer(asking->host->allocator)};
-    relive_status status = relive_journal_nodes(asking->journal, count_node, census, error);
+    relive_status status = relive_list_nodes(asking->journal, count_node, census, error);
     return status == RELIVE_OK && census->ids.failed ? rl_no_memory(error) : status;
 }
 

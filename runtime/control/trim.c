@@ -99,11 +99,11 @@ static relive_status tell(void *context, const relive_trimmed *trimmed)
     if (rl_control_is_abandoned(trimming->call))
         return rl_fail(&trimming->failure, RELIVE_STOPPED,
                        "the trim was interrupted; run it again");
-    if (!trimmed->reason || rl_control_is_foreign(trimming->call, trimmed->actor))
+    if (!trimmed->text || rl_control_is_foreign(trimming->call, trimmed->actor))
         return RELIVE_OK;
     struct buffer *row = rl_control_row(trimming->call, TRIM_ROW_KEPT);
     rl_control_append_text(row, trimmed->actor);
-    rl_control_append_text(row, trimmed->reason);
+    rl_control_append_text(row, trimmed->text);
     rl_buffer_append_varint(row, trimmed->head.seq - trimmed->head.deleted_to);
     return rl_control_emit(trimming->call, &trimming->failure);
 }
@@ -117,7 +117,7 @@ static relive_status run(struct control_call *call, relive_error *error)
     options.actor = actor && *actor ? actor : NULL;
     options.has_seq = rl_read_varint(arguments);
     options.seq = rl_read_varint(arguments);
-    options.has_time = rl_read_varint(arguments);
+    options.has_before = rl_read_varint(arguments);
     options.before = (int64_t)rl_read_varint(arguments);
     /* A live owner has kinds whether or not they were asked for. */
     options.kinds = rl_read_varint(arguments) || !call->system ? call->kinds : NULL;

@@ -245,29 +245,35 @@ relive_status rl_class_for_props(relive_system *system, const relive_props *give
     return status == RELIVE_OK ? rl_class_keep(system, &wanted, actor_class, error) : status;
 }
 
-/* Whether they point to nothing that could have changed by the next spawn. */
+/* The caller's padding is anything, and the props have it only between these two places. */
+#define PROPS_HEAD_BYTES (offsetof(relive_props, stash_capacity) + sizeof(uint32_t))
+#define PROPS_TAIL_OFFSET offsetof(relive_props, mailbox_policy)
+
+/* Whether their head says it all, and points to nothing that could have changed by the next spawn.
+ * Fields that are added join the tail, so props that set one are never remembered. */
 static bool stand_alone(const relive_props *props)
 {
-    return !props->kind && !props->supervision && !props->mailbox_policy && !props->dispatcher &&
-           !props->stage;
+    static const uint8_t unset[sizeof *props - PROPS_TAIL_OFFSET];
+    return props->size >= PROPS_TAIL_OFFSET && props->size <= sizeof *props && !props->kind &&
+           !props->supervision &&
+           memcmp((const uint8_t *)props + PROPS_TAIL_OFFSET, unset,
+                  props->size - PROPS_TAIL_OFFSET) == 0;
 }
 
 relive_status rl_class_recall(relive_system *system, struct class_memo *memo,
                               const relive_props *given, const struct actor_class **actor_class,
                               relive_error *error)
 {
-    /* The caller's padding is anything, and the props have it only at their end. */
-    const size_t compared = offsetof(relive_props, batch_size) + sizeof given->batch_size;
-    _Static_assert(sizeof *given - offsetof(relive_props, batch_size) <= sizeof(void *),
-                   "a new field of the props must be compared too");
-    bool is_eligible = given && given->size == sizeof *given && stand_alone(given);
-    if (is_eligible && memcmp(given, &memo->props, compared) == 0) {
+    bool is_eligible = given && stand_alone(given);
+    if (is_eligible && memcmp(given, &memo->props, PROPS_HEAD_BYTES) == 0) {
         *actor_class = memo->actor_class;
         return RELIVE_OK;
     }
     relive_status status = rl_class_for_props(system, given, actor_class, error);
-    if (status == RELIVE_OK && is_eligible)
-        *memo = (struct class_memo){.props = *given, .actor_class = *actor_class};
+    if (status == RELIVE_OK && is_eligible) {
+        memcpy(&memo->props, given, PROPS_HEAD_BYTES);
+        memo->actor_class = *actor_class;
+    }
     return status;
 }
 

@@ -143,19 +143,20 @@ relive_status relive_count(relive_system *system, relive_counts *counts, relive_
 {
     if (!system || !counts)
         return rl_fail(error, RELIVE_MISUSE, "the system or the counts are NULL");
-    if (counts->size < sizeof counts->size)
-        return rl_fail(error, RELIVE_INVALID, "relive_counts: start it with RELIVE_COUNTS_INIT");
+    relive_status status = rl_result_check(counts, "relive_counts", error);
+    if (status != RELIVE_OK)
+        return status;
     uint64_t totals[COUNT_KINDS];
     for (size_t i = 0; i < COUNT_KINDS; i++)
         totals[i] = atomic_load(&system->shared_tally.counts[i].value) +
                     rl_pools_count(system, (enum count)i);
-    const relive_counts ours = {.size = counts->size,
+    const relive_counts ours = {RELIVE_COUNTS_INIT,
                                 .sent = totals[COUNT_SENT],
                                 .handled = totals[COUNT_HANDLED],
                                 .refused = totals[COUNT_REFUSED],
                                 .dead_letters = totals[COUNT_DEAD],
                                 .actors = rl_cells_live(&system->cells),
                                 .restarts = atomic_load(&system->restarts)};
-    memcpy(counts, &ours, counts->size < sizeof ours ? counts->size : sizeof ours);
+    rl_result_write(counts, &ours, sizeof ours);
     return RELIVE_OK;
 }

@@ -84,8 +84,9 @@ static relive_status hash_key(relive_turn *turn, const char *key, uint64_t *hash
     return status;
 }
 
-relive_status relive_set_timer(relive_turn *turn, const char *key, const ProtobufCMessage *message,
-                               uint64_t delay_ms, uint64_t period_ms)
+relive_status relive_set_transient_timer(relive_turn *turn, const char *key,
+                                         const ProtobufCMessage *message, uint64_t delay_ms,
+                                         uint64_t period_ms)
 {
     uint64_t hash;
     struct payload payload;
@@ -102,7 +103,7 @@ relive_status relive_set_timer(relive_turn *turn, const char *key, const Protobu
     return status;
 }
 
-relive_status relive_cancel_timer(relive_turn *turn, const char *key)
+relive_status relive_cancel_transient_timer(relive_turn *turn, const char *key)
 {
     uint64_t hash;
     relive_status status = hash_key(turn, key, &hash);

@@ -24,6 +24,11 @@ const void *relive_state(const relive_turn *turn)
     return durable && !durable->is_hollow ? durable->state.value : NULL;
 }
 
+const void *relive_kind_data(const relive_turn *turn)
+{
+    return durable_of(turn) ? rl_kind_of_cell(turn->cell)->model.kind.data : NULL;
+}
+
 static relive_status check_deciding(relive_turn *turn, const char *call)
 {
     if (!rl_turn_is_live(turn))

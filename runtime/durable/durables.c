@@ -54,10 +54,10 @@ static relive_status wake(struct directory *directory, const char *name, relive_
     relive_status status = rl_durables_find_kind(durables, name, &birth.name, &kind, error);
     if (status != RELIVE_OK)
         return status;
-    if (!kind->supervisor.id)
+    if (!kind->guardian.id)
         return rl_fail(error, RELIVE_STOPPED,
                        QUOTED " is not alive, and its kind is spawned, not woken by name", name);
-    birth.parent = kind->supervisor;
+    birth.parent = kind->guardian;
     birth.actor_class = &kind->actor_class;
     bool is_shared = rl_cluster_is_shared(durables->cluster);
     status = is_shared ? rl_resident_enter(durables, birth.name, error) : RELIVE_OK;
@@ -80,7 +80,7 @@ static relive_status class_of(struct directory *directory, const relive_kind *gi
         const struct durable_kind *kind = &durables->kinds[i];
         if (kind->given != given)
             continue;
-        if (kind->supervisor.id)
+        if (kind->guardian.id)
             return rl_fail(error, RELIVE_INVALID,
                            "the kind " QUOTED " is woken by name; set `spawned` to spawn it",
                            kind->model.kind.name);
@@ -108,9 +108,9 @@ static relive_status make_class(struct durable_kind *kind, relive_error *error)
     const relive_kind *settings = &kind->model.kind;
     if (!settings->decide == !settings->decide_bulk)
         return rl_fail(error, RELIVE_INVALID, "it needs one of `decide` and `decide_bulk`");
-    if (settings->spawned && settings->supervisor)
+    if (settings->spawned && settings->guardian)
         return rl_fail(error, RELIVE_INVALID,
-                       "it is `spawned`, so its parents supervise it and `supervisor` cannot");
+                       "it is `spawned`, so its parents supervise it and `guardian` cannot");
     const relive_props props = {RELIVE_PROPS_INIT,
                                 .state_size = settings->context_size,
                                 .pre_start = settings->pre_start,
@@ -152,7 +152,7 @@ static relive_status add_kind(struct durables *durables, const relive_kind *give
     status = make_class(kind, error);
     if (status == RELIVE_OK && !settings->spawned)
         status =
-            rl_core_add_guardian(system, "durable", settings->supervisor, &kind->supervisor, error);
+            rl_core_add_guardian(system, "durable", settings->guardian, &kind->guardian, error);
     if (status != RELIVE_OK)
         return rl_context(error, status, "the kind " QUOTED, settings->name);
     kind->own_places.free = system->options.max_recoveries;
@@ -230,7 +230,7 @@ relive_status relive_recreate(relive_system *system, const char *name, relive_er
     status = rl_durables_find_kind(rl_durables(system), name, &checked, &kind, error);
     if (status != RELIVE_OK)
         return status;
-    if (!kind->supervisor.id)
+    if (!kind->guardian.id)
         return rl_fail(error, RELIVE_INVALID, "the kind of " QUOTED " is spawned: spawn it again",
                        name);
 

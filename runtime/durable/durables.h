@@ -20,7 +20,7 @@ struct durable_kind {
     struct durables *durables;
     const relive_kind *given;
     struct slice name;
-    relive_ref supervisor; /* zero for a kind that is spawned */
+    relive_ref guardian;   /* zero for a kind that is spawned */
     struct places *places; /* those of the first kind on its dispatcher */
     struct places own_places;
 };
@@ -71,7 +71,7 @@ struct durables {
 
 size_t rl_kind_count(const relive_kind *const *kinds);
 
-/* Checks the kinds and makes their supervisors, without touching the store. Whatever it returns,
+/* Checks the kinds and makes their guardians, without touching the store. Whatever it returns,
  * the system's directory may be set, and then has to be closed. */
 relive_status rl_durables_create(relive_system *system, relive_error *error);
 /* Takes the journal, whatever it returns. */

@@ -74,11 +74,11 @@ void rl_residents_evict(struct durables *durables, shard_set shards)
     struct cells *cells = &durables->system->cells;
     struct courier courier = rl_courier(durables->system);
     for (size_t i = 0; i < durables->kind_count; i++) {
-        relive_ref supervisor = durables->kinds[i].supervisor;
-        struct cell *parent = rl_cell_at(cells, supervisor);
+        relive_ref guardian = durables->kinds[i].guardian;
+        struct cell *parent = rl_cell_at(cells, guardian);
         rl_family_lock(cells, parent);
         /* After a failure that ended the system, it may be gone. */
-        struct cell *child = rl_cell_lock(cells, supervisor) ? parent : NULL;
+        struct cell *child = rl_cell_lock(cells, guardian) ? parent : NULL;
         if (child) {
             child = parent->first_child;
             rl_unlock(&parent->lock);

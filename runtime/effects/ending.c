@@ -3,6 +3,8 @@
 #include "runtime/effects/effects.h"
 #include "runtime/mail/post.h"
 
+#include <inttypes.h>
+
 static relive_status add_result(struct attempt *attempt, struct draft *draft, uint64_t failures,
                                 relive_error *error)
 {
@@ -146,7 +148,7 @@ static struct attempt *claim(struct effects *effects, struct digest key)
 }
 
 static relive_status end(relive_system *system, const char *key_text, enum ending_kind kind,
-                         const ProtobufCMessage *payload, uint32_t delay_ms, relive_error *error)
+                         const ProtobufCMessage *payload, uint64_t delay_ms, relive_error *error)
 {
     struct effects *effects;
     relive_status status = find_effects(system, &effects, error);
@@ -198,9 +200,12 @@ relive_status relive_effect_fail(relive_system *system, const char *key, const c
     return end(system, key, ENDING_FAILURE, &failure.base, 0, error);
 }
 
-relive_status relive_effect_retry(relive_system *system, const char *key, uint32_t delay_ms,
-                                  const char *cause, relive_error *error)
+relive_status relive_effect_retry(relive_system *system, const char *key, uint64_t delay_ms,
+                                  const char *text, relive_error *error)
 {
-    relive_raw text = text_payload(cause);
-    return end(system, key, ENDING_RETRY, &text.base, delay_ms, error);
+    if (delay_ms > RELIVE_MAX_DELAY_MS)
+        return rl_fail(error, RELIVE_INVALID, "a delay of %" PRIu64 " ms is more than 1,000 years",
+                       delay_ms);
+    relive_raw cause = text_payload(text);
+    return end(system, key, ENDING_RETRY, &cause.base, delay_ms, error);
 }

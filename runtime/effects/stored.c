@@ -146,7 +146,7 @@ relive_status rl_effect_show(struct shown_effect *shown, const struct agenda_ent
                         .requested_at = request.time,
                         .position = request_entry->place.position,
                         .attempt = progress->attempts,
-                        .cause = progress->cause,
+                        .last_error = progress->cause,
                         .retry_at = progress->due.lane == LANE_PUT_OFF ? progress->due.time : 0};
     rl_effect_key_print(request_entry->key.owner, shown->effect.key);
     return RELIVE_OK;

@@ -445,7 +445,7 @@ relive_status rl_batches_gather(struct flow *flow, bool has_ended, relive_error 
         return RELIVE_OK;
     struct census census = {flow, has_ended, rl_buffer(flow->host.allocator)};
     relive_status status =
-        relive_journal_actors(relive_system_journal(flow->system), count_actor, &census, error);
+        relive_list_actors(relive_system_journal(flow->system), count_actor, &census, error);
     if (status == RELIVE_OK)
         status = ask_all(&census, error);
     rl_buffer_free(&census.names);

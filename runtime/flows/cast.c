@@ -1,6 +1,5 @@
 /* From a flow's text and users' types to the role of each node. */
 #include "base/error.h"
-#include "base/options.h"
 #include "runtime/flows/flow.h"
 #include "runtime/flows/types.h"
 
@@ -56,17 +55,14 @@ static const char *flaw_in(const relive_flow_type *type)
 static relive_status check_type(void *context, const void *given, const char *params_json,
                                 relive_error *error)
 {
-    relive_flow_type type;
-    relive_status status = rl_options_read(&type, sizeof type, given, "relive_flow_type", error);
-    if (status != RELIVE_OK)
-        return status;
-    const char *flaw = flaw_in(&type);
+    const relive_flow_type *type = given;
+    const char *flaw = flaw_in(type);
     if (flaw)
-        return rl_fail(error, RELIVE_INVALID, "the plug-in's type " QUOTED " %s", type.name, flaw);
+        return rl_fail(error, RELIVE_INVALID, "the plug-in's type " QUOTED " %s", type->name, flaw);
     struct arena arena = rl_arena(((const struct catalogue *)context)->allocator);
     relive_flow_object params;
-    status = rl_object_parse(params_json, &arena, &params, error);
-    if (status == RELIVE_OK && type.check && (flaw = type.check(&params)))
+    relive_status status = rl_object_parse(params_json, &arena, &params, error);
+    if (status == RELIVE_OK && type->check && (flaw = type->check(&params)))
         status = rl_fail(error, RELIVE_INVALID, "%s", flaw);
     rl_arena_free(&arena);
     return status;

@@ -15,8 +15,8 @@
 /* After a flow's name, it makes that of the flow's own actor. */
 #define LEDGER_SUFFIX "/#input"
 
-/* rl_flow_spec_parse with users' types: a list that ends in NULL, or NULL. A type that makes no
- * sense is one of the report's errors. */
+/* rl_flow_spec_parse with users' types: a list that ends in NULL, or NULL. Each has all of our
+ * fields, as after rl_options_read. A type that makes no sense is one of the report's errors. */
 RELIVE_TOOL relive_status rl_flow_parse(struct slice text, const relive_flow_type *const *types,
                                         const struct allocator *allocator, struct flow_spec **spec,
                                         struct flow_report *report);

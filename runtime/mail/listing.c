@@ -25,7 +25,7 @@ static relive_status show(struct listing *listing, const struct letter *letter,
                                  .position = parked->place.position,
                                  .parked_at = parked->time,
                                  .attempts = parked->attempts,
-                                 .cause = parked->cause};
+                                 .last_error = parked->cause};
     relive_status status = listing->each(listing->context, &shown);
     rl_arena_reset(&listing->decoded);
     return status == RELIVE_OK ? RELIVE_OK : rl_fail(error, status, "the listing was ended");

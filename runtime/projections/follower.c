@@ -48,9 +48,9 @@ static void note_failure(struct follower *follower, relive_status status, const 
 {
     const relive_projection *settings = &follower->plan.settings;
     uint64_t backoff =
-        follower->backoff_ms ? 2 * (uint64_t)follower->backoff_ms : settings->min_backoff_ms;
+        follower->backoff_ms ? 2 * (uint64_t)follower->backoff_ms : settings->backoff_min_ms;
     follower->backoff_ms =
-        backoff < settings->max_backoff_ms ? (uint32_t)backoff : settings->max_backoff_ms;
+        backoff < settings->backoff_max_ms ? (uint32_t)backoff : settings->backoff_max_ms;
     follower->retry_at = rl_deadline_in(host_of(follower), follower->backoff_ms);
     follower->failures++;
     drop_cursor(follower);
@@ -447,8 +447,8 @@ static relive_status work(struct follower *follower, int64_t *next, relive_error
         return RELIVE_OK;
     }
     size_t room = settings->max_pending - window->count;
-    bool is_tight = rl_plan_feeds_actors(&follower->plan) && room < settings->max_batch;
-    return project(follower, is_tight ? room : settings->max_batch, next, error);
+    bool is_tight = rl_plan_feeds_actors(&follower->plan) && room < settings->batch_size;
+    return project(follower, is_tight ? room : settings->batch_size, next, error);
 }
 
 static int64_t step(void *context)

@@ -10,11 +10,11 @@
 #include <relive/limits.h>
 
 enum {
-    DEFAULT_MAX_BATCH = 256,
+    DEFAULT_BATCH_SIZE = 256,
     DEFAULT_MAX_PENDING = 4096,
     DEFAULT_SAVE_MS = 200,
-    DEFAULT_MIN_BACKOFF_MS = 100,
-    DEFAULT_MAX_BACKOFF_MS = 30000,
+    DEFAULT_BACKOFF_MIN_MS = 100,
+    DEFAULT_BACKOFF_MAX_MS = 30000,
 };
 
 relive_status rl_projection_check_name(const char *name, relive_error *error)
@@ -33,19 +33,19 @@ static relive_status check_settings(relive_projection *settings, const struct du
 {
     if (!!settings->handle + !!settings->into + !!settings->route != 1)
         return rl_fail(error, RELIVE_INVALID, "it needs just one of `handle`, `into` and `route`");
-    if (settings->max_batch > RELIVE_MAX_PROJECTED || settings->max_pending > RELIVE_MAX_PROJECTED)
-        return rl_fail(error, RELIVE_INVALID, "`max_batch` and `max_pending` can be at most %d",
+    if (settings->batch_size > RELIVE_MAX_PROJECTED || settings->max_pending > RELIVE_MAX_PROJECTED)
+        return rl_fail(error, RELIVE_INVALID, "`batch_size` and `max_pending` can be at most %d",
                        RELIVE_MAX_PROJECTED);
-    if (settings->max_backoff_ms && settings->min_backoff_ms > settings->max_backoff_ms)
-        return rl_fail(error, RELIVE_INVALID, "`min_backoff_ms` is more than `max_backoff_ms`");
-    settings->max_batch = or_default(settings->max_batch, DEFAULT_MAX_BATCH);
+    if (settings->backoff_max_ms && settings->backoff_min_ms > settings->backoff_max_ms)
+        return rl_fail(error, RELIVE_INVALID, "`backoff_min_ms` is more than `backoff_max_ms`");
+    settings->batch_size = or_default(settings->batch_size, DEFAULT_BATCH_SIZE);
     settings->max_pending = or_default(settings->max_pending, DEFAULT_MAX_PENDING);
     settings->save_ms = or_default(settings->save_ms, DEFAULT_SAVE_MS);
-    if (!settings->max_backoff_ms)
-        settings->max_backoff_ms = settings->min_backoff_ms > DEFAULT_MAX_BACKOFF_MS
-                                       ? settings->min_backoff_ms
-                                       : DEFAULT_MAX_BACKOFF_MS;
-    settings->min_backoff_ms = or_default(settings->min_backoff_ms, DEFAULT_MIN_BACKOFF_MS);
+    if (!settings->backoff_max_ms)
+        settings->backoff_max_ms = settings->backoff_min_ms > DEFAULT_BACKOFF_MAX_MS
+                                       ? settings->backoff_min_ms
+                                       : DEFAULT_BACKOFF_MAX_MS;
+    settings->backoff_min_ms = or_default(settings->backoff_min_ms, DEFAULT_BACKOFF_MIN_MS);
     return settings->into ? rl_mail_check_receiver(durables, settings->into, error) : RELIVE_OK;
 }
 

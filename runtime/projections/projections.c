@@ -358,7 +358,7 @@ relive_status relive_await_projection(relive_system *system, const char *name, u
     relive_status status = check_call(system, __func__, error);
     if (status == RELIVE_OK)
         status = rl_projection_check_name(name, error);
-    if (status == RELIVE_OK && position == RELIVE_NOW)
+    if (status == RELIVE_OK && position == RELIVE_NEWEST)
         status = rl_store_position(rl_durables(system)->journal, &position, error);
     if (status != RELIVE_OK)
         return status;

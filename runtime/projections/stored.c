@@ -161,12 +161,12 @@ static relive_status put_afresh(struct amendment *amendment, struct offset offse
         status = rl_store_position(amendment->journal, &newest, amendment->error);
     if (status != RELIVE_OK)
         return status;
-    if (position != RELIVE_NOW && position > newest)
+    if (position != RELIVE_NEWEST && position > newest)
         return rl_fail(amendment->error, RELIVE_INVALID,
                        "it cannot start after position %" PRIu64 ": the store ends at %" PRIu64,
                        position, newest);
     memcpy(offset.bookmark.store_id, amendment->journal->store_id, sizeof offset.bookmark.store_id);
-    offset.bookmark.position = position == RELIVE_NOW ? newest : position;
+    offset.bookmark.position = position == RELIVE_NEWEST ? newest : position;
     offset.state = offset.must_clear ? RELIVE_PROJECTION_CLEARING : RELIVE_PROJECTION_OK;
     offset.error = "";
     if (plan) {
@@ -213,7 +213,7 @@ static relive_status enrol(struct amendment *amendment, const struct plan *plan)
     if (status == RELIVE_OK || status == RELIVE_NOT_FOUND) {
         struct offset offset = {.name = settings->name, .must_clear = status == RELIVE_OK};
         /* "Now" was when the first node started it. */
-        bool takes_claim = settings->start_after == RELIVE_NOW && amendment->is_claimed;
+        bool takes_claim = settings->start_after == RELIVE_NEWEST && amendment->is_claimed;
         return put_afresh(amendment, offset, plan,
                           takes_claim ? amendment->claimed_position : settings->start_after);
     }

@@ -27,7 +27,7 @@ static relive_status list_one(void *context, const struct agenda_entry *entry, r
         .key = letter.label,
         .due = entry->due.time + listing->offsets.of_lane[entry->due.lane],
         .period_ms = rl_timer_period_ms(&letter),
-        .is_relative = rl_timer_is_relative(&letter, entry->due),
+        .relative = rl_timer_is_relative(&letter, entry->due),
         .message = rl_letter_lend(&letter, &message, &listing->arena),
         .position = entry->place.position,
     };

@@ -3,6 +3,11 @@ notes_plugin = shared_module('notes', 'notes.c',
   c_args: strict,
   dependencies: relive,
 )
+sizes_plugin = shared_module('sizes', 'sizes.c',
+  name_prefix: '',
+  c_args: strict,
+  dependencies: relive,
+)
 store_fixture = executable('fixture', 'fixture.c', c_args: strict, dependencies: relive)
 projector = executable('projector', 'projector.c', c_args: strict, dependencies: relive)
 steady_bank = executable('steady_bank', 'steady_bank.c',
@@ -12,7 +17,7 @@ steady_bank = executable('steady_bank', 'steady_bank.c',
 
 # The crash tests use these too.
 command_programs = [relive_command, bank_plugin, notes_plugin, store_fixture, steady_bank]
-command_programs += [projector, peak_plugin]
+command_programs += [projector, peak_plugin, sizes_plugin]
 command_environment = {
   'PYTHONDONTWRITEBYTECODE': '1',
   'PYTHONPATH': meson.project_source_root() / 'tests' / 'support',
@@ -21,6 +26,7 @@ command_environment = {
   'RELIVE_BANK_PLUGIN': bank_plugin.full_path(),
   'RELIVE_NOTES_PLUGIN': notes_plugin.full_path(),
   'RELIVE_PEAK_PLUGIN': peak_plugin.full_path(),
+  'RELIVE_SIZES_PLUGIN': sizes_plugin.full_path(),
   'RELIVE_FIXTURE': store_fixture.full_path(),
   'RELIVE_PROJECTOR': projector.full_path(),
   'RELIVE_STEADY_BANK': steady_bank.full_path(),
@@ -46,6 +52,7 @@ foreach name : [
   'run',
   'salvage',
   'send',
+  'sizes',
   'state',
   'status',
   'timers',

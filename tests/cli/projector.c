@@ -65,10 +65,10 @@ static relive_status run(const char *store, bool serves, char *failure, relive_e
                                        .filter = &deposits,
                                        .context = failure,
                                        .handle = serves ? print_and_wait : print,
-                                       .max_batch = 1,
+                                       .batch_size = 1,
                                        .save_ms = 1};
     const relive_projection sender = {RELIVE_PROJECTION_INIT, .name = "sender", .filter = &deposits,
-                                      .into = "ledger/1",     .max_batch = 5,   .max_pending = 12};
+                                      .into = "ledger/1",     .batch_size = 5,  .max_pending = 12};
     const relive_projection *const projections[] = {&printer, failure ? NULL : &sender, NULL};
     const relive_options options = {RELIVE_OPTIONS_INIT, .store = store, .kinds = kinds,
                                     .projections = projections,
@@ -86,13 +86,13 @@ static relive_status run(const char *store, bool serves, char *failure, relive_e
         sigwait(&stop, &(int){0});
     } else if (failure) {
         do
-            relive_await_projection(system, failure, RELIVE_NOW, 10, error);
+            relive_await_projection(system, failure, RELIVE_NEWEST, 10, error);
         while (!strstr(error->message, "`handle` returned"));
     } else {
-        status = relive_await_projection(system, "sender", RELIVE_NOW, PATIENCE_MS, error);
+        status = relive_await_projection(system, "sender", RELIVE_NEWEST, PATIENCE_MS, error);
         for (size_t i = 0; i < 2 && status == RELIVE_OK; i++)
-            status = relive_await_projection(system, projections[i]->name, RELIVE_NOW, PATIENCE_MS,
-                                             error);
+            status = relive_await_projection(system, projections[i]->name, RELIVE_NEWEST,
+                                             PATIENCE_MS, error);
     }
     relive_close(system, NULL);
     return status;

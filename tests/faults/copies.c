@@ -1,5 +1,6 @@
 /* Workloads that copy a store: backup, export, restore and salvage. */
 #include "journal/lmdb/folder.h"
+#include "recovery/check.h"
 #include "recovery/copy/portable.h"
 #include "tests/faults/tally.h"
 
@@ -166,7 +167,7 @@ static void check_rescue(void)
     MUST(relive_journal_describe(trial.journal, &info, &last_error));
     CHECK(info.events == rescued.events);
     for (int i = 0; i < ACTORS; i++)
-        MUST(relive_check_actor(trial.journal, tally_names[i], &last_error));
+        MUST(rl_check_recovery(trial.journal, tally_names[i], &last_error));
 }
 
 const struct workload copy_workloads[] = {

@@ -237,7 +237,7 @@ static relive_status clear(void *context, uint64_t position, relive_error *error
 
 static bool await_projection(const char *name)
 {
-    UNTIL(SUCCEEDS(relive_await_projection(trial.system, name, RELIVE_NOW, trial_short_wait_ms(),
+    UNTIL(SUCCEEDS(relive_await_projection(trial.system, name, RELIVE_NEWEST, trial_short_wait_ms(),
                                            &last_error)) ||
           (help_along(), false));
     return true;

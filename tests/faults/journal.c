@@ -1,5 +1,7 @@
 /* Workloads on a journal alone: writing, reading, and its upkeep. */
+#include "journal/rewrite_room.h"
 #include "journal/survey.h"
+#include "recovery/check.h"
 #include "tests/faults/tally.h"
 
 #include <stdlib.h>
@@ -101,13 +103,7 @@ COUNTER(count_letter, relive_letter)
 COUNTER(count_effect, relive_effect)
 COUNTER(count_projection, relive_projection_info)
 COUNTER(count_event, relive_event)
-
-static void count_node(void *context, const relive_node *node)
-{
-    (void)context;
-    (void)node;
-    listed++;
-}
+COUNTER(count_node, relive_node)
 
 #define LISTS(count, call)  \
     DO((listed = 0, call)); \
@@ -202,14 +198,14 @@ static bool list_all(void)
     if (!tally_open_journal(RELIVE_READ))
         return false;
     relive_journal *journal = trial.journal;
-    LISTS(ACTORS, relive_journal_actors(journal, count_actor, NULL, &last_error));
-    LISTS(2, relive_snapshot_list(journal, NULL, count_snapshot, NULL, &last_error));
+    LISTS(ACTORS, relive_list_actors(journal, count_actor, NULL, &last_error));
+    LISTS(2, relive_list_snapshots(journal, NULL, count_snapshot, NULL, &last_error));
     LISTS(1, relive_list_timers(journal, NULL, count_timer, NULL, &last_error));
     LISTS(0, relive_list_pending(journal, count_letter, NULL, &last_error));
     LISTS(1, relive_list_parked(journal, count_letter, NULL, &last_error));
     LISTS(1, relive_list_effects(journal, count_effect, NULL, &last_error));
     LISTS(1, relive_list_projections(journal, count_projection, NULL, &last_error));
-    LISTS(0, relive_journal_nodes(journal, count_node, NULL, &last_error));
+    LISTS(0, relive_list_nodes(journal, count_node, NULL, &last_error));
     CHECK(relive_shard_of("tally/1") < RELIVE_SHARD_COUNT);
     relive_journal_info info = {RELIVE_JOURNAL_INFO_INIT};
     DO(relive_journal_describe(journal, &info, &last_error));
@@ -226,7 +222,7 @@ static bool verify(void)
     if (!tally_open_journal(RELIVE_READ))
         return false;
     CHECK(relive_kind_of(tally_kinds, "tally/0") == &tally_kind);
-    DO(relive_check_actor(trial.journal, "tally/0", &last_error));
+    DO(rl_check_recovery(trial.journal, "tally/0", &last_error));
     DO(relive_verify(trial.journal, tally_kinds, NULL, NULL, &last_error));
     return true;
 }
@@ -280,10 +276,10 @@ static bool replay_struct(void)
 
 static bool compact(void)
 {
-    relive_rewrite_room room;
+    struct rewrite_room room;
     if (!tally_open_journal(RELIVE_WRITE))
         return false;
-    DO(relive_journal_rewrite_room(trial.journal, &room, &last_error));
+    DO(rl_journal_rewrite_room(trial.journal, &room, &last_error));
     DO(relive_journal_compact(trial.journal, NULL, &last_error));
     return tally_append(0, 1);
 }
@@ -297,7 +293,7 @@ static bool rebuild(void)
     DO(relive_journal_rebuild(trial.journal, &last_error));
     DO(relive_snapshot_delete(trial.journal, "tally/0", &oldest, &last_error));
     DO(relive_drop_snapshots(trial.journal, &drop, &last_error));
-    LISTS(0, relive_snapshot_list(trial.journal, NULL, count_snapshot, NULL, &last_error));
+    LISTS(0, relive_list_snapshots(trial.journal, NULL, count_snapshot, NULL, &last_error));
     return tally_append(0, 1);
 }
 

@@ -95,9 +95,9 @@ static relive_status run_errand(relive_turn *turn, void *state, const relive_mes
         *has_stashed = true;
         STEP(relive_become(turn, run_errand));
         STEP(relive_become_on_top(turn, unstash));
-        STEP(relive_set_timer(turn, "wake", &note.base, 1, 0));
-        STEP(relive_set_timer(turn, "never", &note.base, PATIENCE_MS, 0));
-        STEP(relive_cancel_timer(turn, "never"));
+        STEP(relive_set_transient_timer(turn, "wake", &note.base, 1, 0));
+        STEP(relive_set_transient_timer(turn, "never", &note.base, PATIENCE_MS, 0));
+        STEP(relive_cancel_transient_timer(turn, "never"));
         STEP(relive_set_receive_timeout(turn, PATIENCE_MS));
         return relive_stash(turn);
     }

@@ -108,6 +108,7 @@ static relive_status apply(relive_edit *edit, void *state, const relive_message 
 static relive_status post_stop(relive_turn *turn, void *context)
 {
     (void)context, (void)relive_is_falling_asleep(turn);
+    CHECK(relive_kind_data(turn) == tally_names);
     return RELIVE_OK;
 }
 
@@ -239,7 +240,7 @@ void tally_prepare(void)
     trial_pause(60000);
     trial.acknowledged[3]++; /* the news that its message is parked */
     MUST(relive_start_projection(trial.system, &view, &last_error));
-    MUST(relive_await_projection(trial.system, "view", RELIVE_NOW, PATIENCE_MS, &last_error));
+    MUST(relive_await_projection(trial.system, "view", RELIVE_NEWEST, PATIENCE_MS, &last_error));
     trial_close();
 }
 

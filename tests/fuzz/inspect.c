@@ -127,7 +127,7 @@ struct inspection inspect(relive_journal *journal)
     static const char *const actors[] = {"s/1", "s/2", "p/1"};
     for (size_t i = 0; i < COUNT_OF(actors); i++)
         read_actor(&inspector, actors[i]);
-    is_read(&inspector, relive_journal_actors(journal, see_actor, inspector.text, &last_error));
+    is_read(&inspector, relive_list_actors(journal, see_actor, inspector.text, &last_error));
     /* Verifying compares the agenda with the log, and does not look into its values. */
     is_accepted(relive_list_pending(journal, see_letter, inspector.text, &last_error),
                 RELIVE_DAMAGED);

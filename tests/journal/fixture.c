@@ -228,7 +228,7 @@ const char *list_actors(struct fixture *fixture, relive_status expected)
 {
     relive_error error;
     fixture->text[0] = '\0';
-    assert_status(relive_journal_actors(fixture->journal, say_actor, fixture, &error), expected,
+    assert_status(relive_list_actors(fixture->journal, say_actor, fixture, &error), expected,
                   &error);
     return fixture->text;
 }

@@ -222,7 +222,7 @@ static void null_handles_are_misuse(void **state)
         relive_journal_feed(NULL, NULL, &cursor, NULL),
         relive_journal_head(NULL, "a", &head, NULL),
         relive_journal_schema(NULL, "t", 0, &descriptor, NULL),
-        relive_journal_actors(fixture->journal, NULL, NULL, NULL),
+        relive_list_actors(fixture->journal, NULL, NULL, NULL),
         relive_journal_describe(fixture->journal, NULL, NULL),
         relive_journal_compact(NULL, NULL, NULL),
         relive_journal_rebuild(NULL, NULL),

@@ -89,12 +89,19 @@ struct listing {
     relive_node nodes[MAX_NODES];
 };
 
-static void note_node(void *context, const relive_node *node)
+static relive_status note_node(void *context, const relive_node *node)
 {
     struct listing *listing = context;
     assert_true(listing->count < MAX_NODES);
-    assert_true(node->host[0] && node->is_alive && !node->sole_reason);
+    assert_true(node->host[0] && node->alive && !node->sole_reason);
     listing->nodes[listing->count++] = *node;
+    return RELIVE_OK;
+}
+
+static relive_status note_one_node(void *context, const relive_node *node)
+{
+    (void)note_node(context, node);
+    return RELIVE_STOPPED;
 }
 
 static void nodes_are_listed_with_their_shards_also_for_a_reader(void **state)
@@ -108,16 +115,18 @@ static void nodes_are_listed_with_their_shards_also_for_a_reader(void **state)
 
     struct listing own = {0}, read = {0};
     relive_journal *reader;
-    assert_ok(
-        relive_journal_nodes(relive_system_journal(nodes->systems[1]), note_node, &own, &error));
+    assert_ok(relive_list_nodes(relive_system_journal(nodes->systems[1]), note_node, &own, &error));
     assert_ok(relive_journal_open(nodes->database.url, RELIVE_READ, NULL, &reader, &error));
-    assert_ok(relive_journal_nodes(reader, note_node, &read, &error));
+    assert_ok(relive_list_nodes(reader, note_node, &read, &error));
+    struct listing ended = {0};
+    assert_status(relive_list_nodes(reader, note_one_node, &ended, &error), RELIVE_STOPPED, &error);
+    assert_int_equal(ended.count, 1);
     assert_ok(relive_journal_close(reader, &error));
     assert_int_equal(own.count, 2);
     assert_int_equal(read.count, 2);
     for (size_t node = 0; node < 2; node++) {
-        assert_int_equal(own.nodes[node].is_this_one, node == 1);
-        assert_false(read.nodes[node].is_this_one);
+        assert_int_equal(own.nodes[node].this_one, node == 1);
+        assert_false(read.nodes[node].this_one);
         assert_int_equal(read.nodes[node].pid, getpid());
         assert_in_range(read.nodes[node].lease_left_ms, 1, TEST_LONG_LEASE_MS);
         assert_int_equal(read.nodes[node].shard_count, SHARD_COUNT / 2);

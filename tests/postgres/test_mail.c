@@ -223,7 +223,7 @@ static void transfers_conserve_money_while_nodes_come_and_go(void **state)
 
 static relive_status keep_letter(void *text, const relive_letter *letter)
 {
-    snprintf(text, 256, "%s %u %s", letter->id, letter->attempts, letter->cause);
+    snprintf(text, 256, "%s %u %s", letter->id, letter->attempts, letter->last_error);
     return RELIVE_OK;
 }
 
@@ -549,7 +549,7 @@ static void a_sole_owners_lanes_go_on_by_the_databases_clock(void **state)
     relive_error error;
     relive_timer timer = {0};
     assert_ok(relive_list_timers(relive_system_journal(system), NULL, keep_timer, &timer, &error));
-    assert_true(timer.is_relative);
+    assert_true(timer.relative);
     assert_int_equal(timer.period_ms, HOUR_MS);
     assert_in_range(timer.due - HOUR_MS * 1000, began, database_us(nodes));
 }

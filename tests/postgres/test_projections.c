@@ -70,8 +70,8 @@ static unsigned add_notes(const struct nodes *nodes)
 static void await(const struct nodes *nodes, size_t node, const char *name)
 {
     relive_error error;
-    assert_ok(
-        relive_await_projection(nodes->systems[node], name, RELIVE_NOW, NODES_PATIENCE_MS, &error));
+    assert_ok(relive_await_projection(nodes->systems[node], name, RELIVE_NEWEST, NODES_PATIENCE_MS,
+                                      &error));
 }
 
 /* Only a hand-over saves these offsets. */
@@ -182,7 +182,7 @@ static void a_projection_into_an_actor_delivers_once_across_lost_leases(void **s
     while (total < 100)
         total += add_notes(nodes);
     const relive_projection copying = {RELIVE_PROJECTION_INIT, .name = "copying", .into = "copy/1",
-                                       .max_batch = 1, .max_pending = 4};
+                                       .batch_size = 1, .max_pending = 4};
     for (size_t node = 0; node < 2; node++)
         assert_ok(relive_start_projection(nodes->systems[node], &copying, &error));
     for (unsigned copied = 10; copied < total; copied += 30) {
@@ -200,14 +200,14 @@ static void a_projection_that_starts_now_starts_where_its_first_node_did(void **
     relive_error error;
     nodes_start(nodes, 2);
     give_views(nodes, 10);
-    views[0].projection.start_after = RELIVE_NOW;
+    views[0].projection.start_after = RELIVE_NEWEST;
     size_t holder = notes_holder(nodes, views[0].name);
     add_notes(nodes);
     assert_ok(relive_start_projection(nodes->systems[1 - holder], listed[0], &error));
     unsigned later = add_notes(nodes);
-    assert_status(
-        relive_await_projection(nodes->systems[1 - holder], views[0].name, RELIVE_NOW, 1, &error),
-        RELIVE_TIMEOUT, &error);
+    assert_status(relive_await_projection(nodes->systems[1 - holder], views[0].name, RELIVE_NEWEST,
+                                          1, &error),
+                  RELIVE_TIMEOUT, &error);
     assert_contains(error.message, "give it to every node");
     assert_ok(relive_start_projection(nodes->systems[holder], listed[0], &error));
     await(nodes, holder, views[0].name);

@@ -156,7 +156,7 @@ static void overtake_a_trim(struct nodes *nodes, bool by_reset)
     const struct account_name name = add_note(nodes, trimmer, "note", 0);
     if (by_reset) {
         assert_ok(relive_start_projection(nodes->systems[holder], &view, &error));
-        assert_ok(relive_await_projection(nodes->systems[holder], view.name, RELIVE_NOW,
+        assert_ok(relive_await_projection(nodes->systems[holder], view.name, RELIVE_NEWEST,
                                           NODES_PATIENCE_MS, &error));
     }
     relive_journal *journal = notes_journal(nodes, trimmer);

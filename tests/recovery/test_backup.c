@@ -1,5 +1,6 @@
 /* Copies by the store's owner, with changes placed between the copy's reads. */
 #include "journal/journal.h"
+#include "recovery/check.h"
 #include "recovery/copy/copy.h"
 #include "recovery/copy/portable.h"
 #include "runtime/projections/stored.h"
@@ -74,7 +75,7 @@ static void go_on_with_copy(uint64_t events)
     assert_ok(relive_journal_open(rig.path, RELIVE_WRITE, NULL, &rig.journal, &error));
     assert_ok(relive_journal_describe(rig.journal, &info, &error));
     assert_int_equal(info.events, events);
-    assert_ok(relive_check_actor(rig.journal, "a/1", &error));
+    assert_ok(rl_check_recovery(rig.journal, "a/1", &error));
 }
 
 static void forget_trim_and_compact(void)
@@ -137,7 +138,7 @@ static void snapshots_that_are_pruned_under_a_backup_give_way_to_the_new_one(voi
     assert_ok(relive_backup(rig.journal, rig.path, NULL, &error));
     go_on_with_copy(4);
     int count = 0;
-    assert_ok(relive_snapshot_list(rig.journal, "a/1", count_snapshot_at_12, &count, &error));
+    assert_ok(relive_list_snapshots(rig.journal, "a/1", count_snapshot_at_12, &count, &error));
     assert_int_equal(count, 1);
 }
 

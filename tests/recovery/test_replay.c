@@ -1,4 +1,5 @@
 /* The recovery table row by row, past states, and replay while the owner goes on. */
+#include "recovery/check.h"
 #include "recovery/replay.h"
 #include "snapshot/stored.h"
 #include "tests/recovery/ledger.h"
@@ -67,8 +68,8 @@ static void a_damaged_snapshot_over_deleted_events_stops_that_actor_alone(void *
     corrupt_snapshot(fixture->journal, ACTOR, 20);
     assert_refused(replay(fixture, NULL), RELIVE_DAMAGED,
                    "'ledger/1': events 1 to 11 are deleted, and the snapshot at 20 is damaged");
-    assert_status(relive_check_actor(fixture->journal, ACTOR, NULL), RELIVE_DAMAGED, NULL);
-    assert_status(relive_check_actor(fixture->journal, OTHER, NULL), RELIVE_OK, NULL);
+    assert_status(rl_check_recovery(fixture->journal, ACTOR, NULL), RELIVE_DAMAGED, NULL);
+    assert_status(rl_check_recovery(fixture->journal, OTHER, NULL), RELIVE_OK, NULL);
     assert_recovered(replay_of(fixture->journal, &ledger_kind, OTHER, NULL), 14, 2, 0);
     assert_int_equal(fixture->warnings, 0);
 }
@@ -79,7 +80,7 @@ static void deleted_events_that_no_snapshot_covers_are_a_refusal(void **state)
     delete_to(fixture->journal, ACTOR, 21);
     fixture_age(fixture);
     assert_refused(replay(fixture, NULL), RELIVE_HISTORY_GONE, "events 1 to 21 are deleted");
-    assert_status(relive_check_actor(fixture->journal, ACTOR, NULL), RELIVE_HISTORY_GONE, NULL);
+    assert_status(rl_check_recovery(fixture->journal, ACTOR, NULL), RELIVE_HISTORY_GONE, NULL);
 }
 
 static void a_snapshot_ahead_of_the_history_is_not_trusted(void **state)

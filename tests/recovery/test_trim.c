@@ -25,7 +25,7 @@ static relive_status note_actor(void *context, const relive_trimmed *trimmed)
     (void)context;
     seen.actors++;
     seen.last = *trimmed;
-    snprintf(seen.reason, sizeof seen.reason, "%s", trimmed->reason ? trimmed->reason : "");
+    snprintf(seen.reason, sizeof seen.reason, "%s", trimmed->text ? trimmed->text : "");
     return RELIVE_OK;
 }
 
@@ -137,7 +137,7 @@ static void a_time_and_a_least_age_hold_events_back(void **state)
     }
     take_snapshot(fixture->journal, &ledger_kind, ACTOR);
     assert_int_equal(trim(fixture, OPTIONS(.least_age_ms = UINT64_MAX)), 0);
-    assert_int_equal(trim(fixture, OPTIONS(.has_time = true, .before = times[1])), 3);
+    assert_int_equal(trim(fixture, OPTIONS(.has_before = true, .before = times[1])), 3);
     assert_int_equal(seen.last.kept_for, RELIVE_KEPT_NOTHING);
     assert_int_equal(trim(fixture, OPTIONS(.least_age_ms = 2 * HOUR_MS + 1)), 0);
     assert_int_equal(trim(fixture, OPTIONS(.least_age_ms = 2 * HOUR_MS)), 3);

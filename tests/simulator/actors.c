@@ -235,7 +235,7 @@ static uint32_t send_job(const struct act *act, enum route route, int to)
         unsigned delay_ms = below(world, 100);
         job->due = rl_deadline_in(&world->manual.host, delay_ms);
         world->nodes[to].memory_timer = number;
-        status = relive_set_timer(act->turn, "memory", &message.base, delay_ms, 0);
+        status = relive_set_transient_timer(act->turn, "memory", &message.base, delay_ms, 0);
     } else if (route == BY_POST) {
         status = relive_post(act->turn, world->nodes[to].name, &message.base);
     } else if (route == BY_TIMER) {

@@ -40,7 +40,7 @@ static relive_status view(void *context, const relive_event_batch *batch, relive
 {
     (void)error;
     struct world *world = context;
-    require(world, BOUNDED, batch->count <= world->plan.view.max_batch,
+    require(world, BOUNDED, batch->count <= world->plan.view.batch_size,
             "the view gets %zu events at once", batch->count);
     uint32_t last = 0;
     for (size_t i = 0; i < batch->count; i++) {
@@ -97,11 +97,11 @@ void outside_toggle_projection(struct world *world, bool is_view)
 static relive_projection draw_projection(struct world *world, const char *name)
 {
     relive_projection projection = {RELIVE_PROJECTION_INIT, .name = name, .context = world,
-                                    .max_backoff_ms = 2000};
-    projection.max_batch = 1 + below(world, 12);
+                                    .backoff_max_ms = 2000};
+    projection.batch_size = 1 + below(world, 12);
     projection.max_pending = 1 + below(world, 12);
     projection.save_ms = 1 + below(world, 200);
-    projection.min_backoff_ms = 1 + below(world, 300);
+    projection.backoff_min_ms = 1 + below(world, 300);
     return projection;
 }
 

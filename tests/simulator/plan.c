@@ -111,7 +111,7 @@ static void draw_kind(struct world *world, enum species species)
         kind->batch_size = kind->mailbox_capacity;
     kind->pre_restart = chance(world, 300) ? actors_keep_children : NULL;
     if (species != CHILD) {
-        kind->supervisor = &plan->supervisions[species];
+        kind->guardian = &plan->supervisions[species];
         kind->sleep_after_ms = some(world, 400, 60);
     }
     plan->kind_list[species] = kind;

@@ -128,7 +128,7 @@ const char *snapshot_numbers(relive_journal *journal, const char *actor)
     static char numbers[256];
     struct buffer text = rl_buffer(rl_system_allocator());
     relive_error error;
-    relive_status status = relive_snapshot_list(journal, actor, note_number, &text, &error);
+    relive_status status = relive_list_snapshots(journal, actor, note_number, &text, &error);
     assert_true(status == RELIVE_OK || status == RELIVE_DAMAGED);
     snprintf(numbers, sizeof numbers, "%s", text.size ? (const char *)text.data : "");
     rl_buffer_free(&text);

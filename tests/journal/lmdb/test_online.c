@@ -112,11 +112,11 @@ static void deletions_that_come_meanwhile_are_counted_once(void **state)
     assert_ok(relive_journal_close(deleting.journal, &error));
 }
 
-static relive_status measure_full_disk(struct backend *backend, relive_rewrite_room *room,
+static relive_status measure_full_disk(struct backend *backend, struct rewrite_room *room,
                                        relive_error *error)
 {
     (void)backend, (void)error;
-    *room = (relive_rewrite_room){.needed = 2000, .available = 1000};
+    *room = (struct rewrite_room){.needed = 2000, .available = 1000};
     return RELIVE_OK;
 }
 
@@ -125,11 +125,11 @@ static void a_disk_without_room_is_refused_before_anything_is_written(void **sta
     struct rig *rig = *state;
     relive_error error;
     relive_journal *journal;
-    relive_rewrite_room room;
+    struct rewrite_room room;
     open_store(rig, RELIVE_CREATE);
     commit_turns(rig, 0, 10, 100);
     assert_ok(rl_journal_adopt(&rig->host, rig->backend, RELIVE_WRITE, NULL, &journal, &error));
-    assert_ok(relive_journal_rewrite_room(journal, &room, &error));
+    assert_ok(rl_journal_rewrite_room(journal, &room, &error));
     struct backend_table table = *rig->backend->table;
     table.measure_rewrite = measure_full_disk;
     const struct backend_table *real = rig->backend->table;

@@ -94,7 +94,7 @@ static void meddle(relive_turn *turn, struct life *life)
         relive_turn_stop(turn, relive_to(relive_self(turn)), RELIVE_STOP_NOW);
     else if (deed < 62)
         relive_turn_stop(turn, crowd_pick(crowd, seed),
-                         (relive_stop_mode)(1 + random_below(seed, 3)));
+                         (relive_stop_mode)(RELIVE_STOP_NOW + random_below(seed, 3)));
     else if (deed < 63)
         relive_stop_children(turn);
     else if (deed < 72)
@@ -102,9 +102,10 @@ static void meddle(relive_turn *turn, struct life *life)
     else if (deed < 76)
         relive_unwatch(turn, crowd_pick_ref(crowd, seed));
     else if (deed < 82)
-        relive_set_timer(turn, deed % 2 ? "t" : "u", &message.base, deed % 3, deed == 80 ? 7 : 0);
+        relive_set_transient_timer(turn, deed % 2 ? "t" : "u", &message.base, deed % 3,
+                                   deed == 80 ? 7 : 0);
     else if (deed < 85)
-        relive_cancel_timer(turn, "u");
+        relive_cancel_transient_timer(turn, "u");
     else if (deed < 87)
         relive_set_receive_timeout(turn, deed % 2 * 9);
     else if (deed < 91)

@@ -216,7 +216,7 @@ static relive_kind kind_of(const struct role *own)
                          .mailbox_capacity = own->mailbox_capacity,
                          .stash_capacity = own->stash_capacity,
                          .spawned = own->flavour == SPAWNED,
-                         .supervisor = own->flavour == WOKEN ? &role("p")->rules : NULL,
+                         .guardian = own->flavour == WOKEN ? &role("p")->rules : NULL,
                          .supervision = &own->rules,
                          .pre_start = pre_start,
                          .post_stop = post_stop,

@@ -111,10 +111,11 @@ static relive_status run_sending(relive_turn *turn, const struct command *comman
     if (is(command, "fulfil"))
         return relive_turn_fulfil(turn, play.promise, &first.base, NULL);
     if (is(command, "timer")) /* key, script, delay, period */
-        return relive_set_timer(turn, command->word[1], &message.base, (uint64_t)number(command, 3),
-                                (uint64_t)number(command, 4));
+        return relive_set_transient_timer(turn, command->word[1], &message.base,
+                                          (uint64_t)number(command, 3),
+                                          (uint64_t)number(command, 4));
     if (is(command, "cancel"))
-        return relive_cancel_timer(turn, command->word[1]);
+        return relive_cancel_transient_timer(turn, command->word[1]);
     if (is(command, "timeout"))
         return relive_set_receive_timeout(turn, (uint64_t)number(command, 1));
     return RELIVE_END;

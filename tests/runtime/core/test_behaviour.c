@@ -187,7 +187,8 @@ static void a_resume_keeps_timers(void)
 static void set_farthest_timers(relive_turn *turn)
 {
     const relive_raw message = script("never");
-    assert_int_equal(relive_set_timer(turn, "t", &message.base, UINT64_MAX, UINT64_MAX), RELIVE_OK);
+    assert_int_equal(relive_set_transient_timer(turn, "t", &message.base, UINT64_MAX, UINT64_MAX),
+                     RELIVE_OK);
     assert_int_equal(relive_set_receive_timeout(turn, UINT64_MAX), RELIVE_OK);
 }
 

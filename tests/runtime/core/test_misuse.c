@@ -132,8 +132,8 @@ static void check_dead_turn(relive_turn *turn)
         relive_unbecome(turn),
         relive_stash(turn),
         relive_unstash_all(turn),
-        relive_set_timer(turn, "t", message, 0, 0),
-        relive_cancel_timer(turn, "t"),
+        relive_set_transient_timer(turn, "t", message, 0, 0),
+        relive_cancel_transient_timer(turn, "t"),
         relive_set_receive_timeout(turn, 1),
         relive_watch(turn, ref, NULL),
         relive_unwatch(turn, ref),
@@ -213,6 +213,8 @@ static void give_bad_arguments(relive_turn *turn)
                         "guardian");
     assert_turn_refused(relive_turn_stop(turn, self, (relive_stop_mode)0), RELIVE_INVALID,
                         "relive_stop_mode");
+    assert_turn_refused(relive_turn_stop(turn, self, (relive_stop_mode)RELIVE_STOP), RELIVE_INVALID,
+                        "relive_stop_mode");
     assert_turn_refused(relive_turn_stop(turn, nobody, RELIVE_KILL), RELIVE_MISUSE, "null");
     assert_turn_refused(relive_turn_tell(turn, nobody, &message.base, NULL), RELIVE_MISUSE, "null");
     assert_turn_refused(relive_turn_ask(turn, nobody, &message.base, NULL, 0), RELIVE_MISUSE,
@@ -223,9 +225,10 @@ static void give_bad_arguments(relive_turn *turn)
     assert_turn_refused(relive_turn_spawn(turn, NULL, NULL, NULL), RELIVE_MISUSE, "NULL");
     assert_turn_refused(relive_turn_find(turn, NULL, &guardian), RELIVE_MISUSE, "NULL");
     assert_turn_refused(relive_defer(turn, NULL), RELIVE_MISUSE, "promise");
-    assert_turn_refused(relive_set_timer(turn, NULL, &message.base, 1, 0), RELIVE_INVALID, "key");
-    assert_turn_refused(relive_set_timer(turn, "t", NULL, 1, 0), RELIVE_INVALID, "NULL");
-    assert_turn_refused(relive_cancel_timer(turn, ""), RELIVE_INVALID, "key");
+    assert_turn_refused(relive_set_transient_timer(turn, NULL, &message.base, 1, 0), RELIVE_INVALID,
+                        "key");
+    assert_turn_refused(relive_set_transient_timer(turn, "t", NULL, 1, 0), RELIVE_INVALID, "NULL");
+    assert_turn_refused(relive_cancel_transient_timer(turn, ""), RELIVE_INVALID, "key");
     assert_turn_refused(relive_watch(turn, self.ref, NULL), RELIVE_MISUSE, "itself");
     assert_turn_refused(relive_watch(turn, nobody.ref, NULL), RELIVE_MISUSE, "nobody");
     assert_int_equal(relive_become(turn, NULL), RELIVE_MISUSE);

@@ -79,8 +79,8 @@ static void make_move(struct driver *driver)
     else if (move < 84)
         crowd_spawn(crowd, NULL, seed);
     else if (move < 87)
-        relive_stop(system, to, (relive_stop_mode)(1 + move % 3), (uint32_t)random_below(seed, 3),
-                    NULL);
+        relive_stop(system, to, (relive_stop_mode)(RELIVE_STOP_NOW + move % 3),
+                    (uint32_t)random_below(seed, 3), NULL);
     else if (move < 93)
         relive_recreate(system, crowd_woken_name(seed), NULL);
     else if (move < 96)

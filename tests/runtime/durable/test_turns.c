@@ -47,7 +47,7 @@ static void resuming_never_keeps_a_half_applied_state(void **state)
 {
     struct rig *rig = *state;
     const relive_supervision resume = {RELIVE_SUPERVISION_INIT, .decider = always_resume};
-    tally.kind.supervisor = &resume;
+    tally.kind.guardian = &resume;
     tally_open(rig);
     tally_send(rig, "add 2", NULL);
     tally_send(rig, "add 7 bad", NULL);

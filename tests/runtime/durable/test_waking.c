@@ -25,8 +25,8 @@ static void expect_snapshots(struct rig *rig, const char *expected)
 {
     relive_error error;
     char list[128] = "";
-    assert_ok(relive_snapshot_list(relive_system_journal(rig->system), "tally/1", note_snapshot,
-                                   list, &error));
+    assert_ok(relive_list_snapshots(relive_system_journal(rig->system), "tally/1", note_snapshot,
+                                    list, &error));
     assert_string_equal(list, expected);
 }
 

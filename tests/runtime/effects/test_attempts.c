@@ -199,6 +199,27 @@ static void a_jump_of_the_clock_before_a_retry_is_no_downtime_after_a_restart(vo
     }
 }
 
+static void a_delay_may_be_as_long_as_a_timer(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    rig_open(rig, till_kinds);
+    till_request(rig, "a");
+    const char *key = offer(0)->key;
+    assert_status(relive_effect_retry(rig->system, key, RELIVE_MAX_DELAY_MS + 1, NULL, &error),
+                  RELIVE_INVALID, &error);
+    assert_contains(error.message, "1,000 years");
+    assert_ok(relive_effect_retry(rig->system, key, RELIVE_MAX_DELAY_MS, NULL, &error));
+    rig_settle(rig);
+    int64_t listed = 0;
+    assert_ok(
+        relive_list_effects(relive_system_journal(rig->system), keep_retry_time, &listed, &error));
+    assert_int_equal(listed, rl_wall_us(&rig->manual.host) + (int64_t)RELIVE_MAX_DELAY_MS * 1000);
+    rig_reopen(rig, till_kinds);
+    rl_manual_host_advance(&rig->manual, 60000);
+    assert_int_equal(till.offers.count, 1);
+}
+
 static void a_short_delay_overtakes_a_long_one(void **state)
 {
     struct rig *rig = *state;
@@ -358,6 +379,7 @@ int main(void)
         TILL_TEST(too_high_a_bound_is_refused),
         TILL_TEST(a_retry_gives_its_room_away_and_keeps_its_delay_over_a_restart),
         TILL_TEST(a_jump_of_the_clock_before_a_retry_is_no_downtime_after_a_restart),
+        TILL_TEST(a_delay_may_be_as_long_as_a_timer),
         TILL_TEST(a_short_delay_overtakes_a_long_one),
         TILL_TEST(one_that_is_retried_at_once_does_not_shut_out_the_rest),
         TILL_TEST(a_long_cause_is_cut_between_characters),

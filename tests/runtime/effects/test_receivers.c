@@ -8,7 +8,7 @@
 static relive_status count_parked(void *context, const relive_letter *letter)
 {
     assert_string_equal(letter->to, "till/1");
-    assert_contains(letter->cause, "finished");
+    assert_contains(letter->last_error, "finished");
     ++*(int *)context;
     return RELIVE_OK;
 }

@@ -70,7 +70,7 @@ static relive_status note_offer(void *context, const relive_effect *effect)
     const char *data = relive_message_data(effect->request, &size);
     memcpy(offer->key, effect->key, sizeof offer->key);
     snprintf(offer->request, sizeof offer->request, "%.*s", (int)size, data);
-    snprintf(offer->cause, sizeof offer->cause, "%s", effect->cause);
+    snprintf(offer->cause, sizeof offer->cause, "%s", effect->last_error);
     return RELIVE_OK;
 }
 

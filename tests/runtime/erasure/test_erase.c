@@ -31,7 +31,7 @@ static relive_status decide(relive_turn *turn, const void *state, const relive_m
     if (relive_message_is(command, "timer"))
         return relive_schedule_in(turn, "soon", &kept.base, 5000, 0);
     if (relive_message_is(command, "alarm"))
-        return relive_set_timer(turn, "soon", &kept.base, 5000, 0);
+        return relive_set_transient_timer(turn, "soon", &kept.base, 5000, 0);
     if (relive_message_is(command, "spawn"))
         return relive_turn_spawn(turn, &(relive_props){RELIVE_PROPS_INIT, .receive = ignore}, NULL,
                                  &child);

@@ -20,7 +20,7 @@ static relive_status keep_letter(void *context, const relive_letter *letter)
     found->count++;
     snprintf(found->id, sizeof found->id, "%s", letter->id);
     snprintf(found->facts, sizeof found->facts, "%s>%s:%s:%u:%s", letter->from, letter->to,
-             relive_message_text(letter->message), letter->attempts, letter->cause);
+             relive_message_text(letter->message), letter->attempts, letter->last_error);
     return RELIVE_OK;
 }
 
@@ -113,7 +113,7 @@ static void a_supervisor_that_stops_the_receiver_leaves_the_message_pending(void
     struct rig *rig = *state;
     relive_error error;
     const relive_supervision stops = {RELIVE_SUPERVISION_INIT, .has_max_restarts = true};
-    relay.kind.supervisor = &stops;
+    relay.kind.guardian = &stops;
     relay.failures = 1;
     rig_reopen(rig, relay.kinds);
     post_around(rig, "post relay/b flaky");

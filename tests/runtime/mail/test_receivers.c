@@ -149,7 +149,7 @@ static void each_stuck_actor_holds_others_up_only_briefly(void **state)
     };
     struct rig *rig = *state;
     static const relive_supervision patient = {RELIVE_SUPERVISION_INIT, .backoff_min_ms = 600000};
-    relay.kind.supervisor = &patient;
+    relay.kind.guardian = &patient;
     char names[STUCK][16], line[64];
     relive_error error;
     for (unsigned i = 0; i < STUCK; i++) {
@@ -246,7 +246,7 @@ static void a_finished_receiver_returns_messages(void **state)
 
 static relive_status keep_cause(void *text, const relive_letter *letter)
 {
-    snprintf(text, 200, "%s: %s", letter->to, letter->cause);
+    snprintf(text, 200, "%s: %s", letter->to, letter->last_error);
     return RELIVE_OK;
 }
 

@@ -61,7 +61,7 @@ static void a_route_picks_the_actor_or_skips_the_event(void **state)
     assert_string_equal(sunk("sink/skipped"), "");
 
     put("sensor/astray", "n", 5, NULL);
-    assert_status(relive_await_projection(rig->system, "view", RELIVE_NOW, 1000, &error),
+    assert_status(relive_await_projection(rig->system, "view", RELIVE_NEWEST, 1000, &error),
                   RELIVE_INVALID, &error);
     assert_contains(error.message, "`route`, for event 1 of 'sensor/astray'");
 }
@@ -71,7 +71,7 @@ static void it_does_not_run_far_ahead_even_when_it_starts_again(void **state)
     struct rig *rig = *state;
     relive_error error;
     view_into_one();
-    view.projection.max_batch = 4;
+    view.projection.batch_size = 4;
     view.projection.max_pending = 10;
     view_open_bare();
     uint64_t first = put("sensor/1", "n", 1, NULL);
@@ -154,7 +154,7 @@ static void failed_commits_neither_lose_nor_repeat_an_event(void **state)
         rig_init(&rig, seed);
         view_init(&rig);
         view_into_one();
-        view.projection.max_batch = 3;
+        view.projection.batch_size = 3;
         view.projection.max_pending = 7;
         view_open_bare();
         put_run("sensor/1", 1, 40);

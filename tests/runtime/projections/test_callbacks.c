@@ -11,7 +11,7 @@ static void it_goes_from_history_into_live_and_on_after_reopening(void **state)
     (void)state;
     view_open_bare();
     put_run("sensor/1", 1, 25);
-    view.projection.max_batch = 10;
+    view.projection.batch_size = 10;
     view_open();
     put_run("sensor/2", 26, 40);
     view_expect(run_of(1, 40));
@@ -55,7 +55,7 @@ static void it_starts_at_a_position_or_now_but_only_the_first_time(void **state)
     assert_status(relive_start_projection(view.rig->system, &view.projection, &error),
                   RELIVE_INVALID, &error);
     assert_contains(error.message, "projection 'view': it cannot start after position 1000");
-    view.projection.start_after = RELIVE_NOW;
+    view.projection.start_after = RELIVE_NEWEST;
     view_open();
     view_open_bare();
     put("sensor/1", "n", 7, NULL);
@@ -81,7 +81,7 @@ static void it_filters_by_kind_tag_and_upcast_type(void **state)
 static void what_one_event_becomes_stays_in_one_batch(void **state)
 {
     (void)state;
-    view.projection.max_batch = 1;
+    view.projection.batch_size = 1;
     view_open();
     put("sensor/1", "pair", 10, NULL);
     put("sensors/1", "pair", 20, NULL);
@@ -135,7 +135,7 @@ static void a_failing_callback_is_retried_with_backoff(void **state)
 {
     struct rig *rig = *state;
     relive_error error;
-    view.projection.max_backoff_ms = 400;
+    view.projection.backoff_max_ms = 400;
     view.handle_failures = 5;
     view_open();
     put("sensor/1", "n", 1, NULL);
@@ -151,7 +151,7 @@ static void a_failing_callback_is_retried_with_backoff(void **state)
     assert_int_equal(view_stored().state, RELIVE_PROJECTION_RETRYING);
     assert_int_equal(view_stored().position, 0);
     assert_true(view_stored().lag >= 5 && view_live().lag >= 5);
-    assert_status(relive_await_projection(rig->system, "view", RELIVE_NOW, 10, &error),
+    assert_status(relive_await_projection(rig->system, "view", RELIVE_NEWEST, 10, &error),
                   RELIVE_TIMEOUT, &error);
     assert_contains(error.message, "`handle` returned 'io': the table is locked");
 
@@ -186,7 +186,7 @@ static void damage_stalls_it_until_that_is_mended_or_passed(void **state)
     put("sensor/1", "n", 4, NULL);
     rl_memory_store_damage_record(rig->store, damaged);
     view_open();
-    assert_status(relive_await_projection(rig->system, "view", RELIVE_NOW, 1000, &error),
+    assert_status(relive_await_projection(rig->system, "view", RELIVE_NEWEST, 1000, &error),
                   RELIVE_DAMAGED, &error);
     assert_contains(error.message, "projection 'view' is stalled");
     assert_ok(relive_await_projection(rig->system, "view", before, 0, &error));
@@ -215,7 +215,7 @@ static void a_failing_upcaster_stalls_it_before_that_event(void **state)
     put("sensor/1", "bad", 2, NULL);
     put("sensor/1", "n", 9, NULL);
     view_open();
-    assert_status(relive_await_projection(rig->system, "view", RELIVE_NOW, 1000, &error),
+    assert_status(relive_await_projection(rig->system, "view", RELIVE_NEWEST, 1000, &error),
                   RELIVE_INCOMPATIBLE, &error);
     assert_contains(error.message, "it has no unit");
     assert_contains(error.message, "'sensor/1': event 2");
@@ -270,11 +270,11 @@ static void bad_declarations_and_calls_are_refused(void **state)
     relive_projection bad = {RELIVE_PROJECTION_INIT, .name = "p", .into = "nobody/1"};
     expect_refusal(bad, RELIVE_INVALID, "nobody");
     bad.into = "sink/1";
-    bad.max_batch = RELIVE_MAX_PROJECTED + 1;
+    bad.batch_size = RELIVE_MAX_PROJECTED + 1;
     expect_refusal(bad, RELIVE_INVALID, "at most 65536");
     bad = (relive_projection){RELIVE_PROJECTION_INIT, .name = "p", .into = "sink/1",
-                              .min_backoff_ms = 2, .max_backoff_ms = 1};
-    expect_refusal(bad, RELIVE_INVALID, "min_backoff_ms");
+                              .backoff_min_ms = 2, .backoff_max_ms = 1};
+    expect_refusal(bad, RELIVE_INVALID, "backoff_min_ms");
 
     assert_status(relive_await_projection(rig->system, "p", 0, 0, &error), RELIVE_NOT_FOUND,
                   &error);

@@ -31,7 +31,7 @@ static uint64_t trim(void)
 static void expect_stall(relive_status status, const char *text)
 {
     relive_error error;
-    assert_status(relive_await_projection(view.rig->system, "view", RELIVE_NOW, 1000, &error),
+    assert_status(relive_await_projection(view.rig->system, "view", RELIVE_NEWEST, 1000, &error),
                   status, &error);
     assert_contains(error.message, text);
     assert_string_equal(view.seen, "");

@@ -121,7 +121,7 @@ static void join_writers(struct world *world)
 static void expect_all(struct world *world, int which, long events_each)
 {
     relive_error error;
-    assert_ok(relive_await_projection(world->system, which ? "second" : "first", RELIVE_NOW,
+    assert_ok(relive_await_projection(world->system, which ? "second" : "first", RELIVE_NEWEST,
                                       PATIENCE_MS, &error));
     assert_int_equal(world->followers[which].events, WRITERS * events_each);
     assert_int_equal(world->followers[which].faults, 0);

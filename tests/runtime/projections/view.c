@@ -216,7 +216,7 @@ uint64_t put_run(const char *actor, long first, long last)
 void view_await(void)
 {
     relive_error error;
-    assert_ok(relive_await_projection(view.rig->system, "view", RELIVE_NOW, 600000, &error));
+    assert_ok(relive_await_projection(view.rig->system, "view", RELIVE_NEWEST, 600000, &error));
 }
 
 void view_expect(const char *seen)

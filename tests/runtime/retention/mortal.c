@@ -22,7 +22,7 @@ static relive_status decide(relive_turn *turn, const void *state, const relive_m
     if (strcmp(words, "post") == 0)
         return relive_post(turn, "tally/1", &add.base);
     if (strcmp(words, "tick") == 0)
-        return relive_set_timer(turn, "tick", &add.base, HOUR_MS, HOUR_MS);
+        return relive_set_transient_timer(turn, "tick", &add.base, HOUR_MS, HOUR_MS);
     return decide_as_tally(turn, state, command);
 }
 

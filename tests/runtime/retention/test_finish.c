@@ -1,6 +1,7 @@
 /* relive_finish: the actor rejects for good, and in time all but its name and number goes. */
 #include "journal/journal.h"
 #include "journal/walk.h"
+#include "recovery/check.h"
 #include "tests/runtime/retention/mortal.h"
 
 static struct rig *open_keeping(void **state, uint64_t finished_kept_ms)
@@ -138,7 +139,7 @@ static void after_its_time_only_a_tiny_healthy_mark_is_left(void **state)
     relive_error error;
     relive_replayed *replayed;
     relive_journal *journal = relive_system_journal(rig->system);
-    assert_ok(relive_check_actor(journal, "tally/1", &error));
+    assert_ok(rl_check_recovery(journal, "tally/1", &error));
     assert_ok(relive_trim(journal,
                           &(relive_trim_options){RELIVE_TRIM_OPTIONS_INIT, .kinds = tally.kinds},
                           NULL, &error));

@@ -241,7 +241,7 @@ static void only_a_projection_that_goes_back_over_deleted_history_is_told(void *
     assert_ok(relive_start_projection(rig->system, &projection, &error));
     projection.name = "b";
     projection.filter = NULL;
-    projection.start_after = RELIVE_NOW;
+    projection.start_after = RELIVE_NEWEST;
     assert_ok(relive_start_projection(rig->system, &projection, &error));
     assert_string_equal(rig->log, "");
     assert_ok(relive_reset_projection(relive_system_journal(rig->system), "b", 0, &error));

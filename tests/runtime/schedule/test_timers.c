@@ -242,7 +242,7 @@ static relive_status describe(void *text, const relive_timer *timer)
 {
     snprintf(text, 100, "%s %s %ld %lu %d %s", timer->actor, timer->key,
              (long)(timer->due - alarms.epoch) / 1000, (unsigned long)timer->period_ms,
-             timer->is_relative, relive_message_text(timer->message));
+             timer->relative, relive_message_text(timer->message));
     return RELIVE_END;
 }
 

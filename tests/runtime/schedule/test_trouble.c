@@ -71,7 +71,7 @@ static void an_actor_that_is_stuck_holds_the_others_up_only_briefly(void **state
     struct rig *rig = *state;
     static const relive_supervision patient = {RELIVE_SUPERVISION_INIT, .backoff_min_ms = 60000,
                                                .backoff_max_ms = 60000};
-    alarms.kind.supervisor = &patient;
+    alarms.kind.guardian = &patient;
     alarm_reopen_after(rig, 0);
     alarm_do(rig, "many 5000 100 0 > rising");
     alarm_ask(rig, "other/1", "in a 200", RELIVE_OK);

@@ -13,7 +13,7 @@ static relive_status decide(relive_turn *turn, const void *state, const relive_m
     const char *word = relive_message_text(command);
     relive_raw nothing = relive_bytes("words", "", 0);
     if (strcmp(word, "timer") == 0)
-        return relive_set_timer(turn, "key", &nothing.base, 60000, 0);
+        return relive_set_transient_timer(turn, "key", &nothing.base, 60000, 0);
     if (strcmp(word, "ask") == 0)
         return relive_turn_ask(turn, relive_to(dormouse.silent), &nothing.base, NULL, 0);
     if (strcmp(word, "watch") == 0)

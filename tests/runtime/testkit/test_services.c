@@ -18,7 +18,7 @@ static relive_status decide(relive_turn *turn, const void *state, const relive_m
     if (is_all || relive_message_is(command, "charge"))
         relive_request_effect(turn, &same.base, NULL);
     if (relive_message_is(command, "linger"))
-        return relive_set_timer(turn, "linger", JSON("rang", "0"), 120000, 0);
+        return relive_set_transient_timer(turn, "linger", JSON("rang", "0"), 120000, 0);
     if (relive_message_is(command, "finish"))
         return relive_finish(turn);
     if (relive_message_is(command, "pass"))
