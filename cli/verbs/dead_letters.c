@@ -18,8 +18,8 @@ static const struct column parked_columns[] = {
     {"type", "TYPE", false},
     {"data", "DATA", false},
     {"attempts", "ATTEMPTS", true},
-    {"parked", "PARKED", false},
-    {"cause", "CAUSE", false},
+    {"parked_at", "PARKED AT", false},
+    {"last_error", "LAST ERROR", false},
     {0},
 };
 
@@ -176,8 +176,8 @@ const struct verb dead_letters_verb = {
     .name = "dead-letters",
     .summary = "List, retry or discard the messages and timers that are parked",
     .details = "A message is parked when its handler has kept failing, or has kept killing the\n"
-               "process. Prints each with its cause, oldest first. With no live owner, what is\n"
-               "retried or returned is delivered when the application next starts.",
+               "process. Prints each with its last error, oldest first. With no live owner,\n"
+               "what is retried or returned is delivered when the application next starts.",
     .example = "relive dead-letters bank.db --json",
     .flags = flags,
     .run = run,

@@ -211,9 +211,9 @@ const struct verb recover_verb = {
     .flags =
         (const struct verb_flag[]){
             {.flag = FLAG_SALVAGE,
-             .help = "Copy all that is intact into a new store; change nothing here",
+             .help = "copy all that is intact into a new store; change nothing here",
              .excludes = FLAG_ACCEPT_LOSS},
-            {.flag = FLAG_ACCEPT_LOSS, .help = "Let an actor of a salvaged store go on; or 'all'"},
+            {.flag = FLAG_ACCEPT_LOSS, .help = "let an actor of a salvaged store go on; or 'all'"},
             {0},
         },
     .advises_on_damage = true,

@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "base/proto_json.h"
 #include "base/time_text.h"
 #include "runtime/control/operation.h"
+#include "runtime/control/showing.h"
 
 #include <relive/retention.h>
 
@@ -43,25 +43,20 @@ static void write_metadata(struct buffer *to, const relive_event *event)
     rl_buffer_append_text(to, event->pairs[0].key ? "}" : "");
 }
 
-/* What cannot be decoded is archived in base64, and marked. */
+/* What cannot be decoded is archived in base64, with the reason. */
 static relive_status write_data(struct buffer *to, relive_journal *journal,
                                 const relive_event *event, relive_error *error)
 {
-    relive_raw raw = relive_message_raw(event->message);
-    const ProtobufCMessageDescriptor *descriptor = NULL;
+    const struct schema_sources sources = {.journal = journal, .position = event->position};
     relive_error cause;
-    relive_status found =
-        raw.encoding == RELIVE_PROTOBUF
-            ? relive_journal_schema(journal, raw.type, event->position, &descriptor, &cause)
-            : RELIVE_OK;
-    if (found == RELIVE_IO)
-        return rl_fail(error, found, "%s", cause.message);
     rl_buffer_append_text(to, ",\"data\":");
-    relive_status status = rl_message_to_json(to, event->message, descriptor, &cause);
-    if (found == RELIVE_NO_MEMORY || status == RELIVE_NO_MEMORY)
-        return rl_no_memory(error);
-    if (found != RELIVE_OK || status != RELIVE_OK)
-        rl_buffer_append_text(to, ",\"undecoded\":true");
+    relive_status status = rl_show_message(to, event->message, sources, &cause);
+    if (status == RELIVE_IO || status == RELIVE_NO_MEMORY)
+        return rl_fail(error, status, "%s", cause.message);
+    if (status != RELIVE_OK) {
+        rl_buffer_append_text(to, ",\"undecoded\":");
+        rl_json_write_string(to, rl_slice_of(cause.message));
+    }
     return RELIVE_OK;
 }
 

@@ -1,5 +1,6 @@
 """Damaged stores: every verb gives the right answer or exits 3. docs/format.md has the bytes."""
 
+import json
 import os
 import random
 import re
@@ -78,6 +79,16 @@ class Damage(StoreTest):
         self.assertEqual(column(result.rows, "data"), ["CAU="] * 3)
         self.assertTrue(all(column(result.rows, "undecoded")))
         self.assertEqual(result.err.count("base64"), 1)
+
+    def test_an_archive_marks_such_events_as_the_listing_does(self) -> None:
+        self.send([deposit(1, 1)])
+        self.send([deposit(2, 5)] * 100)
+        self.spoil(b"cents")
+        listed = self.run_verb(["events", "account/2"], code=3).rows
+        self.assertIsInstance(listed[0]["undecoded"], str)
+        archive = Path(f"{self.store}.jsonl")
+        relive("trim", self.store, "account/2", "--archive", archive, "--yes")
+        self.assertEqual([json.loads(line) for line in archive.read_text().splitlines()], listed)
 
     def test_a_damaged_snapshot_loses_nothing_and_can_be_dropped(self) -> None:
         self.send([deposit(1, 1)] * 100)

@@ -164,7 +164,7 @@ class Shop(StoreTest):
 
         (effect,) = self.rows("effects")
         self.assertEqual(effect["key"], effects[0]["key"])
-        self.assertEqual([effect[key] for key in ("actor", "type", "cause", "data")],
+        self.assertEqual([effect[key] for key in ("actor", "type", "last_error", "data")],
                          ["order/1", "orders.Charge", "no answer", {"cents": "900"}])
         self.assertRegex(relive("effects", self.store).out, rf"\n{effect['key']} +order/1 ")
 

@@ -34,7 +34,7 @@ class Poison(StoreTest):
         self.assertEqual(
             [parked[key] for key in ("actor", "from", "type", "data", "attempts")],
             ["box/1", "box/source", "deadly", KILLER, ATTEMPTS])
-        self.assertIn("the process died", parked["cause"])
+        self.assertIn("the process died", parked["last_error"])
         self.assertRegex(relive("dead-letters", self.store).out, r"box/1 +box/source")
         self.assertEqual(self.rows("dead-letters", "--pending"), [])
         for box in range(3):
