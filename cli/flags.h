@@ -29,7 +29,7 @@ enum flag {
     FLAG_FROM_SEQ,
     FLAG_HELP,
     FLAG_ID,
-    FLAG_INTERVAL,
+    FLAG_INTERVAL_MS,
     FLAG_IN_FLIGHT,
     FLAG_JSON,
     FLAG_KIND,

@@ -306,7 +306,7 @@ static relive_status take(const struct invocation *call, struct reading *reading
 /* False if it is time to stop. */
 static bool pause_between(const struct invocation *call)
 {
-    const struct flag_value *flag = &call->flags[FLAG_INTERVAL];
+    const struct flag_value *flag = &call->flags[FLAG_INTERVAL_MS];
     uint64_t interval = flag->given ? flag->count : DEFAULT_INTERVAL_MS;
     struct pollfd stop = {.fd = stop_descriptor(), .events = POLLIN};
     poll(&stop, 1, interval < MAX_INTERVAL_MS ? (int)interval : MAX_INTERVAL_MS);
@@ -352,7 +352,7 @@ static void run(const struct invocation *call)
 }
 
 static const struct verb_flag flags[] = {
-    {.flag = FLAG_INTERVAL, .help = "milliseconds between samples (1000)"},
+    {.flag = FLAG_INTERVAL_MS, .help = "milliseconds between samples (1000)"},
     {.flag = FLAG_LIMIT, .help = "print this many samples, and end"},
     {0},
 };

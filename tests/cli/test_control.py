@@ -267,7 +267,7 @@ class Changes(Live):
         client = self.connect()
         read_frame(client)
         client.sendall(request(b"reset-projection", b"\x08printer\0\0"))
-        sample = self.row("top", "--limit", 1, "--interval", 1)
+        sample = self.row("top", "--limit", 1, "--interval-ms", 1)
         self.assertEqual(column(sample["projections"], "name"), ["printer", "sender"])
         application.input.close()
         self.assertEqual(read_frame(client)[:2], b"E\0")
@@ -283,7 +283,7 @@ class Changes(Live):
         self.make_steady_bank(3000)
         owner = self.start_owner()
         client = self.start_send()
-        top = Running(self, "top", self.store, "--json", "--interval", 1)
+        top = Running(self, "top", self.store, "--json", "--interval-ms", 1)
         count = 0
         for _ in range(2):
             compact = Running(self, "compact", self.store, "--range-events", 100)
@@ -328,7 +328,7 @@ class Watching(Live):
 
     def test_top_shows_rates_over_each_interval_and_ends_with_the_owner(self) -> None:
         owner = self.start_owner()
-        top = Running(self, "top", self.store, "--json", "--interval", 20)
+        top = Running(self, "top", self.store, "--json", "--interval-ms", 20)
         top.read()
         self.send([deposit(1, 1)] * 5)
         handled = 0.0
@@ -336,7 +336,7 @@ class Watching(Live):
             sample = top.read()
             handled += sample["kinds"][0]["handled_per_second"] * sample["seconds"]
         self.assertEqual(top.read()["kinds"][0]["handled_per_second"], 0)
-        text = relive("top", self.store, "--limit", 2, "--interval", 1).out
+        text = relive("top", self.store, "--limit", 2, "--interval-ms", 1).out
         self.assertEqual((text.count("\naccount "), text.count("\x1b")), (2, 0))
         owner.finish()
         top.wait(1)
@@ -346,7 +346,7 @@ class Watching(Live):
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)
         self.addCleanup(os.close, theirs)
-        top = subprocess.Popen([RELIVE, "top", self.store, "--interval", "50"], stdout=theirs,
+        top = subprocess.Popen([RELIVE, "top", self.store, "--interval-ms", "50"], stdout=theirs,
                                env={**os.environ, "TERM": "xterm"})
         self.addCleanup(top.kill)
         signal.alarm(PATIENCE_SECONDS)

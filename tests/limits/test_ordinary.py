@@ -38,7 +38,7 @@ class Ordinary(CappedTest):
             ("erase", "account/1", "--yes"))
         owner = self.start_owner()
         owner.ask(deposit(2, 1))
-        use(("metrics",), ("top", "--limit", "1", "--interval", "10"), ("compact",))
+        use(("metrics",), ("top", "--limit", "1", "--interval-ms", "10"), ("compact",))
         owner.finish()
         sources = (ROOT / "cli/verbs").glob("*.c")
         self.assertEqual(used, {path.stem.replace("_", "-") for path in sources})

@@ -12,7 +12,7 @@ SECRET = "zq8xk3vw"
 ANY = (0, 1, 2, 3, 4)
 MORE: dict[str, list[Word]] = {
     "send": ["--plugin", BANK], "import": ["rows.csv", "--actor", "name"],
-    "run": ["flow.json", "rows.csv"], "top": ["--limit", 1, "--interval", 1], "trim": ["--yes"],
+    "run": ["flow.json", "rows.csv"], "top": ["--limit", 1, "--interval-ms", 1], "trim": ["--yes"],
     "erase": ["account/1", "--yes"], "backup": ["copy"], "restore": ["restored"]}
 
 

@@ -151,7 +151,7 @@ class Verbs(UrlTest):
         self.assertRegex(text, r'\nrelive_kind_handled_total\{node="\d+",kind="account",')
         headings = re.findall(r"^# .*", text, re.M)
         self.assertEqual(len(headings), len(set(headings)))
-        sample = self.row("top", "--limit", 1, "--interval", 1)
+        sample = self.row("top", "--limit", 1, "--interval-ms", 1)
         self.assertEqual((sample["nodes"], sample["awake"]), (2, 20))
         self.assertEqual(column(sample["kinds"], "name"), ["account"])
 
