@@ -21,7 +21,7 @@ class Sizes(StoreTest):
             with self.subTest(case):
                 env = aged(*case)
                 replies = self.send([command("note/1", "seen", {}), command("note/1", "other", {})],
-                                    plugin=PLUGIN, env=env)
+                                    plugin=PLUGIN, env=env, code=1)
                 self.assertEqual([reply["status"] for reply in replies], ["ok", "invalid"])
                 self.assertEqual(self.rows("events", "--plugin", PLUGIN, env=env)[-1]["seq"], seq)
                 relive("verify", self.store, "--plugin", PLUGIN, env=env)
