@@ -20,6 +20,7 @@ sources += files(
   'manifest.c',
   'memtable.c',
   'mend.c',
+  'mover.c',
   'open.c',
   'pages.c',
   'permissions.c',

@@ -83,6 +83,12 @@ relive_status rl_store_take_up(struct store *store, bool drop_index, relive_erro
 /* With both mutexes: makes a generation the one in use, and closes the one that was. */
 void rl_store_switch(struct store *store, struct generation *generation);
 
+/* ---- mover.c ---- */
+
+/* Whether the ring holds enough to be moved at once. */
+bool rl_is_worth_moving(const struct generation *generation);
+int64_t rl_store_move(void *context);
+
 /* ---- mend.c ---- */
 
 /* For an owner's generation, before it is taken over. If its pages were found broken, or prove so
@@ -94,7 +100,6 @@ relive_status rl_mend_if_broken(struct folder *folder, struct generation **gener
 
 /* commit.c */
 relive_status rl_store_commit(struct backend *backend, struct commit *commit, relive_error *error);
-int64_t rl_store_move(void *context);
 
 /* reading.c */
 relive_status rl_store_find_last(struct backend *backend, const struct subject *subject,

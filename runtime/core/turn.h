@@ -106,6 +106,8 @@ relive_status rl_turn_check_payload(relive_turn *turn, struct payload *payload,
                                     const ProtobufCMessage *given);
 /* Breaks the turn if memory runs out. */
 relive_status rl_turn_set_reply(relive_turn *turn, const struct payload *reply);
+/* To a message that was told, a reply is a message to its sender. False if memory runs out. */
+bool rl_turn_tell_reply(relive_turn *turn, relive_ref to, const struct payload *reply);
 /* Releases the envelope now, or when the turn's outputs leave. */
 void rl_turn_output(relive_turn *turn, struct envelope *envelope, release_fn *release);
 /* RELIVE_MISUSE unless there is a message, and nothing else was wished for it. */

@@ -38,8 +38,14 @@ enum pace rl_durable_load(relive_turn *turn);
 void rl_durable_unload(relive_turn *turn);
 /* It is settled and unloaded. The next load opens it again. */
 void rl_durable_close_stream(struct cell *cell);
+
+/* places.c */
+/* False if none is free. */
+bool rl_durable_take_place(struct durables *durables, struct durable *durable);
 /* Parks the actor until it has a place to replay in. */
 void rl_durable_wait_for_place(struct cell *cell);
+/* Hands its place, if it has one, to whoever has waited longest. */
+void rl_durable_leave_place(struct durables *durables, struct durable *durable);
 
 /* decide.c */
 void rl_durable_handle(relive_turn *first);

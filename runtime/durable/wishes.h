@@ -6,6 +6,8 @@
 
 /* RELIVE_MISUSE, which breaks a live turn, outside a durable actor's `decide` and `then`. */
 relive_status rl_durable_check_storing(relive_turn *turn, const char *call);
+/* Sees to it that the type's schema is stored. Takes NULL. Errors go in the turn's. */
+relive_status rl_durable_note_type(relive_turn *turn, const ProtobufCMessageDescriptor *descriptor);
 /* Checks the payload, and sees to it that its schema is stored. Errors go in the turn's. */
 relive_status rl_durable_check_payload(relive_turn *turn, struct payload *payload,
                                        const ProtobufCMessage *given);
