@@ -169,16 +169,13 @@ relive_status rl_pg_start_loader(const struct host *host, const char *url,
                                  const struct load_plan *plan, struct loader **made,
                                  relive_error *error)
 {
-    struct pg_address *address;
     struct pg_store *store;
-    relive_status status = rl_pg_address_parse(host->allocator, url, &address, error);
-    if (status == RELIVE_OK)
-        status = rl_pg_store_create(host, address, &store, error);
+    relive_status status = rl_pg_store_create(host, url, &store, error);
     if (status != RELIVE_OK)
         return status;
     status = start(store, plan, made, error);
     if (status != RELIVE_OK) {
-        rl_error_prefix(error, status, "%s", address->shown);
+        rl_error_prefix(error, status, "%s", store->address->shown);
         (void)store->backend.table->close(&store->backend, NULL);
     }
     return status;

@@ -52,9 +52,13 @@ static const struct backend_table table = {
     .close = close_store,
 };
 
-relive_status rl_pg_store_create(const struct host *host, struct pg_address *address,
-                                 struct pg_store **store, relive_error *error)
+relive_status rl_pg_store_create(const struct host *host, const char *url, struct pg_store **store,
+                                 relive_error *error)
 {
+    struct pg_address *address;
+    relive_status status = rl_pg_address_parse(host->allocator, url, &address, error);
+    if (status != RELIVE_OK)
+        return status;
     struct pg_store *made = rl_allocate(host->allocator, sizeof *made);
     if (!made) {
         rl_pg_address_free(address);
@@ -132,11 +136,8 @@ relive_status rl_pg_open(const struct host *host, const char *url, relive_access
                          const struct pg_settings *settings, struct backend **backend,
                          relive_error *error)
 {
-    struct pg_address *address;
     struct pg_store *store;
-    relive_status status = rl_pg_address_parse(host->allocator, url, &address, error);
-    if (status == RELIVE_OK)
-        status = rl_pg_store_create(host, address, &store, error);
+    relive_status status = rl_pg_store_create(host, url, &store, error);
     if (status != RELIVE_OK)
         return status;
     status = access == RELIVE_READ
@@ -144,7 +145,7 @@ relive_status rl_pg_open(const struct host *host, const char *url, relive_access
                  : open_to_write(store, access == RELIVE_CREATE, settings->sole_reason, error);
     if (status != RELIVE_OK) {
         status = status == RELIVE_NOT_STORED || status == RELIVE_UNKNOWN ? RELIVE_IO : status;
-        rl_error_prefix(error, status, "%s", address->shown);
+        rl_error_prefix(error, status, "%s", store->address->shown);
         close_store(&store->backend, NULL);
         return status;
     }

@@ -39,10 +39,10 @@ static inline struct pg_store *rl_pg_store_of(struct backend *backend)
 
 /* ---- open.c ---- */
 
-/* A back end with its table and its pool, which has not connected. It takes the address, also if
- * it fails. The table's `close` frees it. */
-relive_status rl_pg_store_create(const struct host *host, struct pg_address *address,
-                                 struct pg_store **store, relive_error *error);
+/* A back end with its table and its pool, which has not connected. The table's `close` frees
+ * it. */
+relive_status rl_pg_store_create(const struct host *host, const char *url, struct pg_store **store,
+                                 relive_error *error);
 
 /* ---- schema.c ---- */
 
