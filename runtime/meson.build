@@ -45,6 +45,8 @@ sources += files(
   'durable/actor.c',
   'durable/decide.c',
   'durable/durables.c',
+  'durable/expiry.c',
+  'durable/finish.c',
   'durable/gate.c',
   'durable/load.c',
   'durable/places.c',

@@ -2,8 +2,8 @@
  * applied, and all that is to be stored is written into the turn's draft. */
 #include "base/error.h"
 #include "runtime/durable/actor.h"
+#include "runtime/durable/finish.h"
 #include "runtime/durable/wishes.h"
-#include "runtime/retention/finish.h"
 
 static struct payload payload_of(const relive_message *message)
 {

@@ -7,7 +7,6 @@
 #include "runtime/core/mailbox.h"
 #include "runtime/durable/actor.h"
 #include "runtime/durable/residents.h"
-#include "runtime/sleep/sleep.h"
 
 size_t rl_kind_count(const relive_kind *const *kinds)
 {
@@ -63,8 +62,7 @@ static relive_status wake(struct directory *directory, const char *name, relive_
     status = is_shared ? rl_resident_enter(durables, birth.name, error) : RELIVE_OK;
     if (status != RELIVE_OK)
         return status;
-    status = kind->actor_class.sleep_hooks ? rl_sleep_add(durables, &birth, woken, actor, error)
-                                           : rl_family_add(system, &birth, woken, actor, error);
+    status = kind->add(system, &birth, woken, actor, error);
     if (is_shared && status == RELIVE_OK)
         rl_resident_settle(durables, birth.name);
     else if (is_shared)
@@ -144,6 +142,7 @@ static relive_status add_kind(struct durables *durables, const relive_kind *give
     const relive_kind *settings = &kind->model.kind;
     kind->durables = durables;
     kind->given = given;
+    kind->add = rl_family_add;
     kind->name = rl_slice_of(settings->name);
     for (size_t i = 0; i < durables->kind_count; i++)
         if (rl_slice_equal(durables->kinds[i].name, kind->name))

@@ -4,6 +4,7 @@
 
 #include "recovery/state.h"
 #include "runtime/core/core.h"
+#include "runtime/core/family.h"
 #include "snapshot/snapshotter.h"
 
 /* Places for actors to replay in, and those who wait for one, linked by `next_ready`. Each
@@ -23,6 +24,9 @@ struct durable_kind {
     relive_ref guardian;   /* zero for a kind that is spawned */
     struct places *places; /* those of the first kind on its dispatcher */
     struct places own_places;
+    /* Adds an actor that is woken by name: rl_family_add, unless the kind can sleep. */
+    relive_status (*add)(relive_system *system, const struct birth *birth, struct cell **born,
+                         relive_ref *actor, relive_error *error);
 };
 
 /* How a durable actor's turn reaches the post, which is built on top of it. */
@@ -54,6 +58,7 @@ struct durables {
     struct control *control;   /* also NULL without a socket */
     struct desk *desk;         /* only for a store in a database */
     struct sweeper *sweeper;   /* also NULL if no kind has history that goes */
+    void (*alert_sweeper)(struct sweeper *sweeper);
 
     pthread_mutex_t lock;
 
@@ -82,6 +87,13 @@ relive_status rl_durables_close(struct durables *durables, relive_error *error);
 
 /* Waits until all that is behind the gate now has left it. Takes NULL. */
 void rl_durables_flush(const struct durables *durables);
+
+/* An expiry may have been committed. From any thread; it never waits. */
+static inline void rl_durables_note_expiry(const struct durables *durables)
+{
+    if (durables->sweeper)
+        durables->alert_sweeper(durables->sweeper);
+}
 
 /* RELIVE_INVALID unless the name is of the form kind/id, and of one of these kinds. */
 relive_status rl_durables_find_kind(const struct durables *durables, const char *name,

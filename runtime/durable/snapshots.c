@@ -3,7 +3,9 @@
 #include "base/error.h"
 #include "runtime/core/timers.h"
 #include "runtime/durable/actor.h"
-#include "runtime/retention/sweeper.h"
+#include "runtime/durable/expiry.h"
+
+#include <inttypes.h>
 
 bool rl_durable_is_snapshot_due(const struct cell *cell)
 {
@@ -26,7 +28,28 @@ static void release_snapshot(struct courier *courier, struct envelope *envelope)
     else
         rl_snapshot_job_discard(snapshotter, envelope->pointer);
     rl_envelope_free(envelope);
-    rl_sweeper_note(rl_durables(courier->system)->sweeper);
+    rl_durables_note_expiry(rl_durables(courier->system));
+}
+
+/* Reminds the sweeper to trim behind the turn's snapshot, if the kind trims. */
+static void add_expiry(relive_turn *turn)
+{
+    const struct cell *cell = turn->cell;
+    const struct durable *durable = cell->durable;
+    if (!rl_kind_of_cell(cell)->model.kind.trims)
+        return;
+    const struct expiry expiry = {.name = rl_slice(cell->name, cell->name_size),
+                                  .cause = EXPIRY_SNAPSHOT,
+                                  .snapshot_seq = durable->seq,
+                                  .queue = QUEUE_TIME};
+    relive_error error;
+    relive_status status = rl_expiry_put(&turn->draft, &expiry, &error);
+    if (status != RELIVE_OK)
+        rl_log(&turn->system->host, RELIVE_LOG_WARNING, status, cell->name,
+               QUOTED " will not be trimmed until the snapshot after that at %" PRIu64 ": %s",
+               cell->name, durable->seq, error.message);
+    /* Hooks, chores and repeats store nothing else, and so lack the number that it is stored at. */
+    turn->seq = durable->seq;
 }
 
 static relive_status add_job(relive_turn *turn, struct slice saved, relive_error *error)
@@ -52,7 +75,7 @@ static relive_status add_job(relive_turn *turn, struct slice saved, relive_error
     }
     envelope->reason = turn->draft.event_count ? RELIVE_OK : RELIVE_NOT_FOUND;
     rl_turn_output(turn, envelope, release_snapshot);
-    rl_sweeper_expect_snapshot(turn);
+    add_expiry(turn);
     return RELIVE_OK;
 }
 

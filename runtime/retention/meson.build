@@ -1,6 +1,4 @@
 sources += files(
-  'expiry.c',
-  'finish.c',
   'sweep.c',
   'sweeper.c',
 )

@@ -5,7 +5,7 @@
 
 #include "recovery/trim/round.h"
 #include "runtime/durable/durables.h"
-#include "runtime/retention/expiry.h"
+#include "runtime/durable/expiry.h"
 
 struct sweep_job {
     struct agenda_key key;

@@ -7,8 +7,6 @@
 #include "runtime/durable/actor.h"
 #include "runtime/retention/sweep.h"
 
-#include <inttypes.h>
-
 enum {
     GATHER_MS = 100, /* between sweeps that were not full, so that many actors share their syncs */
     RETRY_MS = 1000,
@@ -49,30 +47,10 @@ static void wake(struct sweeper *sweeper)
     pthread_mutex_unlock(&sweeper->lock);
 }
 
-void rl_sweeper_note(struct sweeper *sweeper)
+static void note_news(struct sweeper *sweeper)
 {
-    if (sweeper && !atomic_exchange(&sweeper->has_news, true))
+    if (!atomic_exchange(&sweeper->has_news, true))
         wake(sweeper);
-}
-
-void rl_sweeper_expect_snapshot(relive_turn *turn)
-{
-    const struct cell *cell = turn->cell;
-    const struct durable *durable = cell->durable;
-    if (!rl_kind_of_cell(cell)->model.kind.trims)
-        return;
-    const struct expiry expiry = {.name = rl_slice(cell->name, cell->name_size),
-                                  .cause = EXPIRY_SNAPSHOT,
-                                  .snapshot_seq = durable->seq,
-                                  .queue = QUEUE_TIME};
-    relive_error error;
-    relive_status status = rl_expiry_put(&turn->draft, &expiry, &error);
-    if (status != RELIVE_OK)
-        rl_log(&turn->system->host, RELIVE_LOG_WARNING, status, cell->name,
-               QUOTED " will not be trimmed until the snapshot after that at %" PRIu64 ": %s",
-               cell->name, durable->seq, error.message);
-    /* Hooks, chores and repeats store nothing else, and so lack the number that it is stored at. */
-    turn->seq = durable->seq;
 }
 
 /* ---- Waiting for the writer ---- */
@@ -243,6 +221,7 @@ static relive_status open_sweeper(struct durables *durables, relive_error *error
     sweeper->host = host;
     sweeper->sweep.durables = durables;
     pthread_mutex_init(&sweeper->lock, NULL);
+    durables->alert_sweeper = note_news;
     durables->sweeper = sweeper;
     return rl_task_start(host, "relive-sweeper", step, sweeper, &sweeper->task, error);
 }
@@ -259,7 +238,7 @@ static void gain(struct durables *durables, shard_set shards, shard_set unclean)
 {
     (void)shards;
     (void)unclean;
-    rl_sweeper_note(durables->sweeper);
+    rl_durables_note_expiry(durables);
 }
 
 /* Also for the trims that users' threads make, with or without a sweeper. */

@@ -158,19 +158,21 @@ static void end(struct cell *cell)
     rl_roster_withdraw(durables_of(cell)->roster, &sleeper->entry);
 }
 
-relive_status rl_sleep_add(struct durables *durables, struct birth *birth, struct cell **born,
-                           relive_ref *actor, relive_error *error)
+/* It begins asleep, and wakes when it has a seat. */
+static relive_status add(relive_system *system, const struct birth *given, struct cell **born,
+                         relive_ref *actor, relive_error *error)
 {
-    relive_system *system = durables->system;
+    struct durables *durables = rl_durables(system);
     struct sleeper *sleeper = rl_allocate(system->host.allocator, sizeof *sleeper);
     if (!sleeper)
         return rl_no_memory(error);
-    const struct durable_kind *kind = (const struct durable_kind *)(const void *)birth->actor_class;
+    const struct durable_kind *kind = (const struct durable_kind *)(const void *)given->actor_class;
     *sleeper = (struct sleeper){.entry.kind = (uint32_t)(kind - durables->kinds)};
-    birth->durable = sleeper;
+    struct birth birth = *given;
+    birth.durable = sleeper;
     relive_status status = rl_roster_enrol(durables->roster, &sleeper->entry, error);
     if (status == RELIVE_OK)
-        status = rl_family_add(system, birth, born, actor, error);
+        status = rl_family_add(system, &birth, born, actor, error);
     if (status != RELIVE_OK) {
         rl_roster_withdraw(durables->roster, &sleeper->entry);
         rl_release(system->host.allocator, sleeper);
@@ -228,6 +230,7 @@ static relive_status open_roster(struct durables *durables, relive_error *error)
             return status;
         rl_roster_set_idle_time(durables->roster, i, idle_ms);
         kind->actor_class.sleep_hooks = &hooks;
+        kind->add = add;
     }
     return RELIVE_OK;
 }

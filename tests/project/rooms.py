@@ -5,6 +5,11 @@ import re
 from pathlib import Path
 
 ROOMS = ["base", "journal", "snapshot", "recovery", "runtime", "cli"]
+# The folders of runtime/, from the ground up. "." stands for the files beside them.
+FLOORS = [["core"], ["durable", "stages", "routers"], ["mail", "sleep", "retention"],
+          ["schedule", "effects", "projections"], ["erasure", "metrics", "control"], ["cluster"],
+          ["."], ["flows", "testkit"]]
+FLOOR_OF = {folder: number for number, floor in enumerate(FLOORS) for folder in floor}
 UMBRELLA = "include/relive/relive.h"
 STORAGE = re.compile(r"<(.*/)?(lmdb|zstd\w*|zdict)\.h>|journal/lmdb/.*")
 
@@ -54,6 +59,13 @@ def is_public(file: str) -> bool:
     return file.startswith("include/")
 
 
+def runtime_folder(file: str) -> str | None:
+    room, first, *rest = file.split("/")
+    if room != "runtime":
+        return None
+    return first if rest else "."
+
+
 def broken_rule(tree: Tree, file: str, header: str) -> str | None:
     """Why `file` may not reach `header`, if it may not."""
     room, other = tree.room(file), tree.room(header)
@@ -73,8 +85,9 @@ def broken_rule(tree: Tree, file: str, header: str) -> str | None:
         return "an include points upward"
     if room == "cli" and other != room and not is_public(header):
         return None if tree.is_tool_header(header) else "cli/ uses only public and tool headers"
-    if file.startswith("runtime/core/") and header.startswith("runtime/durable/"):
-        return "the core knows nothing of durable turns"
+    own, used = runtime_folder(file), runtime_folder(header)
+    if own in FLOOR_OF and used in FLOOR_OF and own != used and FLOOR_OF[used] >= FLOOR_OF[own]:
+        return "a folder of runtime/ uses only those on lower floors"
     return None
 
 
@@ -83,6 +96,8 @@ def violations(root: Path) -> list[str]:
     found = [f"{file}: its first comment must state its room, as in 'Room: base.'"
              for file in tree.texts
              if is_public(file) and file != UMBRELLA and tree.room(file) not in ROOMS[:-1]]
+    found += [f"{file}: its folder needs a floor in FLOORS" for file in tree.texts
+              if (folder := runtime_folder(file)) and folder not in FLOOR_OF]
     for file in tree.texts:
         for header in tree.reach(file):
             if rule := broken_rule(tree, file, header):

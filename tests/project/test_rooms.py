@@ -51,9 +51,14 @@ class Rooms(unittest.TestCase):
     def test_the_library_including_the_umbrella_is_caught(self) -> None:
         self.assert_caught({"runtime/planted.c": "#include <relive/relive.h>"}, "umbrella")
 
-    def test_the_core_including_durable_turns_is_caught(self) -> None:
-        self.assert_caught({"runtime/core/planted.c": '#include "runtime/durable/planted.h"',
-                            "runtime/durable/planted.h": ""}, "durable turns")
+    def test_an_include_from_the_same_or_a_higher_floor_of_the_runtime_is_caught(self) -> None:
+        for folder, header in [("core", "durable/actor.h"), ("durable", "sleep/sleep.h"),
+                               ("stages", "routers/router.h")]:
+            self.assert_caught({f"runtime/{folder}/planted.c": f'#include "runtime/{header}"'},
+                               "lower floors")
+
+    def test_a_folder_of_the_runtime_without_a_floor_is_caught(self) -> None:
+        self.assert_caught({"runtime/planted/planted.c": ""}, "needs a floor")
 
     def test_a_public_header_without_a_room_is_caught(self) -> None:
         self.assert_caught({"include/relive/planted.h": "/* First. */\n/* Room: base. */"},

@@ -1,6 +1,6 @@
 /* What a durable turn does about an actor that is finished, or finishes. */
-#ifndef RELIVE_RUNTIME_RETENTION_FINISH_H
-#define RELIVE_RUNTIME_RETENTION_FINISH_H
+#ifndef RELIVE_RUNTIME_DURABLE_FINISH_H
+#define RELIVE_RUNTIME_DURABLE_FINISH_H
 
 #include <relive/turn.h>
 

@@ -1,11 +1,10 @@
 /* relive_finish: a mark on the turn's last record, and an expiry beside it. */
-#include "runtime/retention/finish.h"
+#include "runtime/durable/finish.h"
 
 #include "base/error.h"
 #include "runtime/durable/actor.h"
+#include "runtime/durable/expiry.h"
 #include "runtime/durable/wishes.h"
-#include "runtime/retention/expiry.h"
-#include "runtime/retention/sweeper.h"
 
 #include <relive/actor.h>
 
@@ -34,7 +33,7 @@ void rl_finish_overrule(relive_turn *turn)
 
 static void release_finish(struct courier *courier, struct envelope *envelope)
 {
-    rl_sweeper_note(rl_durables(courier->system)->sweeper);
+    rl_durables_note_expiry(rl_durables(courier->system));
     rl_envelope_free(envelope);
 }
 

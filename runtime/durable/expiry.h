@@ -6,8 +6,8 @@
  *
  * A queue is sorted by what its entries wait for, and the kind's settings are applied as it is
  * read. So waiting writes nothing, and a changed setting holds for old entries too. */
-#ifndef RELIVE_RUNTIME_RETENTION_EXPIRY_H
-#define RELIVE_RUNTIME_RETENTION_EXPIRY_H
+#ifndef RELIVE_RUNTIME_DURABLE_EXPIRY_H
+#define RELIVE_RUNTIME_DURABLE_EXPIRY_H
 
 #include "journal/agenda.h"
 

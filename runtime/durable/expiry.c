@@ -1,5 +1,5 @@
 /* Expiries as entries of the agenda. */
-#include "runtime/retention/expiry.h"
+#include "runtime/durable/expiry.h"
 
 #include "base/hash.h"
 
