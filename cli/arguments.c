@@ -151,7 +151,12 @@ static bool check_flags(const struct invocation *call)
 static bool take_operands(char *const *words, struct invocation *call)
 {
     const struct verb *verb = call->verb;
-    if (!words[0] || !words[0][0] || (strcmp(words[0], "-") == 0 && !verb->source)) {
+    bool is_missing = !words[0] || !words[0][0];
+    if (is_missing && verb->source) {
+        report_usage("%s needs %s", verb->name, verb->source);
+        return false;
+    }
+    if (is_missing || (strcmp(words[0], "-") == 0 && !verb->source)) {
         report_usage("%s needs a STORE, the folder that holds the journal or a postgresql:// URL",
                      verb->name);
         return false;

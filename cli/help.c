@@ -16,7 +16,8 @@ static const struct verb_flag common_flags[] = {
 static void write_overview(struct buffer *page)
 {
     rl_buffer_append_text(page, "Relive runs durable actors, and looks after their journal.\n\n"
-                                "Usage: relive VERB STORE [ARGUMENTS] [FLAGS]\n\nVerbs:\n");
+                                "Usage: relive VERB STORE [ARGUMENTS] [FLAGS]\n"
+                                "       relive new NAME\n\nVerbs:\n");
     for (const struct verb *const *verb = all_verbs; *verb; verb++)
         rl_buffer_printf(page, "  %-12s %s\n", (*verb)->name, (*verb)->summary);
     rl_buffer_append_text(

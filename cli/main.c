@@ -14,11 +14,11 @@
 #include <sys/resource.h>
 
 const struct verb *const all_verbs[] = {
-    &send_verb,         &import_verb,  &run_verb,       &status_verb,  &actors_verb,
-    &events_verb,       &state_verb,   &snapshots_verb, &timers_verb,  &projections_verb,
-    &dead_letters_verb, &effects_verb, &top_verb,       &metrics_verb, &verify_verb,
-    &compact_verb,      &trim_verb,    &erase_verb,     &budget_verb,  &backup_verb,
-    &export_verb,       &restore_verb, &recover_verb,   NULL,
+    &new_verb,         &send_verb,         &import_verb,  &run_verb,       &status_verb,
+    &actors_verb,      &events_verb,       &state_verb,   &snapshots_verb, &timers_verb,
+    &projections_verb, &dead_letters_verb, &effects_verb, &top_verb,       &metrics_verb,
+    &verify_verb,      &compact_verb,      &trim_verb,    &erase_verb,     &budget_verb,
+    &backup_verb,      &export_verb,       &restore_verb, &recover_verb,   NULL,
 };
 
 static void run(struct invocation *call)

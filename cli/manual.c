@@ -8,6 +8,7 @@ static const char page_start[] =
     ".ad l\n.nh\n"
     ".SH NAME\nrelive \\- run durable actors, and look after their journal\n"
     ".SH SYNOPSIS\n.B relive\n.I VERB STORE\n.RI [ ARGUMENTS ]\n.RI [ FLAGS ]\n"
+    ".br\n.B relive new\n.I NAME\n"
     ".SH DESCRIPTION\n"
     "STORE is a folder, or a URL of libpq's that begins with postgresql://.\n"
     "A password in it is never printed, but is safer in ~/.pgpass.\n"

@@ -27,6 +27,7 @@ cli_sources = files(
   'remote.c',
   'report.c',
   'salvage.c',
+  'starter.c',
   'stop.c',
   'store.c',
   'verbs/actors.c',
@@ -40,6 +41,7 @@ cli_sources = files(
   'verbs/export.c',
   'verbs/import.c',
   'verbs/metrics.c',
+  'verbs/new.c',
   'verbs/projections.c',
   'verbs/recover.c',
   'verbs/restore.c',
@@ -52,6 +54,20 @@ cli_sources = files(
   'verbs/top.c',
   'verbs/trim.c',
   'verbs/verify.c',
+)
+
+# What `relive new` writes.
+starter_files = []
+foreach name : [
+  'README.md', 'main.c', 'meson.build', 'plugin.c', 'show.c', 'show.h', 'show.proto', 'test_show.c',
+]
+  starter_files += files('..' / 'examples' / 'starter' / name)
+endforeach
+cli_sources += custom_target(
+  input: ['embed.py', starter_files],
+  output: 'starter_files.c',
+  command: [find_program('python3'), '@INPUT@'],
+  capture: true,
 )
 
 # The installed command finds the library from its own place, so any prefix works, and can move.

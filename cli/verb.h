@@ -35,7 +35,7 @@ struct verb_flag {
 
 struct verb {
     const char *name;
-    const char *source;   /* in the place of STORE, if the first argument may be a file or - */
+    const char *source;   /* in the place of STORE, if the first argument is something else */
     const char *operands; /* after STORE, in the help */
     size_t max_operands;
     bool operand_is_store;
@@ -60,6 +60,7 @@ extern const struct verb events_verb;
 extern const struct verb export_verb;
 extern const struct verb import_verb;
 extern const struct verb metrics_verb;
+extern const struct verb new_verb;
 extern const struct verb projections_verb;
 extern const struct verb recover_verb;
 extern const struct verb restore_verb;

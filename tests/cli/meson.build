@@ -46,6 +46,7 @@ foreach name : [
   'import',
   'maintenance',
   'manual',
+  'new',
   'output',
   'projections',
   'retention',

@@ -21,7 +21,7 @@ WRITING: list[list[Word]] = [["trim", "--yes"], ["erase", "account/1", "--yes"],
                              ["compact"], ["recover"], ["snapshots", "--drop", "--yes"]]
 SEND: list[Word] = ["send", "--plugin", BANK]
 LIVE: list[list[Word]] = [["top", "--limit", 1], ["metrics"]]
-VERBS = sorted({"backup", "restore", "run"}
+VERBS = sorted({"backup", "new", "restore", "run"}
                | {"import"} | {str(words[0]) for words in LIVE + READING + WRITING + [SEND]})
 
 HOSTILE = "\x1b[2J\x07\r\n\x7f\x9b\u202e\u2028"
@@ -58,6 +58,7 @@ class Usage(StoreTest):
             (["x" * 5000], "no verb"),
             (["status"], "needs a STORE"),
             (["send", "-", "--plugin", BANK], "needs a STORE"),
+            (["restore"], "restore needs BACKUP"),
             (["status", store, "extra"], "'extra' is one argument too many"),
             (["events", store, "--limt", 3], "did you mean '--limit'"),
             (["events", store, "-json"], "did you mean '--json'"),

@@ -15,6 +15,7 @@ class EveryVerb(StoreTest):
     def words(self, verb: str) -> list[Word]:
         store, new = self.store, self.folder / f"made-by-{verb}"
         special: dict[str, list[Word]] = {
+            "new": [new],
             "send": [store, "--plugin", BANK],
             "state": [store, "--plugin", BANK],
             "import": [new, self.folder / "rows.csv", "--actor", "who"],

@@ -62,7 +62,9 @@ def is_excerpt(block: str, source: str) -> bool:
 
 def anchors(page: str) -> set[str]:
     headings = re.findall(r"^#+ +(.*)", FENCE.sub("", page), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+    return {f"{slug}-{earlier}" if (earlier := slugs[:at].count(slug)) else slug
+            for at, slug in enumerate(slugs)}
 
 
 def broken_links(path: Path) -> list[str]:

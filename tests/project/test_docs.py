@@ -82,7 +82,8 @@ def add_cases(path: Path) -> None:
 
 
 for each in PAGES:
-    add_cases(each)
+    if each.parent.name != "api":  # its code is the headers', which test_reference.py checks
+        add_cases(each)
 
 
 class TheChecksCanFail(unittest.TestCase):
