@@ -283,7 +283,7 @@ static void a_name_that_is_stopped_while_it_sleeps_refuses_until_it_is_recreated
     const relive_address name = relive_to_name("tally/1");
     dormouse_open(rig, IDLE_MS, 0);
     for (relive_stop_mode mode = RELIVE_STOP_NOW; mode <= RELIVE_KILL; mode++) {
-        assert_int_equal(call(rig, "tally/1", "add 1 reply"), mode);
+        assert_int_equal(call(rig, "tally/1", "add 1 reply"), mode - RELIVE_STOP_NOW + 1);
         pass(rig, IDLE_MS);
         assert_ok(relive_stop(rig->system, name, mode, 1000, &error));
         pass(rig, 5 * (int64_t)IDLE_MS);
