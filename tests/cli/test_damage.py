@@ -81,7 +81,7 @@ class Damage(StoreTest):
         self.assertEqual(result.err.count("base64"), 1)
 
     def test_an_archive_marks_such_events_as_the_listing_does(self) -> None:
-        self.send([deposit(1, 1)])
+        self.send([deposit(1, 1)] * 100)  # stores the schemas, of the state too, in other blocks
         self.send([deposit(2, 5)] * 100)
         self.spoil(b"cents")
         listed = self.run_verb(["events", "account/2"], code=3).rows
