@@ -9,7 +9,7 @@
  *            with a default: a text for a string or bytes, else the value's 32 or 64 bits
  *
  * The first message is the type itself, and the others follow breadth first. Labels and types have
- * the numbers of protobuf-c's ABI, which docs/payloads.md lists. */
+ * the numbers of protobuf-c's ABI, which docs/format.md lists. */
 #include "base/schema.h"
 
 #include "base/error.h"

@@ -6,7 +6,7 @@ import unittest
 from project import ROOT
 
 PAGE = (ROOT / "docs/limits.md").read_text()
-UNITS = {"MB": 1 << 20, "MiB": 1 << 20, "GB": 1 << 30, "s": 1000}
+UNITS = {"MiB": 1 << 20, "GiB": 1 << 30, "s": 1000}
 # Limits that no public header has: the file, the constant, and how its row starts.
 INNER = [
     ("base/rows/rows.h", "ROWS_MAX_ROW_BYTES", "A row of an"),
