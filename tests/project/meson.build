@@ -14,6 +14,7 @@ project_tests = {
   'demo': {'depends': [relive_command, bank_plugin, bank_program]},
   'kernel': {'depends': [relive_command, kernel_program]},
   'pipeline': {'depends': [relive_command, pipeline_program]},
+  'hosts': {'depends': [relive_command, jobs_program, words_program]},
   # These share one plain build, and make it on all cores.
   'install': {'parallel': false},
   'starter': {'parallel': false},
