@@ -119,7 +119,8 @@ static relive_status commit_and_count(struct writer *writer, struct commit *comm
         rl_counter_add(&meter->failed_commits, 1);
         return status;
     }
-    rl_histogram_add(&meter->sync_ns, (uint64_t)(rl_monotonic_ns(writer->host) - began), 1);
+    writer->commit_ns = rl_monotonic_ns(writer->host) - began;
+    rl_histogram_add(&meter->sync_ns, (uint64_t)writer->commit_ns, 1);
     rl_histogram_add(&meter->batch_turns, commit->turn_count, 1);
     rl_counter_add(&meter->committed_bytes, commit->records.size);
     return RELIVE_OK;
@@ -238,6 +239,7 @@ bool rl_writer_commit_batch(struct writer *writer)
     if (failed)
         writer->is_outcome_known = cause.status == RELIVE_NOT_STORED;
     struct submission *later = failed ? raise_failures(writer, &cause) : NULL;
+    size_t turns_in_flight = batch->turn_count + writer->open->turn_count;
     writer->committing = NULL;
     rl_writer_update_room(writer);
     if (batch->turn_count)
@@ -252,6 +254,10 @@ bool rl_writer_commit_batch(struct writer *writer)
     complete(writer, early, batch);
     complete(writer, batch->first, batch);
     complete(writer, later, batch);
+    /* A server's commit takes longer with each turn, so there a larger batch saves little. */
+    if (batch->turn_count && !failed && !writer->backend->cluster)
+        rl_regroup_begin(&writer->regroup, rl_monotonic_ns(writer->host), writer->commit_ns,
+                         turns_in_flight);
     rl_batch_reset(batch);
     return true;
 }
@@ -273,6 +279,20 @@ static void notice_loss(struct writer *writer)
     rl_writer_submit(writer, &barrier, &writer->probe);
 }
 
+/* DEADLINE_NOW, unless the open batch is to wait for more turns. */
+static int64_t commit_due(struct writer *writer)
+{
+    if (!writer->regroup.expected_turns)
+        return DEADLINE_NOW;
+    pthread_mutex_lock(&writer->lock);
+    size_t turns = writer->open->turn_count;
+    bool may_grow = writer->mode == WRITER_OPEN && !atomic_load(&writer->full);
+    pthread_mutex_unlock(&writer->lock);
+    if (!turns || !may_grow)
+        return DEADLINE_NOW;
+    return rl_regroup_deadline(&writer->regroup, rl_monotonic_ns(writer->host), turns);
+}
+
 static int64_t step(struct writer *writer)
 {
     if (writer->cluster && atomic_exchange(&writer->is_store_back, false)) {
@@ -284,6 +304,9 @@ static int64_t step(struct writer *writer)
         try_reopening(writer);
     if (writer->cluster)
         notice_loss(writer);
+    int64_t due = commit_due(writer);
+    if (due != DEADLINE_NOW)
+        return due;
     /* Whoever submits first to the next batch wakes the task for it. */
     rl_writer_commit_batch(writer);
     return writer->reopen_at;

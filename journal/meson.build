@@ -31,6 +31,7 @@ sources += files(
   'survey.c',
   'verify.c',
   'walk.c',
+  'regroup.c',
   'writer.c',
   'writer_shards.c',
 )

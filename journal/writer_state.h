@@ -6,6 +6,7 @@
 #include "journal/batch.h"
 #include "journal/health.h"
 #include "journal/meter.h"
+#include "journal/regroup.h"
 
 #include <pthread.h>
 
@@ -77,6 +78,8 @@ struct writer {
     /* The step's own. */
     int64_t reopen_at; /* DEADLINE_NEVER unless it is reopening */
     uint32_t backoff_ms;
+    int64_t commit_ns; /* how long the last commit took */
+    struct regroup regroup;
     struct submission probe; /* with which an idle writer finds its lease lost */
 
     atomic_bool is_store_back; /* so reopening need not sit out its delay */

@@ -184,6 +184,56 @@ static void turns_that_gather_share_one_commit(void **state)
     assert_int_equal(rl_writer_settled(rig->writer), rig->probes[99].receipt.ticket);
 }
 
+static void take_8_ms(struct rig *rig)
+{
+    rig->fixture->manual.now_ns += 8 * NANOSECONDS_PER_MS;
+}
+
+/* Submits turns, lets time pass, and gives how many of all submissions are still unanswered. */
+static size_t unanswered_after(struct rig *rig, int turns, int64_t milliseconds)
+{
+    for (int i = 0; i < turns; i++)
+        turn(rig);
+    rig->during_commit = take_8_ms;
+    rl_manual_host_settle(&rig->fixture->manual);
+    if (milliseconds)
+        rl_manual_host_advance(&rig->fixture->manual, milliseconds);
+    return rig->submitted - rig->completed;
+}
+
+static void callers_that_return_after_a_slow_commit_share_the_next(void **state)
+{
+    struct rig *rig = *state;
+    assert_int_equal(unanswered_after(rig, 3, 0), 0);
+    assert_int_equal(unanswered_after(rig, 1, 0), 1);
+    assert_int_equal(unanswered_after(rig, 2, 1), 0);
+    assert_int_equal(rig->probes[3].commits, 2);
+    assert_int_equal(rig->probes[5].commits, 2);
+}
+
+static void a_wait_for_callers_is_short_and_not_soon_repeated_if_they_stay_away(void **state)
+{
+    struct rig *rig = *state;
+    assert_int_equal(unanswered_after(rig, 20, 0), 0);
+    assert_int_equal(unanswered_after(rig, 19, 1), 19);
+    assert_int_equal(unanswered_after(rig, 0, 1), 0);
+    for (int turns = 18; turns > 2; turns--)
+        assert_int_equal(unanswered_after(rig, turns, 0), 0);
+    assert_int_equal(unanswered_after(rig, 1, 0), 1); /* closing commits it */
+}
+
+static void a_slow_disk_holds_back_no_lone_caller_no_read_and_no_turn_after_a_pause(void **state)
+{
+    struct rig *rig = *state;
+    assert_int_equal(unanswered_after(rig, 1, 0), 0);
+    assert_int_equal(unanswered_after(rig, 1, 0), 0);
+    assert_int_equal(unanswered_after(rig, 5, 0), 0);
+    barrier(rig);
+    assert_int_equal(unanswered_after(rig, 0, 0), 0);
+    assert_int_equal(unanswered_after(rig, 0, 2), 0);
+    assert_int_equal(unanswered_after(rig, 1, 0), 0);
+}
+
 static void a_barrier_waits_only_for_turns_before_it(void **state)
 {
     struct rig *rig = *state;
@@ -496,6 +546,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         test_on_rig(turns_that_gather_share_one_commit),
+        test_on_rig(callers_that_return_after_a_slow_commit_share_the_next),
+        test_on_rig(a_wait_for_callers_is_short_and_not_soon_repeated_if_they_stay_away),
+        test_on_rig(a_slow_disk_holds_back_no_lone_caller_no_read_and_no_turn_after_a_pause),
         test_on_rig(a_barrier_waits_only_for_turns_before_it),
         test_on_rig(a_conflict_with_a_turn_in_flight_keeps_its_place),
         test_on_rig(a_failed_commit_fails_all_that_is_not_durable),

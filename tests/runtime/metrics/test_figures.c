@@ -194,6 +194,7 @@ static void the_store_counts_commits_with_their_sizes_and_times(void **state)
     table.commit = commit_slowly;
     backend->table = &table;
     commit_together(rig, 5, RELIVE_OK);
+    rl_manual_host_advance(&rig->manual, 1); /* or the writer would wait for all five again */
     commit_together(rig, 1, RELIVE_OK);
     assert_int_equal(tally_sum(rig), 6);
     rl_memory_store_fail_commit(rig->store, COMMIT_REFUSED, 0);
