@@ -23,7 +23,7 @@ class Sizes(StoreTest):
                 replies = self.send([command("note/1", "seen", {}), command("note/1", "other", {})],
                                     plugin=PLUGIN, env=env, code=1)
                 self.assertEqual([reply["status"] for reply in replies], ["ok", "invalid"])
-                self.assertEqual(self.rows("events", "--plugin", PLUGIN, env=env)[-1]["seq"], seq)
+                self.assertEqual(self.rows("events")[-1]["seq"], seq)
                 relive("verify", self.store, "--plugin", PLUGIN, env=env)
 
     def test_an_older_and_a_newer_type_for_flows_work(self) -> None:
