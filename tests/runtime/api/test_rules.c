@@ -17,7 +17,7 @@ static void the_library_is_of_the_version_that_its_headers_say(void **state)
 /* The call must fail, and leave NULL in `made`, which `end` must take. */
 #define ASSERT_MAKES_NONE(type, call, end)     \
     do {                                       \
-        type *made = (void *)&error;           \
+        struct type *made = (void *)&error;    \
         assert_int_not_equal(call, RELIVE_OK); \
         assert_null(made);                     \
         end;                                   \
