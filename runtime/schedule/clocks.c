@@ -38,9 +38,14 @@ int64_t rl_lane_now(struct schedule *schedule, uint32_t lane)
 
 int64_t rl_delay_start(struct schedule *schedule)
 {
-    if (!schedule->cluster)
-        return rl_lane_now(schedule, schedule->current_lane);
-    return monotonic_us(schedule) + atomic_load(&schedule->cluster->highest_clock_offset_us);
+    /* Rounded up, or the delay would end before its last microsecond has. */
+    int64_t monotonic = (rl_monotonic_ns(schedule->host) + 999) / 1000;
+    if (schedule->cluster)
+        return monotonic + atomic_load(&schedule->cluster->highest_clock_offset_us);
+    pthread_mutex_lock(&schedule->lock);
+    int64_t pin = schedule->lanes[schedule->current_lane].pin;
+    pthread_mutex_unlock(&schedule->lock);
+    return monotonic + pin;
 }
 
 /* Pins the held ones among lanes `first` to `last`, by one reading of the clocks, so that their

@@ -21,6 +21,17 @@ static void a_timer_fires_once_at_its_time(void **state)
     assert_int_equal(alarm_pending(rig->system), 0);
 }
 
+static void a_delay_is_not_cut_short_by_a_fraction_of_a_microsecond(void **state)
+{
+    struct rig *rig = *state;
+    rig->manual.now_ns += 500;
+    alarm_do(rig, "in a 100");
+    rig->manual.now_ns += 100 * NANOSECONDS_PER_MS - 1;
+    rl_manual_host_wake_timed(&rig->manual);
+    assert_fired(rig, 0, "");
+    assert_fired(rig, 1, "a ");
+}
+
 static void a_time_that_has_passed_fires_at_once(void **state)
 {
     struct rig *rig = *state;
@@ -270,6 +281,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ALARM_TEST(a_timer_fires_once_at_its_time),
+        ALARM_TEST(a_delay_is_not_cut_short_by_a_fraction_of_a_microsecond),
         ALARM_TEST(a_time_that_has_passed_fires_at_once),
         ALARM_TEST(a_key_names_one_timer_of_one_actor),
         ALARM_TEST(a_turn_that_rejects_or_fails_changes_no_timer),
