@@ -3,7 +3,7 @@
  * Callers that were just answered send again, but too late for a commit that starts at once, so
  * each command would sit out two syncs. Right after a slow commit the writer therefore waits for as
  * many turns as were in flight, for a quarter of that commit's time at most. If they do not come,
- * it stops trying for a while. A turn that finds the writer idle never waits. */
+ * it stops trying for a while. A turn that comes after that time never waits. */
 #ifndef RELIVE_JOURNAL_REGROUP_H
 #define RELIVE_JOURNAL_REGROUP_H
 

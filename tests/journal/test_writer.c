@@ -234,6 +234,25 @@ static void a_slow_disk_holds_back_no_lone_caller_no_read_and_no_turn_after_a_pa
     assert_int_equal(unanswered_after(rig, 1, 0), 0);
 }
 
+static void a_batch_that_a_caller_held_back_is_left_to_the_task(void **state)
+{
+    struct rig *rig = *state;
+    assert_int_equal(unanswered_after(rig, 3, 0), 0);
+    rig->request.commits_here = true;
+    turn(rig);
+    rl_writer_commit_here(rig->writer);
+    assert_int_equal(unanswered_after(rig, 0, 0), 1);
+    assert_int_equal(unanswered_after(rig, 0, 2), 0);
+}
+
+static void a_batch_that_has_no_room_to_grow_is_not_held_back(void **state)
+{
+    struct rig *rig = *state;
+    assert_int_equal(unanswered_after(rig, 3, 0), 0);
+    rig->request.held_bytes = (size_t)8 << 20;
+    assert_int_equal(unanswered_after(rig, 1, 0), 0);
+}
+
 static void a_barrier_waits_only_for_turns_before_it(void **state)
 {
     struct rig *rig = *state;
@@ -549,6 +568,8 @@ int main(void)
         test_on_rig(callers_that_return_after_a_slow_commit_share_the_next),
         test_on_rig(a_wait_for_callers_is_short_and_not_soon_repeated_if_they_stay_away),
         test_on_rig(a_slow_disk_holds_back_no_lone_caller_no_read_and_no_turn_after_a_pause),
+        test_on_rig(a_batch_that_a_caller_held_back_is_left_to_the_task),
+        test_on_rig(a_batch_that_has_no_room_to_grow_is_not_held_back),
         test_on_rig(a_barrier_waits_only_for_turns_before_it),
         test_on_rig(a_conflict_with_a_turn_in_flight_keeps_its_place),
         test_on_rig(a_failed_commit_fails_all_that_is_not_durable),
