@@ -34,6 +34,23 @@ def scratch(test: unittest.TestCase) -> Path:
     return Path(folder.name)
 
 
+def job_given_to_spark(test: unittest.TestCase, command: Path) -> Path:
+    """The script that this `relive` names to a stand-in for spark-submit."""
+    folder = scratch(test).resolve()
+    submit = folder / "spark-submit"
+    submit.write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" > {folder}/arguments\n')
+    submit.chmod(0o755)
+    (folder / "flow.json").write_text(
+        '{"name": "f", "actors": [{"name": "s", "type": "stats", "params": {"field": "v"},'
+        ' "state": {"spark-batch": true}}], "links": []}')
+    run(command, "run", "store", "flow.json", cwd=folder, text='{"v": 1}\n',
+        env={"PATH": str(folder)})
+    (job,) = {Path(word) for word in (folder / "arguments").read_text().splitlines()
+              if word.endswith(".py")}
+    test.assertTrue(job.is_file(), job)
+    return job
+
+
 @dataclass
 class Installation:
     build: Path

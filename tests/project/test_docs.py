@@ -33,11 +33,17 @@ def check_excerpts(test: unittest.TestCase, page: str) -> None:
 
 def check_session(test: unittest.TestCase, page: str) -> None:
     """A page's console blocks are one session: one shell, in one folder."""
-    steps = [step for block in pages.blocks(page, "console") for step in pages.steps(block)
-             if not step.command.startswith("./dev")]
-    folder, results = scratch(test), scratch(test)
+    folder = scratch(test)
     (folder / "build").symlink_to(installation().build)
     (folder / "examples").symlink_to(ROOT / "examples")
+    run_session(test, page, folder, installation().environment())
+
+
+def run_session(test: unittest.TestCase, page: str, folder: Path,
+                environment: dict[str, str]) -> None:
+    steps = [step for block in pages.blocks(page, "console") for step in pages.steps(block)
+             if not step.command.startswith("./dev")]
+    results = scratch(test)
     script = ""
     for number, step in enumerate(steps):
         test.assertNotRegex(step.command, r"\b(sudo|apt|apt-get|meson install)\b",
@@ -45,8 +51,7 @@ def check_session(test: unittest.TestCase, page: str) -> None:
         result = shlex.quote(str(results / str(number)))
         script += f"{{ {step.command}\n}} >{result}.out 2>&1; echo $? >{result}.exit\n"
     shell = subprocess.run(["timeout", str(TIMEOUT_SECONDS), "bash", "-c", script], cwd=folder,
-                           env=installation().environment(), input="", capture_output=True,
-                           text=True)
+                           env=environment, input="", capture_output=True, text=True)
 
     for number, step in enumerate(steps):
         ending = results / f"{number}.exit"

@@ -6,7 +6,8 @@ import shutil
 import unittest
 from pathlib import Path
 
-from project import CC, PUBLIC_HEADERS, ROOT, WARNINGS, installation, run, scratch
+from project import (CC, PUBLIC_HEADERS, ROOT, WARNINGS, installation, job_given_to_spark, run,
+                     scratch)
 
 # With the names that the compiler and _FORTIFY_SOURCE turn them into.
 FORBIDDEN_IMPORTS = re.compile(
@@ -57,16 +58,13 @@ class Install(unittest.TestCase):
     def test_a_prefix_that_has_moved_gives_spark_its_own_job(self) -> None:
         folder = scratch(self).resolve()
         prefix = shutil.copytree(installation().prefix, folder / "moved", symlinks=True)
-        submit = prefix / "bin/spark-submit"
-        submit.write_text(f'#!/bin/sh\necho "$@" > {folder}/arguments\n')
-        submit.chmod(0o755)
-        (folder / "flow.json").write_text(
-            '{"name": "f", "actors": [{"name": "s", "type": "stats", "params": {"field": "v"},'
-            ' "state": {"spark-batch": true}}], "links": []}')
-        run(prefix / "bin/relive", "run", "store", "flow.json", cwd=folder, text='{"v": 1}\n',
-            env={"PATH": str(prefix / "bin")})
-        self.assertIn(f" {prefix}/share/relive/relive_spark.py ",
-                      (folder / "arguments").read_text())
+        self.assertEqual(job_given_to_spark(self, prefix / "bin/relive"),
+                         prefix / "share/relive/relive_spark.py")
+
+    def test_debians_changelog_has_the_version_of_the_project(self) -> None:
+        version = run("pkg-config", "--modversion", "relive", env=installation().environment())
+        self.assertRegex((ROOT / "packaging/debian/changelog").read_text(),
+                         rf"\Arelive \({re.escape(version.strip())}-\d+\)")
 
     def test_the_counter_builds_against_the_shared_library(self) -> None:
         program = self.build_counter(installation().flags())
