@@ -23,6 +23,7 @@ sources += files(
   'proto_to_json.c',
   'quota.c',
   'schema.c',
+  'standard_streams.c',
   'suggest.c',
   'table.c',
   'text.c',

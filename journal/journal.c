@@ -2,6 +2,7 @@
 #include "journal/handle.h"
 
 #include "base/options.h"
+#include "base/standard_streams.h"
 #include "base/url.h"
 #include "journal/erasure.h"
 #include "journal/exchange.h"
@@ -144,7 +145,9 @@ static relive_status open_backend(const struct host *host, const char *store, re
                        "max_bytes bounds a store's files, and one in PostgreSQL has none of its "
                        "own; leave it 0");
     struct pg_settings settings = {.sole_reason = sole_reason};
-    return rl_pg_open(host, store, access, &settings, backend, error);
+    relive_status status = rl_hold_standard_streams(error);
+    return status == RELIVE_OK ? rl_pg_open(host, store, access, &settings, backend, error)
+                               : status;
 }
 
 relive_status rl_journal_open_as(const struct host *host, const char *store, relive_access access,

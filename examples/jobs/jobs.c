@@ -21,7 +21,7 @@
 
 enum {
     WORKERS = 4,
-    ATTEMPTS = 4,
+    ATTEMPTS = 4, /* those that a kill cut short count too */
     FIRST_DELAY_MS = 50,
     LINE_BYTES = 4000
 };
@@ -199,6 +199,8 @@ static void end_attempt(struct host *host, const relive_effect *effect, int wait
             relive_effect_retry(host->system, effect->key,
                                 (uint32_t)FIRST_DELAY_MS << (effect->attempt - 1), cause, &error);
     } else {
+        /* A program that failed may have done part of its work. That is harmless here, since the
+         * actor only records it. One that undoes something must know, or go on retrying. */
         status = relive_effect_fail(host->system, effect->key, cause, &error);
         fprintf(stderr, "jobs: gave up on the job with the key %s: %s\n", effect->key, cause);
         host->unfinished--;
@@ -274,9 +276,6 @@ int main(int argc, char **argv)
     sigaddset(&child_ended, SIGCHLD);
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, no child's end would be told */
     pthread_sigmask(SIG_BLOCK, &child_ended, NULL);
-    int signals = signalfd(-1, &child_ended, SFD_CLOEXEC);
-    if (signals < 0)
-        die("signalfd", strerror(errno));
 
     const relive_kind *const kinds[] = {&job, NULL};
     relive_options options = {RELIVE_OPTIONS_INIT, .store = argv[1], .kinds = kinds,
@@ -289,6 +288,10 @@ int main(int argc, char **argv)
         relive_inbox_carry_effects(host.inbox, &error) != RELIVE_OK)
         die("cannot start", error.message);
 
+    /* After relive_open, so that it cannot get the number of a closed standard input. */
+    int signals = signalfd(-1, &child_ended, SFD_CLOEXEC);
+    if (signals < 0)
+        die("signalfd", strerror(errno));
     run_loop(&host, signals);
 
     /* The last results have yet to reach their actors. */

@@ -42,6 +42,8 @@ int main(int argc, char **argv)
         status = book_seat(system, argv[1], &error);
     if (status != RELIVE_OK)
         fprintf(stderr, "book: %s\n", error.message);
-    relive_close(system, NULL);
+    /* What was answered is on disk already, so a failure here does not undo the booking. */
+    if (relive_close(system, &error) != RELIVE_OK)
+        fprintf(stderr, "book: while closing: %s\n", error.message);
     return status == RELIVE_OK ? 0 : 1;
 }

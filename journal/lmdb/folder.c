@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/quota.h"
+#include "base/standard_streams.h"
 #include "journal/lmdb/locks.h"
 #include "journal/lmdb/permissions.h"
 
@@ -303,11 +304,15 @@ static relive_status open_beside(struct folder *folder, const char *path, relive
 relive_status rl_folder_open(struct folder *folder, const char *path, relive_access access,
                              relive_error *error)
 {
+    folder->descriptor = -1;
+    relive_status status = rl_hold_standard_streams(error);
+    if (status != RELIVE_OK)
+        return status;
     for (int tries = access == RELIVE_CREATE ? CREATION_TRIES : 0;; tries--) {
         folder->descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         if (folder->descriptor >= 0 || errno != ENOENT || !tries)
             break;
-        relive_status status = open_beside(folder, path, error);
+        status = open_beside(folder, path, error);
         if (status != RELIVE_OK || folder->descriptor >= 0)
             return status;
     }

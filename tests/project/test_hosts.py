@@ -10,6 +10,7 @@ from project import BUILD, scratch
 
 JOBS, WORDS = BUILD / "examples/jobs/jobs", BUILD / "examples/words/words"
 RELIVE = BUILD / "cli/relive"
+SHELL = Path("/bin/sh")
 LIMIT = 120
 
 # It reports each attempt, and while `held` exists waits until the test closes its end of a pipe.
@@ -100,6 +101,10 @@ class Jobs(Host):
         self.assertEqual(self.histories(), {name: ["queued", "done"] for name in names})
         self.assertEqual(self.rows("effects"), [])
         self.call(RELIVE, "verify", "db")
+
+    def test_a_closed_input_is_named(self) -> None:
+        said = self.call(SHELL, "-c", '"$0" db ./work 2>&1 <&-', str(JOBS), code=1)
+        self.assertIn("the input: Bad file descriptor", said)
 
 
 class Words(Host):

@@ -366,6 +366,29 @@ static void settings_out_of_bounds_are_refused_before_anything_is_made(void **st
     }
 }
 
+static void print_to_closed_streams(struct rig *rig)
+{
+    static char noise[1 << 16];
+    memset(noise, 'x', sizeof noise);
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        close(stream);
+    open_store(rig, RELIVE_WRITE);
+    commit_turns(rig, 0, 3, 10);
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        rig->acknowledged->rounds += write(stream, noise, sizeof noise) < 0;
+}
+
+static void what_a_host_prints_to_a_closed_stream_reaches_no_file(void **state)
+{
+    struct rig *rig = *state;
+    open_store(rig, RELIVE_CREATE);
+    commit_turns(rig, 0, 3, 10);
+    run_and_kill(rig, print_to_closed_streams);
+    open_store(rig, RELIVE_WRITE);
+    assert_whole(rig);
+    assert_int_equal(rig->acknowledged->rounds, 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -385,6 +408,7 @@ int main(void)
         rig_test(a_read_only_store_is_read_whole_and_keeps_owners_out_meanwhile),
         rig_test(a_read_only_store_is_not_read_beside_an_owner),
         rig_test(the_files_are_private_and_no_descriptor_survives_exec),
+        rig_test(what_a_host_prints_to_a_closed_stream_reaches_no_file),
         rig_test(settings_out_of_bounds_are_refused_before_anything_is_made),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
