@@ -55,9 +55,9 @@ def steps(fixture: Fixture) -> Iterator[Step]:
     yield ("host",), RESUME, ""
     news = [stories.add(actor, 1000) for actor in
             ("tally/ada", "brief/trimmed", "tally/erased", "tally/finished", "brief/gone")]
-    # Under a budget a pass may come at any time, and drop the id of a turn trimmed long ago.
+    # These two may be rewritten by now, which drops the id of a turn that was trimmed long ago.
     again = [row for row in stories.WITH_IDS
-             if (fixture.name, row["id"]) != ("reclaimed", "trimmed")]
+             if row["id"] != "trimmed" or fixture.name not in ("erasing", "reclaimed")]
     yield stories.SEND, json_lines(again + news).decode(), "id status seq reply duplicate"
     yield stories.IMPORT, "", ""
     yield stories.IMPORT_BY_ID, "", ""
