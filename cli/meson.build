@@ -64,7 +64,7 @@ foreach name : [
   starter_files += files('..' / 'examples' / 'starter' / name)
 endforeach
 cli_sources += custom_target(
-  input: ['embed.py', starter_files],
+  input: ['embed_starter.py', starter_files],
   output: 'starter_files.c',
   command: [find_program('python3'), '@INPUT@'],
   capture: true,

@@ -14,7 +14,7 @@ struct starter_file {
     const unsigned char *text;
 };
 
-/* The build makes it, with cli/embed.py. */
+/* The build makes it, with cli/embed_starter.py. */
 extern const struct starter_file starter_files[];
 
 /* "my-shop" and "MyShop" give "my_shop". Returns NULL, or the rule that the name breaks. */

@@ -1,4 +1,4 @@
-"""Writes the C source that holds the starter's files, for cli/starter.h: embed.py FILE..."""
+"""Writes the C source that holds the files of cli/starter.h: embed_starter.py FILE..."""
 
 import sys
 import textwrap
