@@ -25,7 +25,8 @@ class Ordinary(CappedTest):
         self.verb("run", flow, rows)
         self.file("export", self.verb("export").out.encode())
         self.program(RELIVE, "restore", "export", "restored")
-        used = {"send", "import", "run", "export", "restore"}
+        self.program(RELIVE, "new", "shop")
+        used = {"send", "import", "run", "export", "restore", "new"}
 
         def use(*lines: tuple[str | os.PathLike[str], ...]) -> None:
             for verb, *words in lines:
