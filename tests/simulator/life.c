@@ -144,6 +144,8 @@ static void calm(struct world *world)
     world->has_faults = false;
     world->is_calm = true;
     trace(world, "calm", 0, 0);
+    /* Or each round of help would send everything again to a task that is still stalled. */
+    machine_run(world, UINT_MAX, LONGEST_STALL_MS);
     if (world->has_crashed || world->is_old_code || world->is_cramped || world->is_damaged)
         reopen_system(world);
     int64_t limit_ms = CALM_MS + 2 * world->jumped_us / 1000, waited_ms = 0;

@@ -126,7 +126,8 @@ static int64_t run_step(void *context)
     int64_t now = world->manual.now_ns;
     if (fault(world, rates->stall)) {
         saw(world, stalled_tasks);
-        task->stalled_until = now + (1 + below(world, 4U << below(world, 8))) * NANOSECONDS_PER_MS;
+        task->stalled_until = now + (1 + below(world, LONGEST_STALL_MS >> (7 - below(world, 8)))) *
+                                        NANOSECONDS_PER_MS;
     }
     if (now < task->stalled_until)
         return task->stalled_until;

@@ -23,6 +23,7 @@ enum {
     MAX_NODES = 12,
     SINKS = 2, /* the first nodes; they take what is projected */
     MAX_JOBS = 8192,
+    LONGEST_STALL_MS = 512,
     MAX_ATTEMPTS = 32768,
     MAX_EVENTS = 24576,
     MAX_TASKS = 128,
