@@ -32,6 +32,8 @@ struct actor_extension {
     enum pace (*admit)(struct cell *cell, const struct envelope *envelope);
     /* Whether a delivery is still to be handled. If not, it has ended it. */
     bool (*take)(struct cell *cell, struct envelope *envelope);
+    /* With the cell's lock held: this delivery will be turned away, and none may overtake it. */
+    void (*doom)(struct cell *cell, const struct envelope *envelope);
     /* Runs the user's handler or a chore, up to the verdict of each turn of the batch. */
     void (*handle)(relive_turn *first);
     /* Stores the turns of the batch, and takes their outputs if they may not leave yet. */

@@ -235,6 +235,10 @@ static struct envelope_queue take_all(struct courier *courier, struct cell *cell
     cell->mail_count = 0;
     cell->mail_bytes = 0;
     cell->closed = close;
+    /* A closed cell's name can be recreated at once, and later deliveries go to the new actor. */
+    for (const struct envelope *each = close ? all.first : NULL; each; each = each->next)
+        if (each->kind == ENVELOPE_DELIVERY)
+            cell->actor_class->extension->doom(cell, each);
     rl_mailbox_unlock_after_taking(courier->system, cell);
     return all;
 }

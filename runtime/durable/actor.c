@@ -32,6 +32,11 @@ static bool take(struct cell *cell, struct envelope *envelope)
     return rl_kind_of_cell(cell)->durables->delivery_hooks->take(cell, envelope);
 }
 
+static void doom(struct cell *cell, const struct envelope *envelope)
+{
+    rl_kind_of_cell(cell)->durables->delivery_hooks->doom(envelope);
+}
+
 static relive_status loaded(relive_turn *turn)
 {
     relive_hook_fn *recovered = rl_kind_of_cell(turn->cell)->model.kind.recovered;
@@ -93,6 +98,7 @@ const struct actor_extension *rl_durable_extension(void)
         .unload = rl_durable_unload,
         .admit = admit,
         .take = take,
+        .doom = doom,
         .handle = rl_durable_handle,
         .emit = rl_durable_emit,
         .is_settled = rl_durable_is_settled,

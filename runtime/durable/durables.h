@@ -33,6 +33,7 @@ struct durable_kind {
 struct delivery_hooks {
     enum pace (*admit)(struct cell *cell, const struct envelope *envelope);
     bool (*take)(struct cell *cell, struct envelope *envelope);
+    void (*doom)(const struct envelope *envelope);
     void (*begin)(relive_turn *turn); /* before the handler, which a verdict keeps from running */
     void (*conclude)(relive_turn *turn); /* once the verdict is final */
 };

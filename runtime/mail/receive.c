@@ -21,6 +21,13 @@ static enum pace admit(struct cell *cell, const struct envelope *envelope)
     return delivery->source->admit ? delivery->source->admit(cell, delivery) : PACE_DONE;
 }
 
+static void doom(const struct envelope *envelope)
+{
+    const struct delivery *delivery = envelope->pointer;
+    if (delivery->source->falter)
+        delivery->source->falter(delivery);
+}
+
 static bool take(struct cell *cell, struct envelope *envelope)
 {
     struct delivery *delivery = envelope->pointer;
@@ -191,6 +198,6 @@ void rl_release_delivery(struct courier *courier, struct envelope *envelope)
 
 const struct delivery_hooks *rl_delivery_hooks(void)
 {
-    static const struct delivery_hooks hooks = {admit, take, begin, conclude};
+    static const struct delivery_hooks hooks = {admit, take, doom, begin, conclude};
     return &hooks;
 }
