@@ -27,6 +27,7 @@ struct channel {
     struct place last; /* of its newest copy */
     uint32_t copies;
     uint32_t copy_bytes;
+    struct delivery_line line;
     atomic_bool is_broken;
     bool is_behind;  /* the agenda may have more after `last` */
     bool has_missed; /* one was offered since its read began */
@@ -270,6 +271,7 @@ static void count_in(struct channels *channels, struct channel *channel, struct 
         .is_wanted = is_wanted, .consume = consume, .falter = falter, .done = done};
     delivery->source = &source;
     delivery->context = channel;
+    rl_delivery_join(delivery, &channel->line, !channel->copies);
     if (!channels->intake)
         delivery->may_have_run = delivery->place.position < channels->first_new_position;
     channel->last = delivery->place;

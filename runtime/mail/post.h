@@ -25,6 +25,13 @@ enum delivery_outcome {
     DELIVERY_DROPPED,  /* the actor or the store could not take it; the same */
 };
 
+/* One actor's deliveries from one source. A name can pass to a new actor while the old one's
+ * mailbox still holds some, so the order of issue alone would not keep them in order. */
+struct delivery_line {
+    uint32_t joined;
+    atomic_uint taken;
+};
+
 /* All but `consume` and `done` may be NULL. */
 struct delivery_source {
     /* From any thread, and cheap: false spares the post some work. */
@@ -69,6 +76,8 @@ struct delivery {
     bool is_marked;
     bool has_faltered;
     uint32_t attempts;
+    uint32_t number; /* in its line */
+    struct delivery_line *line;
     char *why;     /* of its last failure */
     char *refusal; /* why its turn was not stored, if that was no failure */
     struct post *post;
@@ -80,6 +89,17 @@ struct delivery {
 static inline shard_set rl_delivery_shard(const struct delivery *delivery)
 {
     return rl_shard_bit(rl_shard_of_owner(delivery->key.owner));
+}
+
+/* Owed before it is issued. It is stale unless its actor has taken all that joined before it, back
+ * to one that `is_first`: that had no other under way. The line lasts until `done`. */
+static inline void rl_delivery_join(struct delivery *delivery, struct delivery_line *line,
+                                    bool is_first)
+{
+    if (is_first)
+        atomic_store(&line->taken, line->joined);
+    delivery->line = line;
+    delivery->number = line->joined++;
 }
 
 /* With a copy of the stored letter. RELIVE_DAMAGED if that is malformed. */

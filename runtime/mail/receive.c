@@ -28,13 +28,19 @@ static void doom(const struct envelope *envelope)
         delivery->source->falter(delivery);
 }
 
+static bool leave_line(const struct delivery *delivery)
+{
+    unsigned next = delivery->number;
+    return atomic_compare_exchange_strong(&delivery->line->taken, &next, next + 1);
+}
+
 static bool take(struct cell *cell, struct envelope *envelope)
 {
     struct delivery *delivery = envelope->pointer;
     const struct delivery_source *source = delivery->source;
     relive_error error;
     relive_status status = RELIVE_OK;
-    if (!rl_delivery_claim(delivery) || !rl_delivery_is_wanted(delivery))
+    if (!rl_delivery_claim(delivery) || !rl_delivery_is_wanted(delivery) || !leave_line(delivery))
         status = RELIVE_NOT_FOUND;
     else if (source->is_current)
         status = source->is_current(cell, delivery, &error);

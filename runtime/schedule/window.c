@@ -28,6 +28,7 @@ struct addressee {
     struct digest name;
     enum standing standing;
     atomic_bool has_faltered; /* so the deliveries that follow are not to be handled */
+    struct delivery_line line;
     uint32_t backoff_ms;
     uint32_t count;
     size_t bytes;
@@ -247,6 +248,7 @@ static relive_status issue(struct schedule *schedule, enum timer_reader reader,
         .bytes = entry->value.size < ACTOR_BYTES ? entry->value.size : ACTOR_BYTES,
         .may_complain = reader == READER_FRONT && window->idle_addressees < MAX_IDLE_ADDRESSEES,
     };
+    rl_delivery_join(delivery, &addressee->line, !addressee->count);
     window->idle_addressees -= !addressee->count;
     addressee->count++;
     addressee->bytes += ticket->bytes;

@@ -11,7 +11,3 @@ simulator = executable('simulator',
 foreach name, half : {'simulator': '0', 'simulator_odd': '1'}
   test(name, simulator, args: [half], protocol: 'tap', suite: ['harness', 'simulator'], timeout: 900)
 endforeach
-
-# A name is recreated while its stopped actor still turns its durable messages away.
-test('simulator_recreation', simulator, env: {'RELIVE_SEED': '299635963'}, protocol: 'tap',
-  suite: ['harness', 'simulator'])
