@@ -40,6 +40,12 @@ static inline int64_t rl_monotonic_ns(const struct host *host)
     return host->clock->monotonic_ns(host->clock->context);
 }
 
+/* Rounded up, or a delay that starts now would end before its last microsecond has. */
+static inline int64_t rl_delay_start_us(const struct host *host)
+{
+    return (rl_monotonic_ns(host) + 999) / 1000;
+}
+
 static inline int64_t rl_deadline_in(const struct host *host, uint32_t milliseconds)
 {
     return rl_monotonic_ns(host) + milliseconds * NANOSECONDS_PER_MS;

@@ -30,8 +30,8 @@ bool rl_pg_await(const PGconn *handle, short events, int timeout_ms)
         if (ready >= 0 || errno != EINTR)
             return ready > 0;
         if (timeout_ms > 0) {
-            int64_t left_ms = (deadline - rl_monotonic_ns(&machine)) / NANOSECONDS_PER_MS;
-            timeout_ms = left_ms > 0 ? (int)left_ms : 0;
+            int64_t left_ns = deadline - rl_monotonic_ns(&machine);
+            timeout_ms = left_ns > 0 ? (int)((left_ns - 1) / NANOSECONDS_PER_MS) + 1 : 0;
         }
     }
     return true; /* libpq's next call says what is wrong */

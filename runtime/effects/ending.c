@@ -147,6 +147,18 @@ static struct attempt *claim(struct effects *effects, struct digest key)
     return attempt;
 }
 
+/* By rl_effects_now, at the latest that it can be: a node knows the database's clock only within
+ * bounds, and another node may be the one to make the next attempt. */
+static int64_t time_after(const struct effects *effects, uint64_t delay_ms)
+{
+    if (!delay_ms)
+        return rl_effects_now(effects);
+    int64_t at_zero = effects->cluster
+                          ? atomic_load(&effects->cluster->highest_clock_offset_us) - effects->skew
+                          : effects->wall_at_zero;
+    return at_zero + rl_delay_start_us(effects->host) + (int64_t)delay_ms * 1000;
+}
+
 static relive_status end(relive_system *system, const char *key_text, enum ending_kind kind,
                          const ProtobufCMessage *payload, uint64_t delay_ms, relive_error *error)
 {
@@ -158,8 +170,7 @@ static relive_status end(relive_system *system, const char *key_text, enum endin
     if (!key_text || !rl_effect_key_parse(&key, key_text))
         return rl_fail(error, RELIVE_INVALID, QUOTED " is not the key of an effect",
                        key_text ? key_text : "");
-    struct ending ending = {.kind = kind,
-                            .retry_at = rl_effects_now(effects) + (int64_t)delay_ms * 1000};
+    struct ending ending = {.kind = kind, .retry_at = time_after(effects, delay_ms)};
     status = keep_payload(effects, &ending, payload, error);
     if (status != RELIVE_OK)
         return status;

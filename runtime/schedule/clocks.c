@@ -38,8 +38,7 @@ int64_t rl_lane_now(struct schedule *schedule, uint32_t lane)
 
 int64_t rl_delay_start(struct schedule *schedule)
 {
-    /* Rounded up, or the delay would end before its last microsecond has. */
-    int64_t monotonic = (rl_monotonic_ns(schedule->host) + 999) / 1000;
+    int64_t monotonic = rl_delay_start_us(schedule->host);
     if (schedule->cluster)
         return monotonic + atomic_load(&schedule->cluster->highest_clock_offset_us);
     pthread_mutex_lock(&schedule->lock);

@@ -237,6 +237,23 @@ static void a_short_delay_overtakes_a_long_one(void **state)
     assert_string_equal(offer(3)->request, "a");
 }
 
+static void a_retry_is_not_early_by_a_fraction_of_a_microsecond(void **state)
+{
+    struct rig *rig = *state;
+    relive_error error;
+    rig_open(rig, till_kinds);
+    till_request(rig, "a");
+    rig->manual.now_ns += 500;
+    assert_ok(relive_effect_retry(rig->system, offer(0)->key, 100, NULL, &error));
+    rig_settle(rig);
+    rig->manual.now_ns += 100 * NANOSECONDS_PER_MS - 1;
+    rl_manual_host_wake_timed(&rig->manual);
+    rig_settle(rig);
+    assert_int_equal(till.offers.count, 1);
+    rl_manual_host_advance(&rig->manual, 1);
+    assert_int_equal(till.offers.count, 2);
+}
+
 static void one_that_is_retried_at_once_does_not_shut_out_the_rest(void **state)
 {
     struct rig *rig = *state;
@@ -381,6 +398,7 @@ int main(void)
         TILL_TEST(a_jump_of_the_clock_before_a_retry_is_no_downtime_after_a_restart),
         TILL_TEST(a_delay_may_be_as_long_as_a_timer),
         TILL_TEST(a_short_delay_overtakes_a_long_one),
+        TILL_TEST(a_retry_is_not_early_by_a_fraction_of_a_microsecond),
         TILL_TEST(one_that_is_retried_at_once_does_not_shut_out_the_rest),
         TILL_TEST(a_long_cause_is_cut_between_characters),
         TILL_TEST(completing_in_the_callback_does_not_wait),
