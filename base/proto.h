@@ -52,6 +52,10 @@ relive_status rl_proto_decode(const ProtobufCMessageDescriptor *descriptor, stru
 relive_status rl_proto_decode_orderly(const ProtobufCMessageDescriptor *descriptor,
                                       struct slice bytes, struct arena *arena,
                                       ProtobufCMessage **message);
+/* For bytes that have been decoded. RELIVE_INVALID names the first string that is not UTF-8, or
+ * that a NUL cuts short: no text made from the message could stand for those bytes. */
+relive_status rl_proto_check_strings(const ProtobufCMessageDescriptor *descriptor,
+                                     struct slice bytes, relive_error *error);
 /* Whether it is their nesting that keeps the bytes from being unpacked. */
 bool rl_proto_is_too_deep(const ProtobufCMessageDescriptor *descriptor, struct slice bytes);
 

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/proto_wire.h"
+#include "base/text.h"
 
 #include <relive/limits.h>
 
@@ -274,6 +275,31 @@ enum wire_verdict {
     WIRE_MALFORMED
 };
 
+/* Passes over one field, and gives it with its bytes if it is the type's and has a size. */
+static const ProtobufCFieldDescriptor *read_field(const ProtobufCMessageDescriptor *type,
+                                                  struct reader *reader, struct slice *inner)
+{
+    uint64_t tag = rl_read_varint(reader);
+    switch (tag & 7) {
+    case PROTOBUF_C_WIRE_TYPE_VARINT:
+        rl_read_varint(reader);
+        return NULL;
+    case PROTOBUF_C_WIRE_TYPE_64BIT:
+        rl_read_bytes(reader, 8);
+        return NULL;
+    case PROTOBUF_C_WIRE_TYPE_32BIT:
+        rl_read_bytes(reader, 4);
+        return NULL;
+    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
+        *inner = rl_read_sized(reader);
+        return reader->failed ? NULL
+                              : protobuf_c_message_descriptor_get_field(type, (unsigned)(tag >> 3));
+    default:
+        *reader = (struct reader){.failed = true};
+        return NULL;
+    }
+}
+
 /* `levels` counts this message. A level takes two bytes, so short messages need no look. */
 static enum wire_verdict scan_depth(const ProtobufCMessageDescriptor *type, struct slice bytes,
                                     unsigned levels)
@@ -284,27 +310,43 @@ static enum wire_verdict scan_depth(const ProtobufCMessageDescriptor *type, stru
         return WIRE_TOO_DEEP;
     struct reader reader = rl_reader(bytes);
     while (reader.left) {
-        uint64_t tag = rl_read_varint(&reader);
-        uint64_t wire_type = tag & 7;
-        if (wire_type == PROTOBUF_C_WIRE_TYPE_VARINT) {
-            rl_read_varint(&reader);
-        } else if (wire_type == PROTOBUF_C_WIRE_TYPE_64BIT ||
-                   wire_type == PROTOBUF_C_WIRE_TYPE_32BIT) {
-            rl_read_bytes(&reader, wire_type == PROTOBUF_C_WIRE_TYPE_64BIT ? 8 : 4);
-        } else if (wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) {
-            struct slice inner = rl_read_sized(&reader);
-            const ProtobufCFieldDescriptor *field =
-                protobuf_c_message_descriptor_get_field(type, (unsigned)(tag >> 3));
-            if (reader.failed || !field || field->type != PROTOBUF_C_TYPE_MESSAGE)
-                continue;
-            enum wire_verdict verdict = scan_depth(field->descriptor, inner, levels - 1);
-            if (verdict != WIRE_FITS)
-                return verdict;
-        } else {
-            return WIRE_MALFORMED;
-        }
+        struct slice inner;
+        const ProtobufCFieldDescriptor *field = read_field(type, &reader, &inner);
+        if (!field || field->type != PROTOBUF_C_TYPE_MESSAGE)
+            continue;
+        enum wire_verdict verdict = scan_depth(field->descriptor, inner, levels - 1);
+        if (verdict != WIRE_FITS)
+            return verdict;
     }
     return reader.failed ? WIRE_MALFORMED : WIRE_FITS;
+}
+
+static relive_status check_string(const ProtobufCMessageDescriptor *type,
+                                  const ProtobufCFieldDescriptor *field, struct slice text,
+                                  relive_error *error)
+{
+    size_t valid = rl_utf8_valid_size(text);
+    const uint8_t *nul = valid ? memchr(text.data, '\0', valid) : NULL;
+    if (!nul && valid == text.size)
+        return RELIVE_OK;
+    return rl_fail(error, RELIVE_INVALID, "the string %.200s.%.200s %s, at byte %zu", type->name,
+                   field->name, nul ? "holds a NUL" : "is not UTF-8",
+                   (nul ? (size_t)(nul - text.data) : valid) + 1);
+}
+
+relive_status rl_proto_check_strings(const ProtobufCMessageDescriptor *descriptor,
+                                     struct slice bytes, relive_error *error)
+{
+    relive_status status = RELIVE_OK;
+    for (struct reader reader = rl_reader(bytes); reader.left && status == RELIVE_OK;) {
+        struct slice inner;
+        const ProtobufCFieldDescriptor *field = read_field(descriptor, &reader, &inner);
+        if (field && field->type == PROTOBUF_C_TYPE_STRING)
+            status = check_string(descriptor, field, inner, error);
+        else if (field && field->type == PROTOBUF_C_TYPE_MESSAGE)
+            status = rl_proto_check_strings(field->descriptor, inner, error);
+    }
+    return status;
 }
 
 /* protobuf-c gives NULL for bad bytes and for no memory alike; this tells them apart. */

@@ -19,8 +19,9 @@ RELIVE_TOOL relive_status rl_proto_from_json(const ProtobufCMessageDescriptor *d
                                              ProtobufCMessage **message, relive_error *error);
 
 /* Any message as a JSON value: protobuf by `descriptor` (if NULL, by the one that the message
- * carries), JSON as it is, and bytes as base64. Protobuf that has no descriptor or does not decode
- * is written as base64 too, and the call then fails and says why. */
+ * carries), JSON as it is, and bytes as base64. Protobuf that has no descriptor, does not decode or
+ * holds a string that cannot be printed whole is written as base64 too, and the call then fails and
+ * says why. */
 RELIVE_TOOL relive_status rl_message_to_json(struct buffer *to, const relive_message *message,
                                              const ProtobufCMessageDescriptor *descriptor,
                                              relive_error *error);

@@ -308,6 +308,8 @@ static relive_status write_decoded(struct buffer *to, const relive_message *mess
     relive_status status =
         rl_proto_decode(descriptor, message->data, message->arena, &decoded, error);
     if (status == RELIVE_OK)
+        status = rl_proto_check_strings(descriptor, message->data, error);
+    if (status == RELIVE_OK)
         rl_proto_to_json(to, decoded);
     return status;
 }

@@ -195,6 +195,25 @@ static void any_message_is_shown_as_one_json_value(void **state)
     assert_string_equal(show(RELIVE_JSON, "foo", NULL, RELIVE_INVALID), "\"Zm9v\"");
 }
 
+static void a_string_that_cannot_be_printed_whole_leaves_its_message_in_base64(void **state)
+{
+    (void)state;
+    assert_string_equal(show(RELIVE_PROTOBUF, "\x12\x02ž", CHOICE, RELIVE_OK), "{\"text\":\"ž\"}");
+    assert_string_equal(show(RELIVE_PROTOBUF, "\x12\x02z\xff", CHOICE, RELIVE_INVALID),
+                        "\"EgJ6/w==\"");
+    assert_contains(error.message, "Choice.text is not UTF-8, at byte 2");
+    show(RELIVE_PROTOBUF, "\x12\x05\x12\x03\x0a\x01\xff", MAPS, RELIVE_INVALID);
+    assert_contains(error.message, ".name is not UTF-8, at byte 1");
+
+    relive_message cut = {
+        .type = rl_slice_of("t"), .data = rl_slice("\x12\x03y\0z", 5), .encoding = RELIVE_PROTOBUF};
+    assert_status(
+        rl_message_to_json(&fixture.out, rl_message_lend(&cut, &fixture.arena), CHOICE, &error),
+        RELIVE_INVALID, &error);
+    assert_string_equal(take_output(), "\"EgN5AHo=\"");
+    assert_contains(error.message, "Choice.text holds a NUL, at byte 2");
+}
+
 static const struct json *everything;
 
 static relive_status convert_both_ways(void)
@@ -227,6 +246,7 @@ int main(void)
         FIXTURE_TEST(nesting_stops_at_the_limit_and_the_cause_outlives_the_path),
         FIXTURE_TEST(values_that_json_cannot_spell_are_still_shown),
         FIXTURE_TEST(any_message_is_shown_as_one_json_value),
+        FIXTURE_TEST(a_string_that_cannot_be_printed_whole_leaves_its_message_in_base64),
         FIXTURE_TEST(running_out_of_memory_is_reported_and_leaks_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

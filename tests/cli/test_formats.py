@@ -3,15 +3,21 @@
 import base64
 import json
 import struct
+from collections.abc import Callable
 
 import forge
-from command import Row, StoreTest, contents, deposit, json_lines, relive
+from command import Row, StoreTest, command, contents, deposit, json_lines, relive
 
 FLOW = {"name": "f", "actors": [{"name": "all", "type": "stats", "params": {"field": "v"}}]}
 SNAPSHOT_HEADER_BYTES = 22
 
 
 class Stores(StoreTest):
+    def restore_forged(self, key: str, change: Callable[[bytes, dict[str, int]], bytes]) -> None:
+        text = relive("export", self.store).out
+        self.store = self.folder / "later"
+        relive("restore", "-", self.store, stdin=forge.export(text, key, change))
+
     def test_the_state_has_its_fields_and_its_stamp_where_the_page_says(self) -> None:
         self.make_steady_bank(300)
         status = self.row("status")
@@ -73,9 +79,7 @@ class Stores(StoreTest):
                     for record in records if section + put in record]
 
         self.send([deposit(1, 5, "the marked one")] + [deposit(1, 1)] * 250)
-        text = relive("export", self.store).out
-        self.store = self.folder / "later"
-        relive("restore", "-", self.store, stdin=forge.export(text, "record", add))
+        self.restore_forged("record", add)
         self.assertEqual(self.balances("--no-snapshot"), {"account/1": 255})
         self.assertTrue(self.send([deposit(1, 5, "the marked one")])[0]["duplicate"])
         self.assertGreater(self.row("trim", "--yes")["deleted"], 0)
@@ -84,6 +88,25 @@ class Stores(StoreTest):
         self.assertTrue(self.row("verify")["ok"])
         self.row("erase", "account/1", "--yes")
         self.assertEqual(flags_of_the_marked(), [])
+
+    def test_a_string_that_is_not_utf8_is_listed_exported_and_archived_whole(self) -> None:
+        self.send([deposit(1, 5), command("account/1", "bank.Transfer",
+                                          {"to": "account/cafe", "cents": 1})])
+        self.restore_forged("record", lambda record, _: record.replace(
+            b"\x0a\x0caccount/cafe", b"\x0a\x0caccount/caf\xe9"))
+        result = relive("events", self.store, "account/1", "--json", code=1)
+        sent = result.rows[1]
+        self.assertEqual(base64.b64decode(sent["data"]), b"\x0a\x0caccount/caf\xe9\x10\1")
+        self.assertIn("bank.Sent.to is not UTF-8, at byte 12", sent["undecoded"])
+        self.assertRegex(result.err, "'account/1', event 2.*bank.Sent.to is not UTF-8")
+        self.assertIn(sent["data"], [event["data"] for row in self.rows("export")
+                                     if row.get("is") == "turn" for event in row["events"]])
+        self.assertEqual(self.balances()["account/1"], 4)
+
+        self.send([deposit(1, 1)] * 300)
+        archive = self.folder / "archive"
+        self.rows("trim", "account/1", "--archive", archive, "--yes")
+        self.assertEqual(json.loads(archive.read_text().splitlines()[1]), sent)
 
 
 class Exports(StoreTest):
