@@ -5,6 +5,7 @@ sources += files(
   'edit.c',
   'error.c',
   'executor.c',
+  'files.c',
   'hash.c',
   'host.c',
   'json.c',

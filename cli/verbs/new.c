@@ -1,6 +1,7 @@
 /* relive new: a starter project in a new folder, which appears whole or not at all. Its first
  * argument is that folder. */
 #include "base/error.h"
+#include "base/files.h"
 #include "cli/listing.h"
 #include "cli/output.h"
 #include "cli/passwords.h"
@@ -32,14 +33,7 @@ static int write_file(int folder, const char *name, struct slice text)
     int file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (file < 0)
         return errno;
-    int failure = 0;
-    for (size_t done = 0; done < text.size && !failure;) {
-        ssize_t written = write(file, text.data + done, text.size - done);
-        if (written < 0)
-            failure = errno;
-        else
-            done += (size_t)written;
-    }
+    int failure = rl_file_write(file, text.data, text.size, 0);
     return close(file) != 0 && !failure ? errno : failure;
 }
 
@@ -110,18 +104,6 @@ static int make_project(const char *path, size_t parent_size, const char *packag
     return failure;
 }
 
-/* "code/shop/" gives "shop". */
-static struct slice last_part(const char *path)
-{
-    size_t end = strlen(path);
-    while (end && path[end - 1] == '/')
-        end--;
-    size_t start = end;
-    while (start && path[start - 1] != '/')
-        start--;
-    return rl_slice(path + start, end - start);
-}
-
 /* NULL, or why there is no project. */
 static const char *try_project(const char *path, char package[STARTER_PACKAGE_BYTES])
 {
@@ -130,7 +112,7 @@ static const char *try_project(const char *path, char package[STARTER_PACKAGE_BY
     struct stat there;
     int failure = EEXIST;
     if (lstat(path, &there) != 0) {
-        struct slice name = last_part(path);
+        struct slice name = rl_path_last_part(path);
         const char *rule = starter_package(name, package);
         if (rule)
             return rule;

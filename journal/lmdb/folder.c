@@ -2,8 +2,8 @@
 #include "journal/lmdb/folder.h"
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/hash.h"
-#include "base/quota.h"
 #include "base/standard_streams.h"
 #include "journal/lmdb/locks.h"
 #include "journal/lmdb/permissions.h"
@@ -32,35 +32,6 @@ enum {
 };
 
 static const char *const generation_files[] = {DATA_FILE, READERS_FILE, RING_FILE};
-
-int rl_file_read(int descriptor, void *bytes, size_t size, size_t offset)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t count =
-            pread(descriptor, (uint8_t *)bytes + done, size - done, (off_t)(offset + done));
-        if (count > 0)
-            done += (size_t)count;
-        else if (count == 0 || errno != EINTR)
-            return count == 0 ? ENODATA : errno;
-    }
-    return 0;
-}
-
-int rl_file_write(int descriptor, const void *bytes, size_t size, size_t offset)
-{
-    bool is_held = rl_size_signal_hold();
-    int result = 0;
-    for (size_t done = 0; done < size && !result;) {
-        ssize_t count =
-            pwrite(descriptor, (const uint8_t *)bytes + done, size - done, (off_t)(offset + done));
-        if (count > 0)
-            done += (size_t)count;
-        else if (count == 0 || errno != EINTR)
-            result = count == 0 ? EIO : errno;
-    }
-    rl_size_signal_drop(is_held);
-    return result;
-}
 
 static int sync_folder_at(int parent, const char *path)
 {
@@ -245,24 +216,19 @@ void rl_folder_undo_creation(const struct folder *folder)
 static relive_status choose_paths(const char *path, struct folder *folder,
                                   char destination[PATH_MAX], relive_error *error)
 {
-    size_t end = strlen(path);
-    while (end && path[end - 1] == '/')
-        end--;
-    size_t start = end;
-    while (start && path[start - 1] != '/')
-        start--;
+    struct slice name = rl_path_last_part(path);
     char given[PATH_MAX], parent[PATH_MAX];
-    snprintf(given, sizeof given, "%.*s.", (int)start, path);
+    snprintf(given, sizeof given, "%.*s.", (int)((const char *)name.data - path), path);
     if (!realpath(given, parent))
         return errno == ENOENT
                    ? rl_fail(error, RELIVE_NOT_FOUND,
                              "the folder that should hold it does not exist; create that first")
                    : rl_fail_errno(error, errno, "cannot create the folder");
     const char *above = parent[1] ? parent : "";
-    if (snprintf(destination, PATH_MAX, "%s/%.*s", above, (int)(end - start), path + start) >=
+    if (snprintf(destination, PATH_MAX, "%s/%.*s", above, (int)name.size, (const char *)name.data) >=
             PATH_MAX ||
         snprintf(folder->path, PATH_MAX, "%s/" BUILDING_PREFIX "%016" PRIx64, above,
-                 rl_hash(rl_slice(path + start, end - start), 0)) >= PATH_MAX)
+                 rl_hash(name, 0)) >= PATH_MAX)
         return rl_fail_errno(error, ENAMETOOLONG, "cannot create the folder");
     return RELIVE_OK;
 }

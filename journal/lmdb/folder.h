@@ -78,8 +78,4 @@ relive_status rl_folder_check_only(const struct folder *folder, uint64_t generat
                                    relive_error *error);
 uint64_t rl_folder_bytes(const struct folder *folder, uint64_t generation);
 
-/* Both give 0 or an errno. Reading past the end of the file is ENODATA. */
-int rl_file_read(int descriptor, void *bytes, size_t size, size_t offset);
-int rl_file_write(int descriptor, const void *bytes, size_t size, size_t offset);
-
 #endif

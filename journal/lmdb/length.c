@@ -6,7 +6,7 @@
 #include "journal/lmdb/database.h"
 
 #include "base/error.h"
-#include "journal/lmdb/folder.h"
+#include "base/files.h"
 #include "journal/lmdb/layout.h"
 
 #include <errno.h>

@@ -3,6 +3,7 @@
 #include "journal/lmdb/pages.h"
 
 #include "base/error.h"
+#include "base/files.h"
 #include "journal/lmdb/generation.h"
 #include "journal/lmdb/layout.h"
 

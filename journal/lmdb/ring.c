@@ -2,7 +2,7 @@
 #include "journal/lmdb/ring.h"
 
 #include "base/error.h"
-#include "journal/lmdb/folder.h"
+#include "base/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
