@@ -1,6 +1,7 @@
 /* Error messages, status names and the version. */
 #include "base/error.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -51,6 +52,14 @@ void rl_error_prefix(relive_error *error, relive_status status, const char *form
     uint32_t retry_after_ms = error->retry_after_ms;
     rl_error_set(error, status, "%s: %s", context.message, error->message);
     error->retry_after_ms = retry_after_ms;
+}
+
+void rl_error_set_newer(relive_error *error, const char *what, uint64_t version, uint64_t known)
+{
+    rl_error_set(error, RELIVE_NEWER_FORMAT,
+                 "%s has version %" PRIu64 ", which is newer than this Relive's %" PRIu64
+                 "; upgrade Relive",
+                 what, version, known);
 }
 
 void rl_error_copy(relive_error *error, const relive_error *from)

@@ -393,11 +393,9 @@ relive_status rl_schema_decode(struct slice bytes, struct arena *arena,
 {
     struct decoder decoder = {.reader = rl_reader(bytes), .arena = arena};
     unsigned version = rl_read_u8(&decoder.reader);
-    if (version != SCHEMA_VERSION)
-        return rl_fail(error, RELIVE_DAMAGED,
-                       "the stored schema has version %u, and this Relive reads version %d",
-                       version, SCHEMA_VERSION);
-    if (decode_types(&decoder)) {
+    if (version > SCHEMA_VERSION)
+        return rl_fail_newer(error, "the stored schema", version, SCHEMA_VERSION);
+    if (version == SCHEMA_VERSION && decode_types(&decoder)) {
         *descriptor = decoder.messages;
         return RELIVE_OK;
     }

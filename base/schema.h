@@ -12,7 +12,8 @@ relive_status rl_schema_encode(const ProtobufCMessageDescriptor *descriptor, str
                                relive_error *error);
 
 /* Builds a descriptor, in the arena, that protobuf-c can unpack and pack with. The bytes are not
- * trusted: RELIVE_DAMAGED if they make no sense. */
+ * trusted: RELIVE_DAMAGED if they make no sense, RELIVE_NEWER_FORMAT if they are of a later
+ * version. */
 relive_status rl_schema_decode(struct slice bytes, struct arena *arena,
                                const ProtobufCMessageDescriptor **descriptor, relive_error *error);
 

@@ -16,6 +16,7 @@ struct version {
     uint64_t position;
     const ProtobufCMessageDescriptor *descriptor; /* NULL if it cannot be read... */
     const char *damage;                           /* ...and then why */
+    bool is_newer;                                /* which is no damage */
 };
 
 struct stored_type {
@@ -81,6 +82,7 @@ static bool add_version(struct arena *arena, struct stored_type *type, uint64_t 
         relive_status status = rl_record_schema(record, arena, &version->descriptor, &cause);
         if (status == RELIVE_NO_MEMORY)
             return false;
+        version->is_newer = status == RELIVE_NEWER_FORMAT;
         damage = status == RELIVE_OK ? NULL : cause.message;
     }
     if (damage && !(version->damage = rl_arena_copy_text(arena, damage, strlen(damage))))
@@ -188,8 +190,8 @@ relive_status relive_journal_schema(relive_journal *journal, const char *type, u
                        "the store has no schema for the type " QUOTED " at position %" PRIu64, type,
                        position);
     if (version->damage)
-        return rl_fail(error, RELIVE_DAMAGED, "the schema of " QUOTED ": %s", type,
-                       version->damage);
+        return rl_fail(error, version->is_newer ? RELIVE_NEWER_FORMAT : RELIVE_DAMAGED,
+                       "the schema of " QUOTED ": %s", type, version->damage);
     *descriptor = version->descriptor;
     return RELIVE_OK;
 }

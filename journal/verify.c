@@ -151,9 +151,14 @@ static relive_status check_schema(struct check *check, const struct record *reco
     rl_arena_reset(&check->scratch);
     if (status == RELIVE_NO_MEMORY)
         return rl_no_memory(error);
-    if (status != RELIVE_OK)
-        tell(check, NULL, position, position, "the schema of " QUOTED " cannot be read: %s",
-             (const char *)record->name.data, cause.message);
+    if (status == RELIVE_OK)
+        return status;
+    rl_error_prefix(&cause, status, "the schema of " QUOTED " cannot be read",
+                    (const char *)record->name.data);
+    check->each(check->context, &(relive_problem){.status = status,
+                                                  .first_position = position,
+                                                  .last_position = position,
+                                                  .text = cause.message});
     return RELIVE_OK;
 }
 

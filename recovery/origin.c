@@ -62,7 +62,7 @@ static relive_status make_state(const struct goal *goal, const struct stored_sna
                       "it was taken by other code, which met fields that it did not know")
             : rl_state_load(model, (const char *)goal->name.data, &snapshot->state,
                             entry->state_version, state, error);
-    if (status == RELIVE_INCOMPATIBLE)
+    if (status == RELIVE_INCOMPATIBLE || status == RELIVE_NEWER_FORMAT)
         return rl_context(error, status, "the snapshot at %" PRIu64 " cannot be used", entry->seq);
     state->partial |= entry->partial_for != 0;
     state->latest_time = snapshot->latest_time;
@@ -171,6 +171,14 @@ static relive_status look(const struct goal *goal, struct snapshot_list *list,
     return try_each(goal, list, origin, stale, error);
 }
 
+static const char *remedy_for(relive_status passed_over)
+{
+    if (passed_over == RELIVE_NEWER_FORMAT)
+        return ""; /* its reason has one */
+    return passed_over == RELIVE_DAMAGED ? "; restore the store from a backup"
+                                         : "; run code that can load that snapshot";
+}
+
 static relive_status refuse(const struct goal *goal, const struct origin *origin,
                             relive_error *error)
 {
@@ -184,11 +192,8 @@ static relive_status refuse(const struct goal *goal, const struct origin *origin
                        "it was erased after event %" PRIu64 ", and has no state before that",
                        deleted_to);
     if (origin->passed_over)
-        return rl_fail(
-            error, origin->reason.status, "events 1 to %" PRIu64 " are deleted, and %s; %s",
-            deleted_to, origin->reason.message,
-            origin->reason.status == RELIVE_DAMAGED ? "restore the store from a backup"
-                                                    : "run code that can load that snapshot");
+        return rl_fail(error, origin->reason.status, "events 1 to %" PRIu64 " are deleted, and %s%s",
+                       deleted_to, origin->reason.message, remedy_for(origin->reason.status));
     const char *lack = "no snapshot covers them; restore the store from a backup";
     if (options->no_snapshot)
         lack = "a replay without a snapshot needs them";

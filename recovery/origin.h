@@ -34,8 +34,9 @@ struct origin {
 /* The state is the caller's. An error does not name the actor. */
 relive_status rl_origin_find(const struct goal *goal, struct origin *origin, relive_error *error);
 
-/* Makes a state from one snapshot. RELIVE_DAMAGED or RELIVE_INCOMPATIBLE if it must be passed over,
- * RELIVE_NOT_FOUND if it has gone, and RELIVE_END if it may cover events past the goal's time. */
+/* Makes a state from one snapshot. RELIVE_DAMAGED, RELIVE_INCOMPATIBLE or RELIVE_NEWER_FORMAT if it
+ * must be passed over, RELIVE_NOT_FOUND if it has gone, and RELIVE_END if it may cover events past
+ * the goal's time. */
 relive_status rl_origin_load(const struct goal *goal, const struct snapshot_entry *listed,
                              struct progress *progress, relive_error *error);
 

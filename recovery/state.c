@@ -166,6 +166,9 @@ relive_status rl_state_load(const struct model *model, const char *actor,
 {
     const relive_kind *kind = &model->kind;
     *state = (struct state){0};
+    if (state_version > kind->state_version && snapshot->encoding == RELIVE_BYTES &&
+        rl_slice_equal(snapshot->type, rl_slice_of(FLOW_STATE_TYPE)))
+        return rl_fail_newer(error, "the flow's state", state_version, kind->state_version);
     if (state_version > kind->state_version ||
         (state_version < kind->state_version && !kind->upgrade))
         return rl_fail(

@@ -7,6 +7,9 @@
 
 #include <relive/kind.h>
 
+/* The one state whose versions are Relive's, and not its user's. It is a payload of bytes. */
+#define FLOW_STATE_TYPE "flow.State"
+
 /* A kind that was checked, with its defaults filled in. */
 struct model {
     relive_kind kind;
@@ -71,7 +74,8 @@ relive_status rl_state_save(const struct model *model, const struct state *state
                             const ProtobufCMessageDescriptor **descriptor, relive_error *error);
 
 /* Makes a state from a lent snapshot of this state version. RELIVE_INCOMPATIBLE, with the reason,
- * if the kind cannot load it or declines it; RELIVE_FAILED if `init` fails. */
+ * if the kind cannot load it or declines it; RELIVE_FAILED if `init` fails; RELIVE_NEWER_FORMAT for
+ * a flow's state of a later version. */
 relive_status rl_state_load(const struct model *model, const char *actor,
                             const relive_message *snapshot, uint32_t state_version,
                             struct state *state, relive_error *error);

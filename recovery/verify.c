@@ -15,6 +15,8 @@ struct verification {
     void *context;
     uint64_t problems;
     bool has_unmarked;
+    bool has_newer;
+    bool has_fault;      /* a problem that is neither marked nor a later version's doing */
     relive_error first;  /* the first problem's text */
     bool met_damage;     /* in the log or the snapshots */
     relive_error cause;  /* of whatever failed last */
@@ -25,6 +27,8 @@ static void count_problem(void *context, const relive_problem *problem)
 {
     struct verification *verification = context;
     verification->has_unmarked |= !problem->marked;
+    verification->has_newer |= problem->status == RELIVE_NEWER_FORMAT;
+    verification->has_fault |= !problem->marked && problem->status != RELIVE_NEWER_FORMAT;
     if (verification->problems++ == 0)
         rl_error_set(&verification->first, problem->status, "%s", problem->text);
     if (verification->each)
@@ -159,8 +163,9 @@ relive_status relive_verify(relive_journal *journal, const relive_kind *const *k
     rl_release(rl_journal_host(journal)->allocator, verification.models);
     if (status != RELIVE_OK)
         return rl_fail(error, status, "%s", verification.cause.message);
+    status = verification.has_newer && !verification.has_fault ? RELIVE_NEWER_FORMAT : RELIVE_DAMAGED;
     if (verification.problems)
-        return rl_fail(error, RELIVE_DAMAGED, "%" PRIu64 " %s: %s", verification.problems,
+        return rl_fail(error, status, "%" PRIu64 " %s: %s", verification.problems,
                        verification.problems == 1 ? "problem" : "problems, the first",
                        verification.first.message);
     return RELIVE_OK;

@@ -127,9 +127,7 @@ relive_status rl_snapshot_decode(struct slice bytes, struct slice name, uint64_t
         return rl_fail(error, RELIVE_DAMAGED, "its content fails its checksum");
     unsigned version = rl_read_u8(&reader);
     if (version > CONTENT_VERSION)
-        return rl_fail(error, RELIVE_INCOMPATIBLE,
-                       "it has encoding %u, and Relive %s reads up to %d; upgrade Relive", version,
-                       relive_version(), CONTENT_VERSION);
+        return rl_fail_newer(error, "its encoding", version, CONTENT_VERSION);
     unsigned codec = rl_read_u8(&reader);
     content->latest_time = (int64_t)rl_read_u64(&reader);
     size_t size = rl_read_u32(&reader);

@@ -39,7 +39,7 @@ relive_status rl_snapshot_encode(struct snapshot_encoder *encoder, struct slice 
                                  relive_error *error);
 
 /* The state points into `bytes` or into `scratch`. The bytes are not trusted: RELIVE_DAMAGED if
- * they fail a check, and RELIVE_INCOMPATIBLE if a later version of Relive wrote them. */
+ * they fail a check, and RELIVE_NEWER_FORMAT if a later version of Relive wrote them. */
 relive_status rl_snapshot_decode(struct slice bytes, struct slice name, uint64_t seq,
                                  struct buffer *scratch, struct snapshot_content *content,
                                  relive_error *error);

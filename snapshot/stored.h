@@ -53,7 +53,8 @@ relive_status rl_snapshot_is_intact(relive_journal *journal, const struct snapsh
 /* Whether a failed read is about that one snapshot, and not about the machine. */
 static inline bool rl_snapshot_is_unreadable(relive_status status)
 {
-    return status == RELIVE_DAMAGED || status == RELIVE_INCOMPATIBLE || status == RELIVE_NOT_FOUND;
+    return status == RELIVE_DAMAGED || status == RELIVE_INCOMPATIBLE ||
+           status == RELIVE_NEWER_FORMAT || status == RELIVE_NOT_FOUND;
 }
 
 #endif

@@ -79,7 +79,7 @@ static bool is_harmless(relive_journal *journal, const relive_problem *problem)
 {
     const char *actor = problem->actor;
     relive_head head;
-    if (problem->derived || problem->spare)
+    if (problem->derived || problem->spare || problem->status == RELIVE_NEWER_FORMAT)
         return true;
     return actor && problem->last_position == 0 &&
            rl_check_recovery(journal, actor, NULL) == RELIVE_OK &&
@@ -178,7 +178,8 @@ static void check_and_mend(const struct invocation *call)
 
     if (status == RELIVE_DAMAGED && findings.lost.count + findings.remaining.count == 0)
         problems_add_error(&findings.lost, &error);
-    bool met_damage = findings.lost.count + findings.remaining.count > 0;
+    bool met_damage =
+        status != RELIVE_NEWER_FORMAT && findings.lost.count + findings.remaining.count > 0;
     if (met_damage)
         report_status(RELIVE_DAMAGED);
     if (report_check(unless_damage(status), &error) || met_damage)

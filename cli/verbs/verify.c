@@ -91,11 +91,12 @@ static void run(const struct invocation *call)
         problems_add_error(&verdict.problems, &error);
     if (status != RELIVE_DAMAGED)
         report_check(status, &error);
-    if (verdict.problems.count)
+    bool met_damage = verdict.problems.count && status != RELIVE_NEWER_FORMAT;
+    if (met_damage)
         report_status(RELIVE_DAMAGED);
     if (status == RELIVE_OK || verdict.problems.count)
         print_verdict(&verdict);
-    if (verdict.problems.count)
+    if (met_damage)
         advise(call, &verdict);
     problems_free(&verdict.problems);
 }

@@ -251,7 +251,8 @@ RELIVE_API relive_status relive_journal_head(relive_journal *journal, const char
                                              relive_head *head, relive_error *error);
 
 /* The schema that a protobuf type had at `position` (or RELIVE_NEWEST), from the store
- * alone. It works with relive_message_as and lives as long as the journal. */
+ * alone. It works with relive_message_as and lives as long as the journal. RELIVE_NEWER_FORMAT if
+ * a later version of Relive stored it in a form that this one cannot read. */
 RELIVE_API relive_status relive_journal_schema(relive_journal *journal, const char *type,
                                                uint64_t position,
                                                const ProtobufCMessageDescriptor **descriptor,

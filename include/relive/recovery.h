@@ -34,8 +34,8 @@ typedef struct relive_replayed {
 } relive_replayed;
 
 /* Gives the right state, for relive_replayed_free, or refuses and names what is missing:
- * RELIVE_NOT_FOUND (no such actor), RELIVE_DAMAGED, RELIVE_HISTORY_GONE or RELIVE_INCOMPATIBLE.
- * Snapshots that it had to pass over are one warning to the journal's log. */
+ * RELIVE_NOT_FOUND (no such actor), RELIVE_DAMAGED, RELIVE_HISTORY_GONE, RELIVE_INCOMPATIBLE or
+ * RELIVE_NEWER_FORMAT. Snapshots that it had to pass over are one warning to the journal's log. */
 RELIVE_API relive_status relive_replay(relive_journal *journal, const relive_kind *kind,
                                        const char *actor, const relive_replay_options *options,
                                        relive_replayed **replayed, relive_error *error);
@@ -44,7 +44,8 @@ RELIVE_API void relive_replayed_free(relive_replayed *replayed);
 
 /* Checks every checksum, sequence number, index entry and snapshot. For the actors of `kinds`, a
  * list that ends in NULL or is NULL, also that each snapshot plus its tail equals full replay.
- * Each problem goes to `each`, which may be NULL; if there was any, it returns RELIVE_DAMAGED. */
+ * Each problem goes to `each`, which may be NULL; if there was any, it returns RELIVE_DAMAGED, or
+ * RELIVE_NEWER_FORMAT if all that is wrong is that a later version of Relive wrote something. */
 RELIVE_API relive_status relive_verify(relive_journal *journal, const relive_kind *const *kinds,
                                        relive_problem_fn *each, void *context, relive_error *error);
 

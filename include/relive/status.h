@@ -32,7 +32,7 @@ typedef enum relive_status {
     RELIVE_DAMAGED = 40,      /* stored bytes fail their checks */
     RELIVE_HISTORY_GONE = 41, /* the events that are needed were deleted */
     RELIVE_INCOMPATIBLE = 42, /* this code cannot apply a stored event or load a needed snapshot */
-    RELIVE_NEWER_FORMAT = 43, /* a later version of Relive wrote the store */
+    RELIVE_NEWER_FORMAT = 43, /* a later version of Relive wrote the store, or this part */
     RELIVE_NOT_A_STORE = 44,  /* the path holds something else */
     RELIVE_OWNED = 45,        /* the store, or the name's shard, is another writer's */
 

@@ -23,8 +23,13 @@ enum agenda_health {
     AGENDA_REFUSED, /* deriving it met damage to the log */
 };
 
+enum {
+    AGENDA_VERSION = 1
+};
+
 struct agenda_head {
     enum agenda_health health;
+    uint64_t version;    /* 0 if there is none to read */
     uint64_t damaged_at; /* with AGENDA_REFUSED, a position */
     uint64_t whole_to;   /* with AGENDA_BEHIND, the position that the move began after */
 };

@@ -9,7 +9,6 @@
 #include <relive/limits.h>
 
 enum {
-    AGENDA_VERSION = 1,
     FRAME_BYTES = CHECKSUM_BYTES + 4,
     HEAD_BYTES = FRAME_BYTES + 4 * 8,
     PLACE_BYTES = 8 + 4,
@@ -175,7 +174,8 @@ int rl_agenda_put_head(MDB_cursor *cursor, const struct agenda_head *head)
 void rl_agenda_parse_head(const struct item *first, uint64_t items, struct agenda_head *head)
 {
     struct reader reader = open_value(&(struct agenda_item){.item = *first});
-    if (rl_read_u64(&reader) != AGENDA_VERSION || rl_read_u64(&reader) != items)
+    head->version = rl_read_u64(&reader);
+    if (head->version != AGENDA_VERSION || rl_read_u64(&reader) != items)
         return;
     head->damaged_at = rl_read_u64(&reader);
     head->whole_to = rl_read_u64(&reader);

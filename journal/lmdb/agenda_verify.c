@@ -72,6 +72,9 @@ relive_status rl_agenda_check(struct view *view, struct agenda_check *check, rel
     /* A move's owner is about to finish it, or else the next owner derives the table anew. */
     if (status != RELIVE_OK || head.health == AGENDA_BEHIND)
         return status;
+    if (head.version > AGENDA_VERSION)
+        return rl_fail_newer(error, "the agenda, which `relive recover` can derive again,",
+                             head.version, AGENDA_VERSION);
     if (head.health != AGENDA_SOUND)
         return rl_fail(error, RELIVE_DAMAGED, "the agenda of pending work %s",
                        head.health == AGENDA_LOST

@@ -120,6 +120,20 @@ relive_status rl_manifest_read(struct view *view, struct manifest *manifest, rel
                    "`relive recover` to rebuild it");
 }
 
+relive_status rl_manifest_explain(struct view *view, relive_error *error)
+{
+    struct item item;
+    if (rl_view_get(view, TABLE_INDEX, rl_slice(manifest_key, sizeof manifest_key), &item, NULL) !=
+        RELIVE_OK)
+        return RELIVE_DAMAGED;
+    struct reader reader = rl_item_open(&item, MANIFEST_MAX_BYTES);
+    uint64_t version = rl_read_varint(&reader);
+    if (reader.failed || version <= INDEX_VERSION)
+        return RELIVE_DAMAGED;
+    return rl_fail_newer(error, "the index, which `relive recover` can derive again,", version,
+                         INDEX_VERSION);
+}
+
 void rl_manifest_free(const struct allocator *allocator, struct manifest *manifest)
 {
     for (size_t i = 0; i < manifest->count; i++)

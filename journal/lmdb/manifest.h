@@ -26,6 +26,9 @@ struct manifest {
 
 /* RELIVE_DAMAGED if it is missing, damaged or of another version; the manifest is then empty. */
 relive_status rl_manifest_read(struct view *view, struct manifest *manifest, relive_error *error);
+/* For one that could not be read: RELIVE_NEWER_FORMAT if that is why, else RELIVE_DAMAGED, which
+ * leaves the error as it is. */
+relive_status rl_manifest_explain(struct view *view, relive_error *error);
 /* The buffer notes it if memory runs out. */
 void rl_manifest_put(const struct manifest *manifest, struct buffer *puts);
 /* Frees its runs too, and leaves it empty. */

@@ -63,13 +63,13 @@ struct check {
     struct agenda_check agenda;
 };
 
-/* Notes the problem that `text` describes, if the status is that of damage. */
+/* Notes the problem that `text` describes, if the status is that of one. */
 static relive_status note(struct check *check, relive_status status, struct hole place,
                           bool derived)
 {
-    if (status != RELIVE_DAMAGED)
+    if (status != RELIVE_DAMAGED && status != RELIVE_NEWER_FORMAT)
         return status;
-    check->problem = (relive_problem){.status = RELIVE_DAMAGED,
+    check->problem = (relive_problem){.status = status,
                                       .first_position = place.first,
                                       .last_position = place.last,
                                       .derived = derived,
@@ -79,7 +79,7 @@ static relive_status note(struct check *check, relive_status status, struct hole
 
 static relive_status note_index(struct check *check, relive_status status, struct hole place)
 {
-    check->index_damaged |= status == RELIVE_DAMAGED;
+    check->index_damaged |= status == RELIVE_DAMAGED || status == RELIVE_NEWER_FORMAT;
     return note(check, status, place, true);
 }
 
@@ -150,6 +150,8 @@ static relive_status check_manifest(struct check *check, struct view *view)
         status = rl_manifest_read(view, &manifest, &check->text);
     if (status == RELIVE_OK)
         rl_manifest_free(view->generation->host->allocator, &manifest);
+    else if (status == RELIVE_DAMAGED && !check->index_broken)
+        status = rl_manifest_explain(view, &check->text);
     return note_index(check, status, (struct hole){0});
 }
 

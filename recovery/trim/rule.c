@@ -37,7 +37,7 @@ relive_status rl_trim_note_trouble(struct trim_verdict *verdict, relive_status s
     if (status == RELIVE_OK)
         return status;
     if (status != RELIVE_DAMAGED && status != RELIVE_INCOMPATIBLE && status != RELIVE_FAILED &&
-        status != RELIVE_HISTORY_GONE)
+        status != RELIVE_HISTORY_GONE && status != RELIVE_NEWER_FORMAT)
         return rl_fail(error, status, "%s", cause->message);
     verdict->to_seq = verdict->head.deleted_to;
     verdict->kept_for = RELIVE_KEPT_TROUBLE;

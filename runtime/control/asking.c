@@ -113,8 +113,7 @@ static relive_status read_reply(struct asking *asking, uint64_t node,
     outcome->was_run = node || outcome->done;
     if (status == RELIVE_OK)
         return RELIVE_OK;
-    /* Damage to some actors stops the work on no others. */
-    if ((status != RELIVE_DAMAGED && status != RELIVE_INCOMPATIBLE) || !outcome->done)
+    if (!rl_control_is_of_some_actors(status) || !outcome->done)
         return rl_fail(error, status, "%s", message);
     if (asking->trouble.status == RELIVE_OK)
         rl_error_set(&asking->trouble, status, "%s", message);

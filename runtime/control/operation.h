@@ -83,4 +83,11 @@ static inline void rl_control_append_optional(struct buffer *to, const char *tex
     rl_buffer_append_sized(to, text ? rl_slice_with_nul(text) : rl_slice(NULL, 0));
 }
 
+/* Whether a failure is about some actors' stored bytes, and so stops the work on no others. */
+static inline bool rl_control_is_of_some_actors(relive_status status)
+{
+    return status == RELIVE_DAMAGED || status == RELIVE_INCOMPATIBLE ||
+           status == RELIVE_NEWER_FORMAT;
+}
+
 #endif

@@ -128,8 +128,7 @@ static relive_status run(struct control_call *call, relive_error *error)
     status = relive_trim(call->journal, &options, &deleted, error);
     if (trimming.failure.status != RELIVE_OK)
         return rl_fail(error, trimming.failure.status, "%s", trimming.failure.message);
-    if (status != RELIVE_OK && status != RELIVE_DAMAGED && status != RELIVE_INCOMPATIBLE &&
-        !deleted)
+    if (status != RELIVE_OK && !rl_control_is_of_some_actors(status) && !deleted)
         return status;
     rl_buffer_append_varint(rl_control_row(call, TRIM_ROW_DELETED), deleted);
     relive_status told = rl_control_emit(call, &trimming.failure);

@@ -9,8 +9,6 @@
 #include <relive/effect.h>
 #include <relive/schedule.h>
 
-#define SNAPSHOT_TYPE "flow.State"
-
 enum {
     STATE_VERSION = 1, /* of what rl_lane_save and rl_ledger_save write; see docs/format.md */
     LEAST_EVENTS_TO_A_SNAPSHOT = 1000,
@@ -332,7 +330,7 @@ static relive_status save(relive_edit *edit, const void *state)
         rl_lane_save(actor->lane, &saved);
     else
         rl_ledger_save(actor->ledger, &saved);
-    relive_raw payload = relive_bytes(SNAPSHOT_TYPE, saved.data, saved.size);
+    relive_raw payload = relive_bytes(FLOW_STATE_TYPE, saved.data, saved.size);
     relive_status status = saved.failed ? RELIVE_NO_MEMORY : relive_save_as(edit, &payload.base);
     rl_buffer_free(&saved);
     return status;
@@ -342,7 +340,7 @@ static relive_status load(relive_edit *edit, void *state, const relive_message *
 {
     struct flow_actor *actor = state;
     struct slice saved = data_of(snapshot);
-    if (relive_message_is(snapshot, SNAPSHOT_TYPE) &&
+    if (relive_message_is(snapshot, FLOW_STATE_TYPE) &&
         (actor->lane ? rl_lane_load(actor->lane, saved) : rl_ledger_load(actor->ledger, saved)))
         return RELIVE_OK;
     return relive_edit_fail(edit, "it does not fit the flow");

@@ -61,8 +61,10 @@ static void a_newer_encoding_is_refused_by_name(void **state)
     (void)state;
     const ProtobufCMessageDescriptor *type;
     assert_status(rl_schema_decode(rl_slice("\2\1\0\1M\0", 6), &fixture.arena, &type, &error),
+                  RELIVE_NEWER_FORMAT, &error);
+    assert_non_null(strstr(error.message, "has version 2, which is newer"));
+    assert_status(rl_schema_decode(rl_slice("\0\1\0\1M\0", 6), &fixture.arena, &type, &error),
                   RELIVE_DAMAGED, &error);
-    assert_non_null(strstr(error.message, "has version 2, and this Relive reads version 1"));
 }
 
 static void a_wide_message_still_tells_its_fields_apart(void **state)

@@ -6,10 +6,15 @@ import struct
 from collections.abc import Callable
 
 import forge
-from command import Row, StoreTest, command, contents, deposit, json_lines, relive
+from command import BANK, Row, StoreTest, column, command, contents, deposit, json_lines, relive
 
 FLOW = {"name": "f", "actors": [{"name": "all", "type": "stats", "params": {"field": "v"}}]}
 SNAPSHOT_HEADER_BYTES = 22
+SNAPSHOT_KEY_BYTES = 28
+
+
+def sealed(data: bytes, seed: int) -> bytes:
+    return struct.pack(">Q", forge.checksum(data, seed)) + data
 
 
 class Stores(StoreTest):
@@ -60,6 +65,59 @@ class Stores(StoreTest):
         (path,) = self.store.glob("*/data.mdb")
         path.write_bytes(path.read_bytes().replace(b"state", b"other"))
         self.salvage_is_refused(b"RLVB")
+
+    def assert_newer_is_no_damage(self, place: str) -> None:
+        result = relive("verify", self.store, "--json", code=1)
+        self.assertEqual(set(column(result.row["problems"], "status")), {"newer_format"})
+        self.assertNotIn("recover", result.err)
+        for verb, *words in (("verify",), ("recover",), ("export",), ("backup", "copy")):
+            result = relive(verb, self.store, *words, cwd=self.folder, code=1)
+            self.assertRegex(result.err, f"{place}.* has version 2, which is newer")
+
+    def test_a_newer_schema_is_named_and_stops_no_actor(self) -> None:
+        self.send([deposit(1, 5)])
+        (path,) = self.store.glob("*/data.mdb")
+        rest = b"\1\0\x0ebank.Deposited"
+        path.write_bytes(forge.blocks(path.read_bytes(),
+                                      lambda block: block.replace(b"\1" + rest, b"\2" + rest)))
+        (event,) = self.rows("events", code=1)
+        self.assertEqual(event["data"], "CAU=")
+        self.assertIn("version 2, which is newer", event["undecoded"])
+        self.assert_newer_is_no_damage("the schema of 'bank.Deposited'")
+        self.assertEqual(self.balances(), {"account/1": 5})
+
+    def raise_snapshots(self, actor: bytes) -> None:
+        """Each must be small enough to stand right behind its key."""
+        (path,) = self.store.glob("*/data.mdb")
+        data = bytearray(path.read_bytes())
+        for stored in (row["stored"] for row in self.rows("export") if row.get("is") == "snapshot"):
+            content = base64.b64decode(stored["snapshot"])
+            covered = b"\2" + content[9:]
+            later = sealed(covered, forge.checksum(actor, stored["seq"]))
+            while (at := data.find(content)) >= 0:
+                start, end = data.rindex(b"RLVS", 0, at) - 8, at + len(content)
+                chunk = data[start + 8:at - 9] + sealed(later, 0)[:8] + b"\0" + later
+                key = bytes(data[start - SNAPSHOT_KEY_BYTES:start])
+                data[start:end] = sealed(bytes(chunk), forge.checksum(key))
+        path.write_bytes(data)
+
+    def test_a_newer_snapshot_is_passed_over(self) -> None:
+        self.send([deposit(1, 1)] * 100)
+        self.raise_snapshots(b"account/1")
+        result = relive("state", self.store, "--plugin", BANK, "--json", code=(0, 1))
+        self.assertEqual(result.row["replayed"], 100)
+        self.assertIn("version 2, which is newer", result.err)
+        self.assert_newer_is_no_damage("the snapshot at 100")
+
+    def test_a_newer_snapshot_that_is_needed_stops_only_its_actor(self) -> None:
+        self.send([deposit(1, 1)] * 100)
+        self.rows("trim", "--yes")
+        self.raise_snapshots(b"account/1")
+        refused, *served = self.send([deposit(1, 1)] + [deposit(2, 1)] * 100, code=1)
+        self.assertEqual((refused["status"], refused["cause"]), ("failed", "newer_format"))
+        self.assertEqual(set(column(served, "status")), {"ok"})
+        self.assertEqual(self.row("trim", "--yes", code=(0, 1))["deleted"], 100)
+        self.assertEqual(self.row("actors", "--refusing")["status"], "newer_format")
 
     def test_what_a_later_version_may_add_is_ignored_and_kept(self) -> None:
         section = b"\x63\x05later"
@@ -150,5 +208,7 @@ class Flows(StoreTest):
         text = self.export_trimmed_flow().replace('"state_version":1', '"state_version":2')
         self.store = self.folder / "later"
         relive("restore", "-", self.store, stdin=forge.export(text, "", lambda data, _: data))
-        self.assertIn("state version 2, and kind 'f' has version 1",
+        self.assertIn("the flow's state has version 2, which is newer",
                       relive("state", self.store, "f/all", code=1).err)
+        refusing = {row["actor"]: row["status"] for row in self.rows("actors", "--refusing")}
+        self.assertEqual(refusing, {"f/all": "newer_format"})

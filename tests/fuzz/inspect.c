@@ -65,7 +65,7 @@ static void read_actor(struct inspector *inspector, const char *actor)
         read_events(inspector, cursor);
     relive_snapshot *snapshot = NULL;
     relive_status status = relive_snapshot_load(journal, actor, NULL, &snapshot, &last_error);
-    if (status != RELIVE_INCOMPATIBLE && is_read(inspector, status) && snapshot)
+    if (status != RELIVE_NEWER_FORMAT && is_read(inspector, status) && snapshot)
         print(inspector, snapshot->state, UINT64_MAX);
     relive_snapshot_free(snapshot);
     relive_replayed *replayed = NULL;

@@ -121,7 +121,7 @@ static void a_later_encoding_is_told_from_damage(void **state)
     (void)state;
     struct buffer bytes = encode_compressible();
     bytes.data[VERSION_AT]++;
-    assert_int_equal(decode_resealed(&bytes), RELIVE_INCOMPATIBLE);
+    assert_int_equal(decode_resealed(&bytes), RELIVE_NEWER_FORMAT);
     rl_buffer_free(&bytes);
 }
 

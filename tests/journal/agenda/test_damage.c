@@ -62,7 +62,9 @@ static void a_lost_table_is_read_from_the_log_until_an_owner_derives_it(void **s
         harms[i](model->rig);
         open_journal(model, RELIVE_READ);
         assert_agrees(model);
-        assert_int_equal(find_problems(model).derived, 1);
+        struct findings findings = find_problems(model);
+        assert_int_equal(findings.derived, 1);
+        assert_contains(findings.text, harms[i] == raise_version ? "which is newer" : "damaged");
         open_journal(model, RELIVE_WRITE);
         assert_int_equal(model->rig->logged, i + 1);
         assert_agrees(model);

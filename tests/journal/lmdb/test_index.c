@@ -228,6 +228,8 @@ static void another_version_of_the_index_is_rebuilt_and_wrong_totals_are_found(v
     commit_turns(rig, 0, 5, 20);
     relive_journal_info before = describe_store(rig);
     forge_manifest(rig, CHECKSUM_BYTES);
+    open_store(rig, RELIVE_READ);
+    assert_contains(verify_store(rig).text, "has version 2, which is newer");
     assert_index_is_derived_again(rig, &before);
 
     forge_manifest(rig, CHECKSUM_BYTES + 2);
