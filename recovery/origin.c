@@ -192,8 +192,9 @@ static relive_status refuse(const struct goal *goal, const struct origin *origin
                        "it was erased after event %" PRIu64 ", and has no state before that",
                        deleted_to);
     if (origin->passed_over)
-        return rl_fail(error, origin->reason.status, "events 1 to %" PRIu64 " are deleted, and %s%s",
-                       deleted_to, origin->reason.message, remedy_for(origin->reason.status));
+        return rl_fail(error, origin->reason.status,
+                       "events 1 to %" PRIu64 " are deleted, and %s%s", deleted_to,
+                       origin->reason.message, remedy_for(origin->reason.status));
     const char *lack = "no snapshot covers them; restore the store from a backup";
     if (options->no_snapshot)
         lack = "a replay without a snapshot needs them";

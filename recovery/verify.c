@@ -163,7 +163,8 @@ relive_status relive_verify(relive_journal *journal, const relive_kind *const *k
     rl_release(rl_journal_host(journal)->allocator, verification.models);
     if (status != RELIVE_OK)
         return rl_fail(error, status, "%s", verification.cause.message);
-    status = verification.has_newer && !verification.has_fault ? RELIVE_NEWER_FORMAT : RELIVE_DAMAGED;
+    status =
+        verification.has_newer && !verification.has_fault ? RELIVE_NEWER_FORMAT : RELIVE_DAMAGED;
     if (verification.problems)
         return rl_fail(error, status, "%" PRIu64 " %s: %s", verification.problems,
                        verification.problems == 1 ? "problem" : "problems, the first",

@@ -225,8 +225,8 @@ static relive_status choose_paths(const char *path, struct folder *folder,
                              "the folder that should hold it does not exist; create that first")
                    : rl_fail_errno(error, errno, "cannot create the folder");
     const char *above = parent[1] ? parent : "";
-    if (snprintf(destination, PATH_MAX, "%s/%.*s", above, (int)name.size, (const char *)name.data) >=
-            PATH_MAX ||
+    if (snprintf(destination, PATH_MAX, "%s/%.*s", above, (int)name.size,
+                 (const char *)name.data) >= PATH_MAX ||
         snprintf(folder->path, PATH_MAX, "%s/" BUILDING_PREFIX "%016" PRIx64, above,
                  rl_hash(name, 0)) >= PATH_MAX)
         return rl_fail_errno(error, ENAMETOOLONG, "cannot create the folder");

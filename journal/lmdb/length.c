@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "journal/lmdb/folder.h"
 #include "journal/lmdb/layout.h"
 
 #include <errno.h>

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "recovery/state.h"
 #include "runtime/flows/protocol.h"
 
 #include <inttypes.h>

@@ -76,7 +76,8 @@ static const ProtobufCMessageDescriptor *decode_schema(struct slice schema)
 {
     const ProtobufCMessageDescriptor *type = NULL;
     relive_status status = rl_schema_decode(schema, &scratch, &type, &last_error);
-    return is_accepted(status, status == RELIVE_NEWER_FORMAT ? status : RELIVE_DAMAGED) ? type : NULL;
+    return is_accepted(status, status == RELIVE_NEWER_FORMAT ? status : RELIVE_DAMAGED) ? type
+                                                                                        : NULL;
 }
 
 static struct slice wire_of_sample(size_t index)

@@ -26,7 +26,7 @@ static const relive_spawn_options child_name = {RELIVE_SPAWN_OPTIONS_INIT, .name
 
 static void run_once(void (**hook)(struct rig *rig))
 {
-    void (*meanwhile)(struct rig *rig) = *hook;
+    void (*meanwhile)(struct rig * rig) = *hook;
     *hook = NULL;
     if (meanwhile)
         meanwhile(world.rig);

@@ -153,6 +153,7 @@ static void dispatchers_are_refused_at_the_opening(void **state)
         dispatchers[1] = &cases[i].settings;
         expect_no_open(rig, NULL, cases[i].named);
     }
+    rig->options.dispatchers = NULL;
 }
 
 static void dispatchers_that_find_no_memory_leave_nothing(void **state)
