@@ -7,12 +7,9 @@ foreach level : get_option('libdir').split('/')
   spark_job_from_library += level in ['', '.'] ? '' : '../'
 endforeach
 
-configure_file(
-  input: 'relive_spark.py',
-  output: 'relive_spark.py',
-  copy: true,
-  install_dir: spark_job_folder,
-)
+# Among the sources, the job is copied whenever the library is built, even alone.
+spark_job = files('relive_spark.py')
+sources += import('fs').copyfile(spark_job[0], install: true, install_dir: spark_job_folder)
 spark_job_places = configuration_data()
 spark_job_places.set_quoted('SPARK_JOB_FROM_LIBRARY', spark_job_from_library / spark_job_folder)
 spark_job_places.set_quoted('SPARK_JOB_INSTALLED', get_option('prefix') / spark_job_folder)
