@@ -139,12 +139,25 @@ def remove_growth(old: ElementTree.Element, new: ElementTree.Element) -> list[st
     return problems
 
 
+def symbol_versions(corpus: ElementTree.Element) -> dict[str, str | None]:
+    return {symbol.attrib["name"]: symbol.get("version") for symbol in corpus.iter("elf-symbol")
+            if symbol.get("type") == "func-type"}
+
+
+def additions_to_old_versions(old: ElementTree.Element, new: ElementTree.Element) -> list[str]:
+    """A program that calls one would start with an earlier library, and fail only at the call."""
+    frozen = symbol_versions(old)
+    return [f"{name} is new, and needs another symbol version than {version}"
+            for name, version in symbol_versions(new).items()
+            if name not in frozen and version in frozen.values()]
+
+
 def breaks(old: Api, new: Api) -> list[str]:
     problems = [f"the macro {name}{rest} is gone or has changed"
                 for name, rest in old.macros.items()
                 if new.macros.get(name, "gone").replace(" ", "") != rest.replace(" ", "")]
     before, after = ElementTree.fromstring(old.corpus), ElementTree.fromstring(new.corpus)
-    problems += remove_growth(before, after)
+    problems += additions_to_old_versions(before, after) + remove_growth(before, after)
     with tempfile.TemporaryDirectory(prefix="relive-test-") as scratch:
         paths = [Path(scratch, name) for name in ("old.abi", "new.abi")]
         for path, corpus in zip(paths, (before, after)):

@@ -13,16 +13,26 @@ ROOT = Path(__file__).resolve().parents[2]
 ROOMS = ["base", "journal", "snapshot", "recovery", "runtime"]
 # Their values are stored. One that the product gains is missed until a fixture has it.
 ENUMS = ["record_flag", "section_tag", "metadata_label", "agenda_list", "letter_sort",
-         "block_codec"]
+         "loss_flag", "effect_lane", "block_codec", "block_flag", "chunk_codec"]
 # What has no enum of its own.
 VARIANTS = {
     "event encoding": [1, 2, 3], "answer status": [0, 1], "erased status": [0, 1],
-    "deletion flag": [1, 2, 4], "loss flag": [1, 2], "put form": [1, 2], "effect lane": [0, 1, 2],
-    "chunk codec": [0, 1, 2], "snapshot codec": [0, 1], "snapshot chunk": [0, 1],
+    "deletion flag": [1, 2, 4], "put form": [1, 2],
+    "snapshot codec": [0, 1], "snapshot chunk": [0, 1],
     "record": ["epoch", "part of a turn", "loss of the store"], "block": ["large", "segment"],
     "range": ["compacted", "reclaimed"], "index item": [0, 1],
     "line": ["turn", "schema", "system", "snapshot", "end"],
 }
+
+
+def enum_values(body: str) -> Iterator[int]:
+    """It fails on a value that is not a plain number, and so cannot overlook one."""
+    value = -1
+    for enumerator in body.strip().rstrip(",").split(","):
+        name, _, number = enumerator.partition("=")
+        value = int(number, 0) if number else value + 1
+        if not name.rstrip().endswith("_COUNT"):
+            yield value
 
 
 def all_parts() -> set[str]:
@@ -31,7 +41,7 @@ def all_parts() -> set[str]:
     parts = {f"{name} {value}" for name, values in VARIANTS.items() for value in values}
     for enum in ENUMS:
         (body,) = re.findall(rf"enum {enum} {{([^}}]*)}}", code)
-        parts |= {f"{enum} {value}" for value in re.findall(r"=\s*(\d+)", body)}
+        parts |= {f"{enum} {value}" for value in enum_values(body)}
     parts |= {f"event {name}" for name in re.findall(r'#define EVENT_\w+ "(flow\.\w+)"', code)}
     page = (ROOT / "docs" / "format.md").read_text()
     tables = page.split("## LMDB's tables")[1].strip().split("\n\n")[0]
@@ -69,7 +79,7 @@ def parts_of_put(put: Reader) -> Iterator[str]:
         put.varint(), put.varint()
     if form & 2:
         lane, _ = put.varint(), put.take(8)
-        yield from [f"effect lane {lane}"] * (number == 6)
+        yield from [f"effect_lane {lane}"] * (number == 6)
     if number in (1, 4):
         yield f"letter_sort {put.byte()}"
 
@@ -93,7 +103,7 @@ def parts_of_section(tag: int, section: Reader) -> Iterator[str]:
     elif tag == 20:
         yield f"erased status {section.rest[24]}"
     elif tag == 24:
-        yield from bits("loss flag", section.byte())
+        yield from bits("loss_flag", section.byte())
 
 
 def parts_of_record(data: bytes) -> Iterator[str]:
@@ -143,13 +153,14 @@ def parts_of_item(table: str, key: bytes, value: bytes) -> Iterator[str]:
     elif table in ("log", "sealed"):
         codec, payload = value[13], value[72:]
         yield f"block_codec {codec}"
+        yield from bits("block_flag", value[14])
         yield from ["block large"] * (len(value) > 4080)
         if codec == 1:
             yield "range reclaimed" if any(payload[12:20]) else "range compacted"
         elif codec == 2:
             (count,) = struct.unpack_from(">4xI", payload)
             starts = struct.unpack_from(f">8x{count}I", payload)
-            yield from (f"chunk codec {payload[at + 8]}" for at in starts if at + 8 < len(payload))
+            yield from (f"chunk_codec {payload[at + 8]}" for at in starts if at + 8 < len(payload))
 
 
 def parts_of_folder(store: Path) -> Iterator[str]:

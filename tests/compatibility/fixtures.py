@@ -2,11 +2,17 @@
 
 stores/RELEASE/NAME.FORM.xz is the store, in one of FORMS. NAME.json.xz beside it is the transcript:
 the `files` that its `steps` need, and for each step its `words`, `input`, `exit` and `rows`.
+
+Two things keep them small. A dump has `<load FROM TO>` in place of those hex digits of `load()`,
+and a transcript has a hash in place of a very long text.
 """
 
+import functools
+import hashlib
 import json
 import lzma
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -25,6 +31,41 @@ SCHEMA = "fixture"
 HAS_SERVER = "RELIVE_TEST_POSTGRES" in os.environ
 # LMDB's pages are those of the machine that wrote them.
 READS_FOLDERS = (sys.byteorder, sys.maxsize) == ("little", 2**63 - 1)
+LONGEST_TEXT = 1 << 16
+
+
+@functools.cache
+def load() -> bytes:
+    """No compression shrinks it, so PostgreSQL keeps a snapshot of it in two parts."""
+    return hashlib.shake_128(b"load").digest((8 << 20) + LONGEST_TEXT)
+
+
+def without_load(sql: str) -> str:
+    """Each part ends with a stretch of it."""
+    digits = load().hex()
+
+    def shortened(match: re.Match[str]) -> str:
+        end = digits.index(match[0][-64:]) + 64
+        start = max(end - len(match[0]), 0)
+        if not match[0].endswith(digits[start:end]):
+            return match[0]
+        return f"{match[0][:len(match[0]) - (end - start)]}<load {start} {end}>"
+
+    return re.sub(rf"(?<=\\x)[0-9a-f]{{{LONGEST_TEXT},}}", shortened, sql)
+
+
+def with_load(sql: str) -> str:
+    return re.sub(r"<load (\d+) (\d+)>", lambda at: load().hex()[int(at[1]):int(at[2])], sql)
+
+
+def abridged(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: abridged(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return list(map(abridged, value))
+    if isinstance(value, str) and len(value) > LONGEST_TEXT:
+        return f"<sha256 {hashlib.sha256(value.encode()).hexdigest()}>"
+    return value
 
 
 @dataclass
@@ -100,7 +141,7 @@ class Fixture:
         if self.form == DUMP:
             url = empty_database()
             with Server.inherited() as server:
-                server.sql(self.content().decode())
+                server.sql(with_load(self.content().decode()))
             return Place(folder, url)
         if self.form == EXPORT:
             Place(folder, "-").run("restore", "store", stdin=self.content().decode())
@@ -130,7 +171,7 @@ def replay(place: Place, transcript: Row) -> None:
     for number, step in enumerate(transcript["steps"], 1):
         frozen = step["rows"]
         result = place.run(*step["words"], stdin=step["input"], codes=(step["exit"],))
-        found = as_frozen(result.rows, frozen)
+        found = as_frozen(abridged(result.rows), frozen)
         if found != frozen:
             mine, theirs = next(pair for pair in zip([*found, None], [*frozen, None])
                                 if pair[0] != pair[1])

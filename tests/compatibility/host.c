@@ -12,6 +12,7 @@
  *     effect ACTOR OUTCOME       complete, done, fail, retry or hold; "rest" takes no more
  *     project NAME [ACTOR]       runs it up to the end: into the actor, or printing; "broken" fails
  *     stage                      spawns a plain actor in a stage, and prints a row
+ *     words                      prints a row for each status, health and state of a projection
  *     die                        SIGKILL */
 #include "kinds.h"
 
@@ -25,6 +26,7 @@
 enum {
     PATIENCE_MS = 120000,
     MOST_OFFERS = 16,
+    MOST_WORDS = 256,
 };
 
 struct host {
@@ -188,6 +190,24 @@ static relive_status spawn_stage(struct host *host)
     return status;
 }
 
+/* A number that no enumerator has gets the same word as the last that is tried. */
+static void print_word(const char *sort, int number, const char *word, const char *no_word)
+{
+    if (!is(word, no_word))
+        printf("{\"of\":\"%s\",\"number\":%d,\"word\":\"%s\"}\n", sort, number, word);
+}
+
+static relive_status print_words(void)
+{
+    const int last = MOST_WORDS;
+    for (int i = 0; i < last; i++) {
+        print_word("status", i, relive_status_name(i), relive_status_name(last));
+        print_word("health", i, relive_health_name(i), relive_health_name(last));
+        print_word("state", i, relive_projection_state_name(i), relive_projection_state_name(last));
+    }
+    return RELIVE_OK;
+}
+
 static relive_status ask(struct host *host, const char *actor, const char *type, const char *data)
 {
     const relive_send_options options = {RELIVE_SEND_OPTIONS_INIT, .correlation = "by-host",
@@ -229,6 +249,8 @@ static relive_status obey(struct host *host, char *line)
         return project(host, first, second);
     if (is(order, "stage"))
         return spawn_stage(host);
+    if (is(order, "words"))
+        return print_words();
     if (is(order, "die"))
         raise(SIGKILL);
     return RELIVE_INVALID;

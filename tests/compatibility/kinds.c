@@ -94,6 +94,11 @@ static relive_status take_command(relive_turn *turn, const relive_message *comma
         return relive_take_snapshot(turn);
     if (relive_message_is(command, "finish"))
         return relive_finish(turn);
+    if (relive_message_is(command, "riddle")) {
+        /* Its one note is not UTF-8. */
+        relive_raw riddle = relive_packed(&tally__tally__descriptor, "\x12\x01\xff", 3);
+        return relive_reply(turn, &riddle.base);
+    }
     if (relive_message_is(command, "thrice")) {
         relive_raw note = relive_json("note", relive_message_text(command));
         relive_persist(turn, &note.base);
@@ -129,19 +134,21 @@ static relive_status apply(relive_edit *edit, void *state, const relive_message 
     Tally__Tally *tally = state;
     if (relive_message_is(event, "note"))
         return relive_append_string(edit, &tally->base, "notes", relive_message_text(event));
-    const Tally__Add *add = relive_message_as(event, &tally__add__descriptor);
     size_t size;
-    relive_message_data(event, &size);
+    const void *data = relive_message_data(event, &size);
+    if (relive_message_is(event, "load"))
+        return relive_set_bytes(edit, &tally->base, "load", data, size);
+    const Tally__Add *add = relive_message_as(event, &tally__add__descriptor);
     tally->total += add ? add->amount : (int64_t)size;
     return RELIVE_OK;
 }
 
 static const ProtobufCMessageDescriptor *const messages[] = {&tally__add__descriptor, NULL};
-static const char *const raw_events[] = {"note", "blob", NULL};
-static const char *const bytes_commands[] = {"blob", NULL};
+static const char *const raw_events[] = {"note", "blob", "load", NULL};
+static const char *const bytes_commands[] = {"blob", "load", NULL};
 static const char *const json_commands[] = {
-    "note",     "refuse",     "fail",   "tagged",   "greet",  "poison", "unwanted",
-    "schedule", "unschedule", "effect", "snapshot", "finish", "thrice", NULL};
+    "note",       "refuse", "fail",     "tagged", "greet",  "poison", "unwanted", "schedule",
+    "unschedule", "effect", "snapshot", "finish", "thrice", "riddle", NULL};
 
 #define TALLY                                                                                     \
     RELIVE_KIND_INIT, .state = &tally__tally__descriptor, .state_version = 3, .events = messages, \

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import stories
 from command import Row, json_lines
-from fixtures import DUMP, EXPORT, FOLDER, Fixture, Place, dump, empty_database, replay
+from fixtures import (DUMP, EXPORT, FOLDER, Fixture, Place, abridged, dump, empty_database, replay,
+                      without_load)
 
 STORIES: dict[str, Callable[[Place], None]] = {
     f"raw.{FOLDER}": stories.raw,
@@ -24,10 +25,12 @@ STORIES: dict[str, Callable[[Place], None]] = {
     f"salvaged.{FOLDER}": stories.salvaged,
     f"export.{EXPORT}": stories.compacted,
     f"postgres.{DUMP}": stories.compacted,
+    f"abandoned.{DUMP}": stories.abandoned,
 }
 
 STATE = ("state", "--plugin", "PLUGIN", "--json")
 VERIFY = ("verify", "--plugin", "PLUGIN", "--json")
+WORK = ("timers",), ("dead-letters",), ("dead-letters", "--pending"), ("effects",), ("projections",)
 RESUME = """project printer\nproject reset\nproject feeder tally/fed\nreach tally/timed 1
 effect tally/begun complete\nreach tally/begun 2\neffect tally/new complete\nreach tally/new 2
 mail\n"""
@@ -38,17 +41,16 @@ Step = tuple[tuple[str, ...], str, str]
 
 def steps(fixture: Fixture) -> Iterator[Step]:
     """Everything is read, and then everything that was pending or begun is taken up."""
-    totals = "events actors snapshots position format unclean max_bytes work"
+    totals = "events actors snapshots position format unclean max_bytes work nodes"
     yield ("status", "--json"), "", totals + " store_id" * (fixture.form != EXPORT)
-    for verb in "events", "actors", "snapshots", "timers", "dead-letters", "effects", "projections":
-        yield (verb, "--json"), "", ""
-    yield ("events", "tally/ada", "--json"), "", ""
-    yield ("dead-letters", "--pending", "--json"), "", ""
+    for words in ("events",), ("events", "tally/ada"), ("actors",), ("snapshots",), *WORK:
+        yield (*words, "--json"), "", ""
     yield STATE, "", ""
     yield VERIFY, "", ""
     if fixture.name == "salvaged":
         yield ("actors", "--refusing", "--json"), "", "actor seq status"
         yield ("recover", "--accept-loss", "all", "--json"), "", ""
+        yield from (((*words, "--json"), "", "") for words in WORK)
     if fixture.name == "killed":
         yield ("recover", "--json"), "", ""
     yield ("dead-letters", "--retry", "all", "--json"), "", ""
@@ -69,6 +71,8 @@ def steps(fixture: Fixture) -> Iterator[Step]:
 
 
 def kept(row: Row, keys: str) -> Row:
+    for node in row.get("nodes") or []:
+        del node["lease_left_ms"]  # it goes with the clock
     if keys:
         return {key: value for key, value in row.items() if key in keys.split()}
     for problem in row.get("problems", []):
@@ -85,7 +89,7 @@ def record(fixture: Fixture, files: dict[str, str], folder: Path) -> Row:
         codes = (0, 1) if words == STATE else (0,)
         result = place.run(*words, stdin=stdin, codes=codes + (3,) * (fixture.name == "salvaged"))
         recorded.append({"words": words, "input": stdin, "exit": result.code,
-                         "rows": [kept(row, keys) for row in result.rows]})
+                         "rows": [kept(row, keys) for row in abridged(result.rows)]})
     return {"files": files, "steps": recorded}
 
 
@@ -93,7 +97,7 @@ def pack(place: Place, form: str) -> bytes:
     if form == EXPORT:
         return place.run("export").out.encode()
     if form == DUMP:
-        return dump().encode()
+        return without_load(dump()).encode()
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w", format=tarfile.USTAR_FORMAT) as archive:
         for path in sorted((place.folder / place.store).rglob("*")):

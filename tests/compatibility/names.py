@@ -3,6 +3,7 @@
     verb VERB                     flag VERB --FLAG [VALUE]      exit SITUATION CODE
     json VERB PATH TYPE           value VERB PATH WORD          csv VERB PLACE COLUMN
     metric NAME TYPE              label NAME LABEL              sql events COLUMN TYPE
+    word SORT NUMBER WORD
 """
 
 import json
@@ -53,7 +54,7 @@ def verbs_and_flags() -> Iterator[str]:
         yield f"verb {verb}"
         for flag, value in re.findall(r"(?m)^  (--\S+)( [A-Z]+\b)?", relive(verb, "--help").out):
             yield f"flag {verb} {flag}{' VALUE' * bool(value)}"
-    for flag in "--help", "--version", "--man", "--completion":
+    for flag in "--help", "-h", "help", "--version", "--man", "--completion":
         relive(flag)
         yield f"flag relive {flag}"
 
@@ -85,6 +86,11 @@ class Survey:
         for row in place.run(*words, "--json", stdin=stdin, codes=(code,)).rows:
             self.names.update(fields(f"{label or words[0]} ", row))
 
+    def archive(self, place: Place, line: str) -> None:
+        place.run(*line.split(), "--archive", "archive", "--yes")
+        for row in (place.folder / "archive").read_text().splitlines():
+            self.names.update(fields("trim/archive ", json.loads(row)))
+
     def exit(self, situation: str, place: Place, line: str, stdin: str = "") -> None:
         code = place.run(*line.split(), stdin=stdin, codes=(0, 1, 2, 3, 4)).code
         self.names.add(f"exit {situation} {code}")
@@ -98,10 +104,14 @@ class Survey:
         self.use(place, "dead-letters --pending", "dead-letters/pending")
         self.use(Place(place.folder, "copy"), "restore again")
         self.use(Place(place.folder, "project"), "new")
-        for line in "events", "actors", "state tally/ada --plugin PLUGIN":
+        for label, line in {"events": "events", "actors": "actors",
+                            "actors/refusing": "actors --refusing",
+                            "state": "state tally/ada --plugin PLUGIN"}.items():
             header = place.run(*line.split(), "--csv").out.splitlines()[0]
-            self.names.update(f"csv {line.split()[0]} {number:02} {column}"
+            self.names.update(f"csv {label} {number:02} {column}"
                               for number, column in enumerate(header.split(","), 1))
+        self.names.update("word {of} {number:02} {word}".format(**row)
+                          for row in Place(place.folder, "empty").run("host", stdin="words").rows)
         self.exit("events-of-an-unknown-actor", place, "events tally/nobody")
         self.exit("state-of-an-unknown-actor", place, "state tally/nobody --plugin PLUGIN")
         self.exit("trimmed-history", place, "state brief/trimmed --plugin PLUGIN --no-snapshot")
@@ -119,15 +129,23 @@ class Survey:
     def writing(self) -> None:
         place = self.unpack("raw")
         self.use(place, "dead-letters --retry all", "dead-letters/change")
+        self.use(place, "dead-letters --pending", "dead-letters/pending")
+        self.use(place, "projections --reset printer", "projections/reset")
+        self.use(place, "snapshots tally/long --drop --yes", "snapshots/drop")
         for line in (" ".join(stories.IMPORT[:-1]), "recover", "compact", "budget 1GB", "status",
                      "trim tally/ada --dry-run", "trim tally/ada --yes",
                      "erase tally/erased --dry-run", "erase tally/erased --yes"):
             self.use(place, line)
-        rows = [*stories.WITH_IDS, stories.add("tally/ada", 1), command("tally/ada", "fail"), {}]
+        rows = [*stories.WITH_IDS, stories.add("tally/ada", 1), command("tally/ada", "fail"), {},
+                command("tally/ada", "riddle"), command("tally/ada", "note", 1, 7)]
         self.use(place, "send --plugin PLUGIN", stdin=json_lines(rows).decode(), code=1)
         for situation, type_name in ("rejected-command", "refuse"), ("failed-command", "fail"):
             self.exit(situation, place, "send --plugin PLUGIN",
                       json.dumps(command("tally/ada", type_name)))
+        place = self.unpack("raw")
+        for name in "reset", "broken":  # they hold every event back
+            place.run("projections", "--forget", name, "--yes")
+        self.archive(place, "trim --plugin PLUGIN")
 
     def damaged_log(self) -> None:
         place = self.unpack("raw")
@@ -191,6 +209,7 @@ def survey(test: unittest.TestCase) -> set[str]:
     found.live(empty_database())
     found.live(empty_database(), "1", "hold")  # a sole owner
     found.view()
+    found.use(found.unpack("abandoned"), "status")
     return found.names
 
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from command import command, json_lines
-from fixtures import Place
+from fixtures import SCHEMA, Place, load
+from postgres import Server
 
 KILLED = -signal.SIGKILL
 IMPORT = ("import", "parcels.csv", "--kind", "parcel", "--actor", "parcel", "--type", "step",
@@ -158,6 +159,18 @@ def killed(place: Place) -> None:
                KILLED)
 
 
+def abandoned(place: Place) -> None:
+    """In PostgreSQL: the row of a node that was killed, and a state that only parts hold."""
+    send(place, command("tally/loaded", "load", base64.b64encode(load()).decode()))
+    place.run("trim", "tally/loaded", "--plugin", "PLUGIN", "--yes")
+    place.run("compact")
+    killed(place)
+    # The host's name is this machine's, and a server that starts gives each node a whole lease.
+    with Server.inherited() as server:
+        server.sql("UPDATE nodes SET host = 'example', lease = '0', expires_at = '2001-01-01'",
+                   SCHEMA)
+
+
 def erasing(place: Place) -> None:
     """Killed at the first step by which the erasure is committed, and so before its rewrite."""
     raw(place)
@@ -205,13 +218,14 @@ def spoil(store: Path, marker: bytes) -> None:
 
 
 def salvaged(place: Place) -> None:
-    """One actor is held, and another's loss is accepted."""
+    """One actor and all pending work are held, and another actor's loss is accepted."""
     fill(place)
     for amount, command_id in (1, None), (10, "in the lost block"), (100, None):
         send(place, add("tally/held", amount, command_id),
              add("tally/accepted", amount, command_id))
-    leave_work(place)
-    spoil(place.folder / "store", b"in the lost block")
+    leave_work(place, 'ask tally/lost greet "tally/absent"; ask tally/ada note "after the loss"')
+    for marker in b"in the lost block", b"tally/lost":  # the second is in the agenda too
+        spoil(place.folder / "store", marker)
     place.run("recover", "--salvage", "new", codes=(3,))
     shutil.rmtree(place.folder / "store")
     (place.folder / "new").rename(place.folder / "store")

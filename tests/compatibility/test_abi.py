@@ -80,6 +80,11 @@ class Changes(unittest.TestCase):
         self.exports.versions["relive_tell"] = "RELIVE_1.99"
         self.assert_breaks("relive_tell")
 
+    def test_a_new_function_in_an_old_symbol_version_breaks(self) -> None:
+        self.edit(r"(?=RELIVE_API void relive_answer_free)", "RELIVE_API int relive_novel(void);\n")
+        self.exports.versions["relive_novel"] = self.exports.versions["relive_tell"]
+        self.assert_breaks("relive_novel is new")
+
     def test_another_soname_breaks(self) -> None:
         self.exports.soname = "librelive.so.99"
         self.assert_breaks("librelive.so.99")

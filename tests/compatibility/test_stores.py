@@ -53,11 +53,12 @@ class Stores(unittest.TestCase):
 
     def test_the_dumps_have_rows_in_every_table_that_lasts(self) -> None:
         sql = "".join(path.read_text() for path in (ROOT / "journal").rglob("*.sql"))
-        dumps = "".join(fixture.content().decode() for fixture in self.named("postgres"))
+        dumps = "".join(fixture.content().decode() for fixture in all_fixtures()
+                        if fixture.form == DUMP)
         filled = set(re.findall(r"(?m)^COPY \w+\.(\w+) .*\n(?!\\\.)", dumps))
-        # A node's row goes with it, and parts take a snapshot of 8 MB after compression.
-        self.assertEqual(set(re.findall(r"CREATE TABLE (\w+)", sql)) - filled,
-                         {"nodes", "snapshot_parts"})
+        tables = set(re.findall(r"CREATE TABLE (\w+)", sql))
+        self.assertIn("records", tables)
+        self.assertEqual(tables - filled, set())
 
     @unittest.skipUnless(HAS_SERVER, "it is built without PostgreSQL")
     def test_the_sql_changes_only_with_its_version(self) -> None:
