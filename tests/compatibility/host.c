@@ -191,16 +191,16 @@ static relive_status spawn_stage(struct host *host)
 }
 
 /* A number that no enumerator has gets the same word as the last that is tried. */
-static void print_word(const char *sort, int number, const char *word, const char *no_word)
+static void print_word(const char *sort, unsigned number, const char *word, const char *no_word)
 {
     if (!is(word, no_word))
-        printf("{\"of\":\"%s\",\"number\":%d,\"word\":\"%s\"}\n", sort, number, word);
+        printf("{\"of\":\"%s\",\"number\":%u,\"word\":\"%s\"}\n", sort, number, word);
 }
 
 static relive_status print_words(void)
 {
-    const int last = MOST_WORDS;
-    for (int i = 0; i < last; i++) {
+    const unsigned last = MOST_WORDS;
+    for (unsigned i = 0; i < last; i++) {
         print_word("status", i, relive_status_name(i), relive_status_name(last));
         print_word("health", i, relive_health_name(i), relive_health_name(last));
         print_word("state", i, relive_projection_state_name(i), relive_projection_state_name(last));
