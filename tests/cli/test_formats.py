@@ -78,8 +78,8 @@ class Stores(StoreTest):
         self.send([deposit(1, 5)])
         (path,) = self.store.glob("*/data.mdb")
         rest = b"\1\0\x0ebank.Deposited"
-        path.write_bytes(forge.blocks(path.read_bytes(),
-                                      lambda block: block.replace(b"\1" + rest, b"\2" + rest)))
+        path.write_bytes(forge.last_block(path.read_bytes(),
+                                          lambda block: block.replace(b"\1" + rest, b"\2" + rest)))
         (event,) = self.rows("events", code=1)
         self.assertEqual(event["data"], "CAU=")
         self.assertIn("version 2, which is newer", event["undecoded"])

@@ -12,6 +12,7 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 # A frame's header with a content size of eight bytes.
 CLAIMING_FRAME = ZSTD_MAGIC + b"\xe0" + struct.pack("<Q", CLAIM)
 BLOCK_HEADER_BYTES = 72
+STATE_BYTES = 16 + 27 * 8
 
 
 def checksum(data: bytes, seed: int = 0) -> int:
@@ -64,3 +65,19 @@ def blocks(file: bytes, change: Callable[[bytes], bytes]) -> bytes:
         forged[at:end] = change(file[at:end])
         struct.pack_into(">Q", forged, at + 4, checksum(bytes(forged[at + 12:end])))
     return bytes(forged)
+
+
+def last_block(file: bytes, change: Callable[[bytes], bytes]) -> bytes:
+    """As `blocks`, and the state names the block's new checksum, so that the next one chains on."""
+    forged = blocks(file, change)
+    links = {file[match.end():][:8]: forged[match.end():][:8]
+             for match in re.finditer(b"RLVB", file)}
+    for match in re.finditer(b"state[12]", file):
+        new = old = file[match.end() + 8:][:STATE_BYTES]
+        for link, new_link in links.items():
+            new = new.replace(link, new_link)
+        before, after = (struct.pack(">Q", checksum(state, checksum(match[0]))) + state
+                         for state in (old, new))
+        stamps = (b"stamp" + struct.pack(">Q", checksum(state)) for state in (old, new))
+        forged = forged.replace(before, after).replace(*stamps)
+    return forged
