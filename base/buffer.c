@@ -21,7 +21,7 @@ void rl_buffer_reset(struct buffer *buffer, size_t keep_bytes)
     rl_buffer_clear(buffer);
 }
 
-bool rl_buffer_grow(struct buffer *buffer, size_t extra)
+OUT_OF_LINE bool rl_buffer_grow(struct buffer *buffer, size_t extra)
 {
     size_t needed;
     uint8_t *grown = NULL;

@@ -34,6 +34,43 @@ static inline bool rl_slice_equal(struct slice a, struct slice b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+static inline uint64_t rl_word_at(const uint8_t *at)
+{
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    return word;
+}
+
+/* These two are for names, which are too short to repay a call of the C library. They go by words,
+ * the last of which overlaps the one before. */
+
+static inline bool rl_short_equal(struct slice a, struct slice b)
+{
+    if (a.size != b.size || a.size < sizeof(uint64_t))
+        return rl_slice_equal(a, b);
+    /* Names mostly start alike, so their ends tell them apart soonest. */
+    for (size_t end = a.size; end > sizeof(uint64_t); end -= sizeof(uint64_t))
+        if (rl_word_at(a.data + end - sizeof(uint64_t)) !=
+            rl_word_at(b.data + end - sizeof(uint64_t)))
+            return false;
+    return rl_word_at(a.data) == rl_word_at(b.data);
+}
+
+static inline bool rl_word_has_nul(uint64_t word)
+{
+    return (word - UINT64_C(0x0101010101010101)) & ~word & UINT64_C(0x8080808080808080);
+}
+
+static inline bool rl_short_has_nul(struct slice bytes)
+{
+    if (bytes.size < sizeof(uint64_t))
+        return bytes.size && memchr(bytes.data, 0, bytes.size);
+    for (size_t end = bytes.size; end > sizeof(uint64_t); end -= sizeof(uint64_t))
+        if (rl_word_has_nul(rl_word_at(bytes.data + end - sizeof(uint64_t))))
+            return true;
+    return rl_word_has_nul(rl_word_at(bytes.data));
+}
+
 /* Copies, also from an empty slice with no data, and returns the end of the copy. */
 static inline uint8_t *rl_put_slice(uint8_t *to, struct slice bytes)
 {
@@ -114,7 +151,7 @@ static inline struct reader rl_reader(struct slice bytes)
     return (struct reader){bytes.data, bytes.size, false};
 }
 
-static inline struct slice rl_read_bytes(struct reader *reader, uint64_t size)
+static ALWAYS_INLINE struct slice rl_read_bytes(struct reader *reader, uint64_t size)
 {
     if (size > reader->left) {
         reader->failed = true;
@@ -129,7 +166,7 @@ static inline struct slice rl_read_bytes(struct reader *reader, uint64_t size)
     return bytes;
 }
 
-static inline uint8_t rl_read_u8(struct reader *reader)
+static ALWAYS_INLINE uint8_t rl_read_u8(struct reader *reader)
 {
     struct slice bytes = rl_read_bytes(reader, 1);
     return bytes.size ? bytes.data[0] : 0;
@@ -147,7 +184,7 @@ static inline uint64_t rl_read_u64(struct reader *reader)
     return bytes.size ? rl_get_u64(bytes.data) : 0;
 }
 
-static inline uint64_t rl_read_varint(struct reader *reader)
+static ALWAYS_INLINE uint64_t rl_read_varint(struct reader *reader)
 {
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64 && reader->left; shift += 7) {
@@ -163,7 +200,7 @@ static inline uint64_t rl_read_varint(struct reader *reader)
 }
 
 /* A varint, then that many bytes. */
-static inline struct slice rl_read_sized(struct reader *reader)
+static ALWAYS_INLINE struct slice rl_read_sized(struct reader *reader)
 {
     return rl_read_bytes(reader, rl_read_varint(reader));
 }

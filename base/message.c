@@ -181,7 +181,7 @@ bool rl_message_parse(relive_message *message, struct slice stored)
     uint8_t encoding = rl_read_u8(&reader);
     struct slice type = rl_read_sized(&reader);
     if (rl_read_u8(&reader) != '\0' || reader.failed || !is_encoding(encoding) || !type.size ||
-        type.size > RELIVE_MAX_TYPE_BYTES || memchr(type.data, '\0', type.size))
+        type.size > RELIVE_MAX_TYPE_BYTES || rl_short_has_nul(type))
         return false;
     message->type = type;
     message->data = rl_slice(reader.at, reader.left);

@@ -15,6 +15,14 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/* For the few functions that every message or record passes, whose many small calls cost as much as
+ * their work. All that a FLATTENED one calls is compiled into it, across files with link-time
+ * optimisation, down to the functions that are OUT_OF_LINE because they are seldom needed. */
+#define FLATTENED __attribute__((flatten))
+#define OUT_OF_LINE __attribute__((noinline))
+/* For what a compiler leaves as a call in a library of this size, though a call costs more. */
+#define ALWAYS_INLINE __attribute__((always_inline)) inline
+
 enum {
     CACHE_LINE_BYTES = 64
 };

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-struct span_text rl_span_text(uint64_t first_seq, uint64_t last_seq)
+OUT_OF_LINE struct span_text rl_span_text(uint64_t first_seq, uint64_t last_seq)
 {
     struct span_text span;
     if (first_seq == last_seq)
@@ -33,8 +33,8 @@ relive_cursor *rl_cursor_create(relive_journal *journal, const struct cursor_kin
     return cursor;
 }
 
-relive_status rl_cursor_fetch(relive_cursor *cursor, const struct subject *subject,
-                              uint64_t from_seq, relive_error *error)
+OUT_OF_LINE relive_status rl_cursor_fetch(relive_cursor *cursor, const struct subject *subject,
+                                          uint64_t from_seq, relive_error *error)
 {
     struct backend *backend = cursor->journal->backend;
     struct scan scan = {.after = cursor->scan.after};
@@ -97,8 +97,8 @@ relive_status rl_cursor_next_within(relive_cursor *cursor, size_t *budget,
     return RELIVE_OK;
 }
 
-relive_status relive_cursor_next(relive_cursor *cursor, const relive_event **event,
-                                 relive_error *error)
+FLATTENED relive_status relive_cursor_next(relive_cursor *cursor, const relive_event **event,
+                                           relive_error *error)
 {
     if (!cursor || !event)
         return rl_null_argument(error, "a cursor and a place for the event");

@@ -70,7 +70,7 @@ static bool is_among(struct slice text, const char *const *list)
     return false;
 }
 
-bool rl_filter_takes_actor(const relive_filter *filter, struct slice name)
+OUT_OF_LINE bool rl_filter_takes_actor(const relive_filter *filter, struct slice name)
 {
     if (!filter->kinds)
         return true;
@@ -78,7 +78,8 @@ bool rl_filter_takes_actor(const relive_filter *filter, struct slice name)
     return slash && is_among(rl_slice(name.data, (size_t)(slash - name.data)), filter->kinds);
 }
 
-bool rl_filter_takes_event(const relive_filter *filter, const struct stored_event *event)
+OUT_OF_LINE bool rl_filter_takes_event(const relive_filter *filter,
+                                       const struct stored_event *event)
 {
     return (!filter->types || is_among(event->message.type, filter->types)) &&
            (!filter->tags || rl_metadata_has(event->metadata, LABEL_TAG, filter->tags)) &&

@@ -25,7 +25,8 @@ static struct slice name_of(const struct history *history)
 }
 
 /* Tells why the events from the next up to `gap_end` are not there, and moves past them. */
-static relive_status pass_gap(struct history *history, uint64_t gap_end, relive_error *error)
+OUT_OF_LINE static relive_status pass_gap(struct history *history, uint64_t gap_end,
+                                          relive_error *error)
 {
     relive_cursor *cursor = &history->cursor;
     relive_journal *journal = cursor->journal;
@@ -98,7 +99,7 @@ static relive_status enter_next_record(struct history *history, relive_error *er
     return RELIVE_OK;
 }
 
-static relive_status next_in_history(relive_cursor *cursor, relive_error *error)
+FLATTENED static relive_status next_in_history(relive_cursor *cursor, relive_error *error)
 {
     struct history *history = CONTAINER_OF(cursor, struct history, cursor);
     if (cursor->filter && !rl_filter_takes_actor(cursor->filter, name_of(history)))

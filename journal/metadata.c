@@ -111,7 +111,7 @@ static bool read_entry(struct reader *reader, struct entry *entry)
     return !reader->failed;
 }
 
-bool rl_metadata_is_well_formed(struct slice stored)
+OUT_OF_LINE bool rl_metadata_is_well_formed(struct slice stored)
 {
     struct reader reader = rl_reader(stored);
     bool awaits_value = false;
@@ -156,13 +156,8 @@ static bool lend_lists(struct slice stored, size_t tag_count, size_t pair_count,
     return true;
 }
 
-bool rl_metadata_lend(struct slice stored, relive_event *event, struct arena *arena)
+OUT_OF_LINE static bool lend_entries(struct slice stored, relive_event *event, struct arena *arena)
 {
-    static const char *const no_tags[] = {NULL};
-    static const relive_pair no_pairs[] = {{0}};
-    event->correlation = event->cause = NULL;
-    event->tags = no_tags;
-    event->pairs = no_pairs;
     size_t tag_count = 0, pair_count = 0;
     struct reader reader = rl_reader(stored);
     for (struct entry entry; read_entry(&reader, &entry);) {
@@ -174,4 +169,14 @@ bool rl_metadata_lend(struct slice stored, relive_event *event, struct arena *ar
         pair_count += entry.label == LABEL_KEY;
     }
     return !(tag_count || pair_count) || lend_lists(stored, tag_count, pair_count, event, arena);
+}
+
+bool rl_metadata_lend(struct slice stored, relive_event *event, struct arena *arena)
+{
+    static const char *const no_tags[] = {NULL};
+    static const relive_pair no_pairs[] = {{0}};
+    event->correlation = event->cause = NULL;
+    event->tags = no_tags;
+    event->pairs = no_pairs;
+    return !stored.size || lend_entries(stored, event, arena);
 }

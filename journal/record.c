@@ -189,22 +189,24 @@ static bool is_same_id(const struct subject *stored, const struct subject *wante
     return memcmp(stored->id.data + sizeof(uint64_t), hash, sizeof hash) == 0;
 }
 
-bool rl_record_matches(const struct record *record, const struct subject *subject)
+/* By value, so that the caller's record can stay in registers. */
+OUT_OF_LINE static bool has_subject(struct record record, const struct subject *subject)
 {
-    /* Names mostly start alike, so their last bytes tell them apart soonest. */
-    size_t size = subject->name.size;
-    if (record->name.size != size ||
-        (size && record->name.data[size - 1] != subject->name.data[size - 1]) ||
-        !rl_slice_equal(record->name, subject->name))
-        return false;
-    if (subject->kind == SUBJECT_HISTORY)
-        return !(record->flags & RECORD_SYSTEM) && rl_record_is_history(record);
     struct subject subjects[RECORD_MAX_SUBJECTS];
-    size_t count = rl_record_subjects(record, subjects);
+    size_t count = rl_record_subjects(&record, subjects);
     for (size_t i = 0; i < count; i++)
         if (subjects[i].kind == subject->kind)
             return subject->kind != SUBJECT_COMMAND || is_same_id(&subjects[i], subject);
     return false;
+}
+
+bool rl_record_matches(const struct record *record, const struct subject *subject)
+{
+    if (!rl_short_equal(record->name, subject->name))
+        return false;
+    if (subject->kind == SUBJECT_HISTORY)
+        return !(record->flags & RECORD_SYSTEM) && rl_record_is_history(record);
+    return has_subject(*record, subject);
 }
 
 uint64_t rl_subject_hash(const struct subject *subject)
@@ -236,16 +238,20 @@ void rl_totals_add(struct totals *totals, const struct record *record, uint64_t 
     }
 }
 
+OUT_OF_LINE static bool grow_places(struct record_list *list, size_t needed)
+{
+    struct record_place *places =
+        rl_grow_array(list->bytes.allocator, list->places, &list->capacity, needed, sizeof *places);
+    if (places)
+        list->places = places;
+    return places;
+}
+
 bool rl_record_list_add(struct record_list *list, struct slice bytes, uint64_t position,
                         int64_t recorded)
 {
-    if (list->count == list->capacity) {
-        struct record_place *places = rl_grow_array(
-            list->bytes.allocator, list->places, &list->capacity, list->count + 1, sizeof *places);
-        if (!places)
-            return false;
-        list->places = places;
-    }
+    if (list->count == list->capacity && !grow_places(list, list->count + 1))
+        return false;
     size_t offset = list->bytes.size;
     uint8_t *room = rl_buffer_extend(&list->bytes, bytes.size);
     if (!room)

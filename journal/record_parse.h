@@ -21,8 +21,7 @@ static inline const uint8_t *rl_record_number(const uint8_t *at, const uint8_t *
 }
 
 /* The record that the bytes start with. False, and `record` is as it was, if that is malformed. */
-__attribute__((always_inline)) static inline bool rl_record_parse(struct slice bytes,
-                                                                  struct record *record)
+static ALWAYS_INLINE bool rl_record_parse(struct slice bytes, struct record *record)
 {
     if (!bytes.size)
         return false;
@@ -51,8 +50,8 @@ __attribute__((always_inline)) static inline bool rl_record_parse(struct slice b
 }
 
 /* As rl_record_list_get. */
-__attribute__((always_inline)) static inline struct record
-rl_record_list_parse(const struct record_list *list, size_t index)
+static ALWAYS_INLINE struct record rl_record_list_parse(const struct record_list *list,
+                                                        size_t index)
 {
     size_t offset = list->places[index].offset;
     struct record record = {0};

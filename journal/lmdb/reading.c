@@ -100,6 +100,38 @@ static void pass_others(struct records *records, struct slice name, uint64_t end
     records->position = position;
 }
 
+/* Takes the matching records past `after` and up to `end`, the position of one of them. RELIVE_END
+ * if no record has that position. */
+FLATTENED OUT_OF_LINE static relive_status
+take_matches(struct records records, const struct subject *wanted, uint64_t after, uint64_t end,
+             struct record_list *list, struct matches *matches)
+{
+    const struct subject subject = *wanted;
+    struct matches found = {0};
+    bool reached = false;
+    for (struct record record; !reached && rl_records_next(&records, &record);) {
+        reached = records.position == end;
+        if (records.position <= after || records.position > end ||
+            !rl_record_matches(&record, &subject)) {
+            if (!records.has_deltas)
+                pass_others(&records, subject.name, end);
+            continue;
+        }
+        if (list && !rl_record_list_add(list, record.bytes, records.position, records.recorded))
+            return RELIVE_NO_MEMORY;
+        if (!found.first_position) {
+            found.first_position = records.position;
+            found.first_seq_before = record.seq_before;
+        }
+        found.last = record.bytes;
+        found.last_seq = record.seq_before + record.event_count;
+        found.last_position = records.position;
+        found.last_recorded = records.recorded;
+    }
+    *matches = found;
+    return reached ? RELIVE_OK : RELIVE_END;
+}
+
 /* Looks at the records past `after`, and adds them to the list unless that is NULL. */
 static relive_status visit(struct search *search, const struct entry *entry, uint64_t after,
                            struct record_list *list, struct matches *matches, relive_error *error)
@@ -113,25 +145,10 @@ static relive_status visit(struct search *search, const struct entry *entry, uin
         return status;
     prefetch(coming);
     size_t count_before = list ? list->count : 0;
-    bool reached = false;
-    for (struct record record; !reached && rl_records_next(&records, &record);) {
-        reached = records.position == entry->position;
-        if (records.position <= after || records.position > entry->position ||
-            !rl_record_matches(&record, search->subject)) {
-            if (!records.has_deltas)
-                pass_others(&records, search->subject->name, entry->position);
-            continue;
-        }
-        if (list && !rl_record_list_add(list, record.bytes, records.position, records.recorded))
-            return rl_no_memory(error);
-        if (!matches->first_position)
-            *matches = (struct matches){.first_position = records.position,
-                                        .first_seq_before = record.seq_before};
-        matches->last = record.bytes;
-        matches->last_seq = record.seq_before + record.event_count;
-        matches->last_position = records.position;
-        matches->last_recorded = records.recorded;
-    }
+    status = take_matches(records, search->subject, after, entry->position, list, matches);
+    if (status == RELIVE_NO_MEMORY)
+        return rl_no_memory(error);
+    bool reached = status == RELIVE_OK;
     /* A chunk's entry names its subject's last record there. Another subject's entry could lead to
      * the chunk out of turn. */
     if (!reached || (entry->chunk && matches->last_position != entry->position)) {

@@ -13,12 +13,6 @@
 #include <relive/send.h>
 #include <stdalign.h>
 
-/* For the two functions that every message passes, whose many small calls cost as much as their
- * work. All that a FLATTENED one calls is compiled into it, across files with link-time
- * optimisation, down to the functions that are OUT_OF_LINE because few messages need them. */
-#define FLATTENED __attribute__((flatten))
-#define OUT_OF_LINE __attribute__((noinline))
-
 struct courier;
 struct envelope;
 

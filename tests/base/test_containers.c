@@ -131,6 +131,24 @@ static void what_a_buffer_takes_a_reader_gives_back(void **state)
     assert_true(rl_read_u8(&reader) == 0 && reader.failed);
 }
 
+static void names_are_compared_and_searched_in_every_byte_and_no_other(void **state)
+{
+    (void)state;
+    uint8_t one[41], other[sizeof one];
+    for (size_t size = 0; size < sizeof one - 1; size++) {
+        struct slice name = rl_slice(other + 1, size);
+        for (size_t at = 0; at < sizeof one; at++) {
+            for (size_t i = 0; i < sizeof one; i++)
+                one[i] = other[i] = (const uint8_t[]){0x01, 0x80, 0xff, 0x81, 'a'}[(i + at) % 5];
+            other[at] = 0;
+            bool is_inside = at >= 1 && at <= size;
+            assert_int_equal(rl_short_has_nul(name), is_inside);
+            assert_int_equal(rl_short_equal(rl_slice(one + 1, size), name), !is_inside);
+            assert_false(rl_short_equal(rl_slice(other + 1, size + 1), name));
+        }
+    }
+}
+
 static void printf_grows_the_buffer_at_every_length(void **state)
 {
     (void)state;
@@ -181,6 +199,7 @@ static void a_hash_of_any_length_is_that_of_portable_xxh3(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(names_are_compared_and_searched_in_every_byte_and_no_other),
         cmocka_unit_test(a_hash_of_any_length_is_that_of_portable_xxh3),
         FIXTURE_TEST(a_table_agrees_with_a_model_through_collisions_and_wrapping),
         FIXTURE_TEST(a_table_grows_past_the_size_of_a_huge_page),
