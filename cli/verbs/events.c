@@ -182,7 +182,7 @@ static bool put_data(struct query *query, const relive_event *event)
     if (status == RELIVE_OK)
         return true;
     /* One lost schema can be that of a million events. */
-    if (strcmp(error.message, query->undecoded.message) != 0)
+    if (!payload_failures_are_alike(&error, &query->undecoded))
         report_failure(status, "actor '%s', event %" PRIu64 ", and any like it, in base64: %s",
                        event->actor, event->seq, error.message);
     query->undecoded = error;

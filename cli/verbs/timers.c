@@ -51,7 +51,7 @@ static void write_data(struct gathering *gathering, const relive_timer *timer)
     relive_error error;
     rl_buffer_clear(&gathering->json);
     relive_status status = payload_write(&gathering->json, timer->message, sources, &error);
-    if (status == RELIVE_OK || strcmp(error.message, gathering->undecoded.message) == 0)
+    if (status == RELIVE_OK || payload_failures_are_alike(&error, &gathering->undecoded))
         return;
     report_failure(status, "actor '%s', timer '%s', and any like it, in base64: %s", timer->actor,
                    timer->key, error.message);
