@@ -15,8 +15,7 @@ struct verification {
     void *context;
     uint64_t problems;
     bool has_unmarked;
-    bool has_newer;
-    bool has_fault;      /* a problem that is neither marked nor a later version's doing */
+    bool has_fault;      /* a problem that is not a later version's doing */
     relive_error first;  /* the first problem's text */
     bool met_damage;     /* in the log or the snapshots */
     relive_error cause;  /* of whatever failed last */
@@ -26,9 +25,9 @@ struct verification {
 static void count_problem(void *context, const relive_problem *problem)
 {
     struct verification *verification = context;
-    verification->has_unmarked |= !problem->marked;
-    verification->has_newer |= problem->status == RELIVE_NEWER_FORMAT;
-    verification->has_fault |= !problem->marked && problem->status != RELIVE_NEWER_FORMAT;
+    bool is_fault = problem->status != RELIVE_NEWER_FORMAT;
+    verification->has_unmarked |= is_fault && !problem->marked;
+    verification->has_fault |= is_fault;
     if (verification->problems++ == 0)
         rl_error_set(&verification->first, problem->status, "%s", problem->text);
     if (verification->each)
@@ -40,6 +39,24 @@ static void report(struct verification *verification, relive_status status, cons
     count_problem(
         verification,
         &(relive_problem){.status = status, .actor = actor, .text = verification->cause.message});
+}
+
+/* Gives `reading`, the status of reading the snapshot, unless it finds worse. */
+static relive_status check_against_log(struct verification *verification,
+                                       const struct snapshot_entry *entry, relive_status reading)
+{
+    relive_head head;
+    relive_error error;
+    relive_status status =
+        relive_journal_head(verification->journal, (const char *)entry->name.data, &head, &error);
+    if (status != RELIVE_OK && status != RELIVE_DAMAGED) /* the log's, which is reported already */
+        return rl_fail(&verification->cause, status, "%s", error.message);
+    if (status == RELIVE_OK && entry->seq > head.seq)
+        return rl_fail(&verification->cause, RELIVE_DAMAGED,
+                       "the snapshot at %" PRIu64 " is ahead of the last event, %" PRIu64
+                       ", so events were lost",
+                       entry->seq, head.seq);
+    return reading;
 }
 
 static relive_status check_snapshot(struct verification *verification,
@@ -54,17 +71,8 @@ static relive_status check_snapshot(struct verification *verification,
         return RELIVE_OK;
     }
     relive_status status = rl_stored_snapshot_read(verification->journal, entry, scratch, cause);
-    if (status == RELIVE_OK) {
-        relive_head head;
-        status = relive_journal_head(verification->journal, actor, &head, cause);
-        if (status == RELIVE_DAMAGED) /* the log's fault, which is reported already */
-            return RELIVE_OK;
-        if (status == RELIVE_OK && entry->seq > head.seq)
-            status = rl_fail(cause, RELIVE_DAMAGED,
-                             "the snapshot at %" PRIu64 " is ahead of the last event, %" PRIu64
-                             ", so events were lost",
-                             entry->seq, head.seq);
-    }
+    if (status == RELIVE_OK || status == RELIVE_NEWER_FORMAT)
+        status = check_against_log(verification, entry, status);
     if (status == RELIVE_OK || status == RELIVE_NOT_FOUND) /* the owner has pruned it */
         return RELIVE_OK;
     rl_error_prefix(cause, status, "actor " QUOTED, actor);
@@ -140,7 +148,7 @@ static relive_status check_actors(struct verification *verification)
     verification->cause = cause;
     if (status != RELIVE_DAMAGED)
         return status;
-    if (!verification->met_damage)
+    if (!verification->has_fault)
         report(verification, status, NULL);
     return RELIVE_OK;
 }
@@ -163,8 +171,7 @@ relive_status relive_verify(relive_journal *journal, const relive_kind *const *k
     rl_release(rl_journal_host(journal)->allocator, verification.models);
     if (status != RELIVE_OK)
         return rl_fail(error, status, "%s", verification.cause.message);
-    status =
-        verification.has_newer && !verification.has_fault ? RELIVE_NEWER_FORMAT : RELIVE_DAMAGED;
+    status = verification.has_fault ? RELIVE_DAMAGED : RELIVE_NEWER_FORMAT;
     if (verification.problems)
         return rl_fail(error, status, "%" PRIu64 " %s: %s", verification.problems,
                        verification.problems == 1 ? "problem" : "problems, the first",

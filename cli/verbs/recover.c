@@ -135,7 +135,7 @@ static relive_status recover(const struct invocation *call, struct findings *fin
     if (status != RELIVE_OK)
         return status;
     status = mend(findings, error);
-    if (unless_damage(status) == RELIVE_OK) {
+    if (unless_damage(status) == RELIVE_OK || status == RELIVE_NEWER_FORMAT) {
         relive_status described = describe(findings, error);
         status = described == RELIVE_OK ? status : described;
     }
@@ -178,11 +178,11 @@ static void check_and_mend(const struct invocation *call)
 
     if (status == RELIVE_DAMAGED && findings.lost.count + findings.remaining.count == 0)
         problems_add_error(&findings.lost, &error);
-    bool met_damage =
-        status != RELIVE_NEWER_FORMAT && findings.lost.count + findings.remaining.count > 0;
+    bool has_problems = findings.lost.count + findings.remaining.count > 0;
+    bool met_damage = has_problems && status != RELIVE_NEWER_FORMAT;
     if (met_damage)
         report_status(RELIVE_DAMAGED);
-    if (report_check(unless_damage(status), &error) || met_damage)
+    if (report_check(unless_damage(status), &error) || has_problems)
         print_findings(&findings);
     if (met_damage)
         advise(call->store, &findings);

@@ -86,16 +86,29 @@ relive_status rl_copy_walk(relive_journal *source, placed_record_fn *each, void 
     return status;
 }
 
-static void weigh_problem(void *is_faulty, const relive_problem *problem)
+struct weighing {
+    bool is_faulty;
+    relive_error newer;
+};
+
+static void weigh_problem(void *context, const relive_problem *problem)
 {
-    *(bool *)is_faulty |= !problem->marked;
+    struct weighing *weighing = context;
+    if (problem->status == RELIVE_NEWER_FORMAT)
+        rl_error_set(&weighing->newer, problem->status, "%s", problem->text);
+    else
+        weighing->is_faulty |= !problem->marked;
 }
 
 relive_status rl_copy_verify(const struct copy *copy, relive_error *error)
 {
-    bool is_faulty = false;
-    relive_status status = relive_verify(copy->journal, NULL, weigh_problem, &is_faulty, error);
-    return status == RELIVE_DAMAGED && !is_faulty ? RELIVE_OK : status;
+    struct weighing weighing = {0};
+    relive_status status = relive_verify(copy->journal, NULL, weigh_problem, &weighing, error);
+    if (status != RELIVE_DAMAGED || weighing.is_faulty)
+        return status;
+    if (weighing.newer.status != RELIVE_OK)
+        rl_error_copy(error, &weighing.newer);
+    return weighing.newer.status;
 }
 
 static relive_status verify(const struct copy *copy, struct totals *totals, relive_error *error)

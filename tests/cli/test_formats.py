@@ -67,9 +67,11 @@ class Stores(StoreTest):
         self.salvage_is_refused(b"RLVB")
 
     def assert_newer_is_no_damage(self, place: str) -> None:
-        result = relive("verify", self.store, "--json", code=1)
-        self.assertEqual(set(column(result.row["problems"], "status")), {"newer_format"})
-        self.assertNotIn("recover", result.err)
+        for verb in "verify", "recover":
+            result = relive(verb, self.store, "--json", code=1)
+            self.assertEqual(set(column(result.row["problems"], "status")), {"newer_format"})
+            self.assertNotIn("'relive ", result.err)
+        self.assertEqual((result.row["lost"], result.row["unclean"]), ([], False))
         for verb, *words in (("verify",), ("recover",), ("export",), ("backup", "copy")):
             result = relive(verb, self.store, *words, cwd=self.folder, code=1)
             self.assertRegex(result.err, f"{place}.* has version 2, which is newer")
@@ -109,6 +111,21 @@ class Stores(StoreTest):
         self.assertIn("version 2, which is newer", result.err)
         self.assert_newer_is_no_damage("the snapshot at 100")
 
+    def test_a_newer_snapshot_hides_no_loss(self) -> None:
+        self.send([deposit(1, 1)] * 100)
+        for command_id in None, "in the lost block", None:
+            self.send([deposit(2, 1, command_id)])
+        for path in (*self.store.glob("*/data.mdb"), *self.store.glob("*/ring")):
+            path.write_bytes(path.read_bytes().replace(b"the lost block", b"the last block"))
+        self.rows("recover", "--salvage", self.folder / "new", code=3)
+        self.store = self.folder / "new"
+        self.raise_snapshots(b"account/1")
+        self.assertEqual(set(column(self.row("verify", code=3)["problems"], "status")),
+                         {"damaged", "newer_format"})
+        self.assertTrue(self.row("recover", code=3)["lost"])
+        result = relive("backup", self.store, self.folder / "copy", code=(1, 3))
+        self.assertIn("version 2, which is newer", result.err)
+
     def test_a_newer_snapshot_that_is_needed_stops_only_its_actor(self) -> None:
         self.send([deposit(1, 1)] * 100)
         self.rows("trim", "--yes")
@@ -146,6 +163,14 @@ class Stores(StoreTest):
         self.assertTrue(self.row("verify")["ok"])
         self.row("erase", "account/1", "--yes")
         self.assertEqual(flags_of_the_marked(), [])
+
+    def test_strings_that_are_not_utf8_are_complained_of_once(self) -> None:
+        self.send([deposit(1, 5), *(command("account/1", "bank.Transfer", {"to": to, "cents": 1})
+                                    for to in ("account/cafe", "account/le-cafe"))])
+        self.restore_forged("record", lambda record, _: record.replace(b"cafe\x10", b"caf\xe9\x10"))
+        result = relive("events", self.store, "account/1", "--json", code=1)
+        self.assertEqual([row["undecoded"][-7:] for row in result.rows[1:]], ["byte 12", "byte 15"])
+        self.assertEqual(result.err.count("is not UTF-8"), 1)
 
     def test_a_string_that_is_not_utf8_is_listed_exported_and_archived_whole(self) -> None:
         self.send([deposit(1, 5), command("account/1", "bank.Transfer",

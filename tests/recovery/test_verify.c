@@ -1,5 +1,6 @@
 /* Finding snapshots that are wrong, and dropping those that replay can do without. */
 #include "base/error.h"
+#include "base/hash.h"
 #include "snapshot/content.h"
 #include "tests/recovery/ledger.h"
 
@@ -95,9 +96,15 @@ static void a_snapshot_ahead_of_the_history_shows_that_events_were_lost(void **s
     const struct snapshot_content content = {0, rl_slice(bytes, rl_payload_stored_size(&payload))};
     assert_ok(rl_snapshot_encode(&encoder, ahead.name, ahead.seq, &content, &stored, &error));
     put_snapshot(fixture->journal, &ahead, rl_buffer_slice(&stored));
+    assert_one_problem(fixture, NULL, "the snapshot at 3 is ahead of the last event, 2");
+
+    stored.data[8]++; /* a later version's tells as much */
+    rl_put_u64(stored.data,
+               rl_hash(rl_slice(stored.data + 8, stored.size - 8), rl_hash(ahead.name, ahead.seq)));
+    put_snapshot(fixture->journal, &ahead, rl_buffer_slice(&stored));
+    assert_one_problem(fixture, NULL, "the snapshot at 3 is ahead of the last event, 2");
     rl_snapshot_encoder_free(&encoder);
     rl_buffer_free(&stored);
-    assert_one_problem(fixture, NULL, "the snapshot at 3 is ahead of the last event, 2");
 }
 
 /* It keeps a count that decides the total, but which `save` forgets. */
