@@ -111,6 +111,14 @@ static void storm(struct world *world)
     }
 }
 
+static bool is_reopening(const struct world *world)
+{
+    relive_journal_info info = {RELIVE_JOURNAL_INFO_INIT};
+    return relive_journal_describe(relive_system_journal(world->system), &info, NULL) ==
+               RELIVE_OK &&
+           info.health == RELIVE_HEALTH_FAILED;
+}
+
 /* What an operator would do: bring back what has stopped, and send again what has no answer. */
 static void help(struct world *world)
 {
@@ -154,7 +162,8 @@ static void calm(struct world *world)
         require(world, FINISHES, waited_ms < limit_ms, "%s", why.message);
         if (world->has_terminated)
             reopen_system(world);
-        help(world);
+        if (!is_reopening(world)) /* or its back-off, of seconds, would use up the jobs */
+            help(world);
         do {
             while (world->held_count)
                 outside_end_effect(world);
