@@ -14,6 +14,8 @@
 
 enum {
     ACTORS = 12,
+    /* An attempt that is cut off from the database counts, as one that killed its node does. */
+    MORE_ATTEMPTS_THAN_CUTS = 100,
     KILLED = 42
 };
 
@@ -457,6 +459,7 @@ static void what_was_read_before_shards_were_taken_has_no_second_effect(void **s
     struct nodes *nodes = *state;
     ordinary_decide = relay.kind.decide;
     relay.kind.decide = decide_behind_gate;
+    nodes->options.max_attempts = MORE_ATTEMPTS_THAN_CUTS;
     nodes_start(nodes, 2);
     relive_system *system = nodes->systems[1];
     struct account_name receiver = relay_on(nodes, 0, 0);
@@ -486,6 +489,7 @@ static void what_was_read_before_shards_were_taken_has_no_second_effect(void **s
 static void messages_and_timers_take_effect_once_while_sessions_are_cut(void **state)
 {
     struct nodes *nodes = *state;
+    nodes->options.max_attempts = MORE_ATTEMPTS_THAN_CUTS;
     nodes_start(nodes, 2);
     for (unsigned i = 0; i < ACTORS; i++)
         tell(nodes->systems[0], named("alarm", i).text, "many 30 0 20 > ring");
